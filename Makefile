@@ -1,0 +1,39 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+READY := $(VENV)/.linkwell-ready
+STUBS ?= serving
+
+.PHONY: demo test lint stubs check-stubs check-install
+
+demo: $(READY)
+	$(BIN)/linkwell demo
+
+test: $(READY)
+	$(BIN)/pytest -q
+
+lint: $(READY) check-stubs
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/buf lint protos
+
+stubs: $(READY)
+	$(BIN)/python -m grpc_tools.protoc -Ilinkwell_serving/generated=protos/linkwell/v1 \
+		--python_out=$(STUBS) --pyi_out=$(STUBS) --grpc_python_out=$(STUBS) \
+		linkwell_serving/generated/link_prediction.proto
+
+check-stubs: $(READY)
+	fresh=$$(mktemp -d) && trap 'rm -r "$$fresh"' EXIT && $(MAKE) -s stubs STUBS="$$fresh" && \
+		diff -r -x __init__.py -x __pycache__ "$$fresh/linkwell_serving/generated" \
+			serving/linkwell_serving/generated
+
+check-install: $(READY)
+	VENV=$(VENV) bash .ci/check-install
+
+$(READY): pyproject.toml constraints.txt
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install -q -c constraints.txt torch==2.13.0
+	$(BIN)/pip install -q -c constraints.txt -e ".[cpu,train,dev]"
+	touch $@

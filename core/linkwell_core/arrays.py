@@ -1,0 +1,17 @@
+"""Array types. Shapes use B for batch, E entities, R relations, D width, K results, N facts."""
+
+from typing import Any
+
+import numpy as np
+import safetensors.numpy
+from numpy.typing import NDArray
+
+Ids = NDArray[np.int64]
+Floats = NDArray[np.float32]
+Ranks = NDArray[np.float64]
+Mask = NDArray[np.bool_]
+
+
+def pack_arrays(arrays: dict[str, NDArray[Any]]) -> bytes:
+    """Safetensors bytes. The library ignores strides, so a view must be copied first."""
+    return safetensors.numpy.save({name: np.ascontiguousarray(a) for name, a in arrays.items()})

@@ -1,0 +1,98 @@
+"""The bundle format: a folder of data with all that serving needs."""
+
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors.numpy
+
+from linkwell_core.arrays import Floats, Ids, pack_arrays
+from linkwell_core.manifest import checksum, digest, read_manifest, verified, write_manifest
+from linkwell_core.vocabulary import Vocabulary
+
+FORMAT_VERSION = 1
+MANIFEST = "manifest.json"
+ENCODER = "encoder.onnx"
+_TABLE = "table.npy"
+_NAMES = "names.json"
+_FACTS = "facts.safetensors"
+_PROBES = "probes.safetensors"
+_DATA_FILES = (ENCODER, _TABLE, _NAMES, _FACTS, _PROBES)
+FILES = (MANIFEST, *_DATA_FILES)
+
+# The encoder maps int64 [B] and int64 [B] to float32 [B, D].
+ENCODER_INPUTS = ("entity", "relation")
+ENCODER_OUTPUT = "query"
+
+
+@dataclass(frozen=True)
+class Probes:
+    """Queries [B] with the trained model's best entities and scores [B, K], nothing filtered."""
+
+    entities: Ids
+    relations: Ids
+    answers: Ids
+    scores: Floats
+
+
+@dataclass(frozen=True)
+class Contents:
+    """A bundle but for its encoder, which stays on disk for ONNX Runtime to read."""
+
+    model: str
+    vocabulary: Vocabulary
+    table: Floats  # [E, D]
+    embedding_width: int  # the table's leading columns that are the entity's vector, not a bias
+    learnt_facts: Ids  # [N, 3]
+    other_known_facts: Ids  # [N, 3]
+    probes: Probes
+    metrics: dict[str, float]
+
+    @property
+    def known_facts(self) -> Ids:
+        return np.concatenate([self.learnt_facts, self.other_known_facts])
+
+
+@dataclass(frozen=True)
+class Bundle:
+    path: Path
+    model_version: str
+    contents: Contents
+
+
+def write_bundle(folder: Path, contents: Contents) -> None:
+    """Complete a `folder` that already holds the encoder."""
+    facts = {"learnt": contents.learnt_facts, "other_known": contents.other_known_facts}
+    np.save(folder / _TABLE, contents.table, allow_pickle=False)
+    (folder / _NAMES).write_bytes(contents.vocabulary.to_json())
+    (folder / _FACTS).write_bytes(pack_arrays(facts))
+    (folder / _PROBES).write_bytes(pack_arrays(asdict(contents.probes)))
+    checksums = {name: checksum(folder / name) for name in _DATA_FILES}
+    manifest = {
+        "model": contents.model,
+        "model_version": digest(checksums)[:12],
+        "embedding_width": contents.embedding_width,
+        "metrics": contents.metrics,
+        "checksums": checksums,
+    }
+    write_manifest(folder / MANIFEST, FORMAT_VERSION, manifest)
+
+
+def read_bundle(folder: Path) -> Bundle:
+    manifest = read_manifest(folder / MANIFEST, "bundle", FORMAT_VERSION)
+    for name in _DATA_FILES:
+        verified(folder / name, manifest["checksums"])
+    facts: dict[str, Any] = safetensors.numpy.load_file(folder / _FACTS)
+    probes: dict[str, Any] = safetensors.numpy.load_file(folder / _PROBES)
+    contents = Contents(
+        model=manifest["model"],
+        vocabulary=Vocabulary.from_json((folder / _NAMES).read_bytes()),
+        table=np.load(folder / _TABLE, allow_pickle=False),
+        embedding_width=manifest["embedding_width"],
+        learnt_facts=facts["learnt"],
+        other_known_facts=facts["other_known"],
+        probes=Probes(**probes),
+        metrics=manifest["metrics"],
+    )
+    return Bundle(folder, manifest["model_version"], contents)

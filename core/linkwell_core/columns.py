@@ -1,0 +1,146 @@
+"""Finds the head, relation and tail among a file's columns."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain, islice
+from pathlib import Path
+
+from linkwell_core.delimited import Row, read_rows
+from linkwell_core.errors import InputError, quoted
+
+ROLES = ("head", "relation", "tail")
+# Earlier words win: beside `head`, a column called `source` is where the fact came from.
+_HEADER_WORDS = (
+    ("head", "subject", "entity1", "source", "src", "from", "start"),
+    ("relation", "predicate", "relationship", "rel", "property", "edge", "type", "label"),
+    ("tail", "object", "entity2", "target", "dst", "destination", "to", "end"),
+)
+_MAX_TITLE_ROWS = 10
+
+
+@dataclass(frozen=True)
+class Table:
+    """A file's rows, each as [head, relation, tail] with "" for an empty cell."""
+
+    rows: Iterator[Row]
+    has_header: bool
+    notes: list[str]
+
+
+@dataclass(frozen=True)
+class _Layout:
+    positions: Sequence[int | None]  # of head, relation and tail
+    width: int | None  # the most cells that a row may have
+    header: Row | None = None
+
+
+def read_table(path: Path, columns: str | None = None, *, partial: bool = False) -> Table:
+    """Stream `path` by role. With `partial`, as for queries, one entity column may be absent.
+
+    `columns` lists head, relation and tail by header name or by number from 1.
+    """
+    min_cells = 2 if partial else 3
+    rows = read_rows(path, min_cells)
+    first = list(islice(rows, _MAX_TITLE_ROWS + 1))
+    layout = _find_layout(path, first, columns, min_cells)
+    notes = []
+    if header := layout.header:
+        titles, first = first[: first.index(header)], first[first.index(header) + 1 :]
+        if titles:
+            notes.append(f"{path}: skipped the text above the header on line {header.line}")
+        unused = [c for at, c in enumerate(header.cells) if c and at not in layout.positions]
+        if unused:
+            notes.append(f"{path}: columns not used: {', '.join(map(quoted, unused))}")
+    return Table(_by_role(chain(first, rows), layout), header is not None, notes)
+
+
+def _find_layout(path: Path, first: list[Row], columns: str | None, min_cells: int) -> _Layout:
+    chosen = _parse_choice(columns, min_cells)
+    numbered = [int(c) - 1 for c in chosen] if chosen and all(map(str.isdecimal, chosen)) else None
+    for row in first:
+        if chosen and not numbered:
+            positions = [_find_word(row, [name]) for name in chosen]
+        else:
+            positions = [_find_word(row, words) for words in _HEADER_WORDS]
+        found = sum(at is not None for at in positions)
+        filled = sum(map(bool, row.cells))
+        if positions[1] is not None and found >= max(min_cells, min(filled, len(positions))):
+            if not numbered:
+                _refuse_repeated_names(path, row, positions)
+            return _Layout(numbered or positions, len(row.cells), row)
+        if found >= 2 and not chosen:
+            raise InputError(
+                f"{path} line {row.line} looks like a header, but has no "
+                f"{ROLES[positions.index(None)]} column; name the head, relation and tail "
+                "columns with --columns, or pass --columns 1,2,3 if this line is data"
+            )
+        # Only a title may stand above a header; anything wider is data.
+        if filled >= min_cells or row.problem:
+            break
+    if numbered:
+        return _Layout(numbered, None)
+    if chosen:
+        raise InputError(f"{path} has no header with the columns {', '.join(map(quoted, chosen))}")
+    return _Layout((0, 1, 2), 3)
+
+
+def _parse_choice(columns: str | None, min_cells: int) -> list[str]:
+    if columns is None:
+        return []
+    chosen = [name.strip() for name in columns.split(",")]
+    valid = all(name.strip("0") for name in chosen) and len(set(chosen)) == len(chosen)
+    if not valid or not min_cells <= len(chosen) <= 3:
+        raise InputError(
+            f"--columns {quoted(columns)} must list the head, relation and tail columns, "
+            "by name or by number from 1, such as --columns 2,3,4"
+        )
+    return chosen
+
+
+def _find_word(row: Row, words: Sequence[str]) -> int | None:
+    """The position of the cell that matches the earliest of `words`."""
+    cells = [_plain(cell) for cell in row.cells]
+    for word in map(_plain, words):
+        for spelling in (word, f"{word}name", f"{word}entity", f"{word}type", f"{word}id"):
+            if spelling in cells:
+                return cells.index(spelling)
+    return None
+
+
+def _refuse_repeated_names(path: Path, header: Row, positions: Sequence[int | None]) -> None:
+    names = [_plain(cell) for cell in header.cells]
+    for at in positions:
+        if at is not None and names.count(names[at]) > 1:
+            raise InputError(
+                f"{path} line {header.line} names two columns {quoted(header.cells[at])}; "
+                "choose by number, such as --columns 1,2,3"
+            )
+
+
+def _plain(word: str) -> str:
+    return re.sub(r"[\s_#-]", "", word).casefold()
+
+
+def _by_role(rows: Iterator[Row], layout: _Layout) -> Iterator[Row]:
+    positions = [*layout.positions, None][:3]
+    for row in rows:
+        line, cells, problem = row
+        if layout.header and cells == layout.header.cells:
+            continue  # files joined end to end repeat their header
+        if layout.width is not None and len(cells) > layout.width:
+            problem = _too_wide(len(cells), layout)
+        named = ["" if at is None or at >= len(cells) else cells[at] for at in positions]
+        yield Row(line, named, problem)
+
+
+def _too_wide(count: int, layout: _Layout) -> str:
+    if layout.header:
+        return (
+            f"has {count} columns, but the header has {layout.width}; "
+            "in CSV, put quotes around a name that holds the separator"
+        )
+    return (
+        f"has {count} columns; choose head, relation and tail by number, such as "
+        "--columns 2,3,4, or name them in a header line"
+    )

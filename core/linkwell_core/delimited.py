@@ -1,0 +1,129 @@
+"""Splits a TSV or CSV file, plain or gzipped, into rows of text cells."""
+
+import csv
+import gzip
+import re
+import zlib
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
+from pathlib import Path
+from typing import NamedTuple
+
+from linkwell_core.errors import InputError
+
+MAX_LINE_LENGTH = 100_000
+_SAMPLE_LINES = 100
+# Bytes that are not UTF-8 decode to these surrogates; NULs mean UTF-16 or a binary file.
+_NOT_TEXT = re.compile("[\x00\udc80-\udcff]")
+
+
+class Row(NamedTuple):
+    """A row without its trailing empty cells, or the reason that it cannot be read."""
+
+    line: int
+    cells: list[str]
+    problem: str | None = None
+
+
+def plain_suffix(path: Path) -> str:
+    """The lower-case extension, looking through `.gz`."""
+    return Path(path.name.lower().removesuffix(".gz")).suffix
+
+
+def read_rows(path: Path, min_cells: int) -> Iterator[Row]:
+    """Stream the rows that are not empty. A well-formed one has at least `min_cells` cells."""
+    lines = _read_lines(path)
+    sample = list(islice(lines, _SAMPLE_LINES))
+    if any("\x00" in line for line in sample[:1]):
+        raise InputError(f"{path} line 1 is not UTF-8 text; save the file as UTF-8 TSV or CSV")
+    delimiter = _choose_delimiter(path, sample, min_cells)
+    for row in _split(chain(sample, lines), delimiter):
+        while row.cells and not row.cells[-1]:
+            row.cells.pop()
+        if _NOT_TEXT.search("".join(row.cells)):
+            yield Row(row.line, [], "is not UTF-8 text; save the file as UTF-8")
+        elif row.cells or row.problem:
+            yield row
+
+
+def count_lines(path: Path) -> int | None:
+    """The number of lines, or None for a pipe, which can be read only once."""
+    return sum(1 for _ in _read_lines(path)) if path.is_file() else None
+
+
+def _read_lines(path: Path) -> Iterator[str]:
+    opener = gzip.open if path.suffix.lower() == ".gz" else open
+    try:
+        with opener(path, "rt", encoding="utf-8-sig", errors="surrogateescape", newline="") as file:
+            for number, line in enumerate(iter(lambda: file.readline(MAX_LINE_LENGTH + 1), ""), 1):
+                if len(line) > MAX_LINE_LENGTH:
+                    raise InputError(
+                        f"{path} line {number} is longer than {MAX_LINE_LENGTH:,} characters"
+                    )
+                # Joining files that each begin with a byte-order mark leaves marks inside.
+                yield line.removeprefix("\ufeff")
+    except (OSError, EOFError, zlib.error) as error:
+        reason = getattr(error, "strerror", None) or error
+        raise InputError(f"cannot read {path}: {reason}") from error
+
+
+def _choose_delimiter(path: Path, sample: list[str], min_cells: int) -> str:
+    """The delimiter that gives the most sampled rows enough cells."""
+    if plain_suffix(path) != ".csv" and any("\t" in line for line in sample):
+        return "\t"
+    fits = {
+        delimiter: sum(len(row.cells) >= min_cells for row in _split(sample, delimiter))
+        for delimiter in ",;\t"
+    }
+    best, second, _ = sorted(fits, key=lambda delimiter: -fits[delimiter])
+    if fits[best] == fits[second] > 0:
+        raise InputError(
+            f"{path} can be split at {best!r} or at {second!r}; add a first line that names "
+            "the columns (head, relation, tail) with the right separator"
+        )
+    return best
+
+
+def _split(lines: Iterable[str], delimiter: str) -> Iterator[Row]:
+    if delimiter != "\t":
+        return _split_quoted(lines, delimiter)
+    # TSV has no quoting: a quote is part of the name.
+    return (
+        Row(number, [cell.strip(" ") for cell in line.rstrip("\r\n").split("\t")])
+        for number, line in enumerate(lines, 1)
+    )
+
+
+def _split_quoted(lines: Iterable[str], delimiter: str) -> Iterator[Row]:
+    record: list[str] = []
+
+    def recorded() -> Iterator[str]:
+        for line in lines:
+            record.append(line)
+            yield line
+
+    reader = csv.reader(recorded(), delimiter=delimiter, skipinitialspace=True, strict=True)
+    while True:
+        number = reader.line_num + 1
+        record.clear()
+        try:
+            cells = next(reader)
+        except StopIteration:
+            return
+        except csv.Error as error:
+            span = f" (read up to line {reader.line_num})" if reader.line_num > number else ""
+            yield Row(number, [], f"has a misplaced or unclosed quote{span}: {error}")
+        else:
+            yield Row(number, _trim_unquoted(cells, "".join(record)))
+
+
+def _trim_unquoted(cells: list[str], record: str) -> list[str]:
+    """Drop spaces after unquoted cells. `csv` does not say which those are, so walk the text."""
+    trimmed, at = [], 0
+    for cell in cells:
+        while record.startswith(" ", at):
+            at += 1
+        is_quoted = record.startswith('"', at)
+        trimmed.append(cell if is_quoted else cell.rstrip(" "))
+        at += len(cell) + 1 + (2 + cell.count('"') if is_quoted else 0)
+    return trimmed

@@ -1,0 +1,65 @@
+"""The errors that linkwell raises, each with its exit code and gRPC status."""
+
+from typing import ClassVar
+
+
+class LinkwellError(Exception):
+    """A failure whose message is written for the user."""
+
+    exit_code: ClassVar[int] = 1
+    status: ClassVar[str] = "INTERNAL"
+
+
+class InputError(LinkwellError):
+    """A file, option or request that cannot be used as given."""
+
+    exit_code = 2
+    status = "INVALID_ARGUMENT"
+
+
+class UnknownNameError(InputError):
+    """An entity or relation that the model has never seen."""
+
+    status = "NOT_FOUND"
+
+
+class DamagedError(InputError):
+    """A run or bundle with a missing, altered or foreign file."""
+
+    status = "DATA_LOSS"
+
+
+class ModelError(LinkwellError):
+    """A model that diverged, or whose scores cannot be trusted."""
+
+
+class SetupError(LinkwellError):
+    """This machine lacks what the job needs: a package, a GPU, memory or a free port."""
+
+    status = "FAILED_PRECONDITION"
+
+
+class OverloadedError(LinkwellError):
+    """The server's queue is full."""
+
+    status = "RESOURCE_EXHAUSTED"
+
+
+class UnavailableError(LinkwellError):
+    """The server cannot be reached, or did not answer in time."""
+
+    status = "UNAVAILABLE"
+
+
+def error_for_status(status: str, message: str) -> LinkwellError:
+    """The error that a gRPC status name stands for, so remote calls fail like local ones."""
+    kinds = {
+        kind.status: kind
+        for kind in (InputError, UnknownNameError, OverloadedError, UnavailableError)
+    } | {"DEADLINE_EXCEEDED": UnavailableError}
+    return kinds.get(status, LinkwellError)(message)
+
+
+def quoted(text: str) -> str:
+    """User text for a message: escaped, and short enough for gRPC's status metadata."""
+    return repr(text) if len(text) <= 120 else f"{text[:120]!r}..."

@@ -1,0 +1,79 @@
+"""Facts indexed by query.
+
+A head query is a tail query on the reciprocal relation, whose id is the relation's plus R.
+"""
+
+import numpy as np
+
+from linkwell_core.arrays import Ids, Mask
+
+CATEGORIES = ("1-1", "1-n", "n-1", "m-n")
+# Bordes et al. (2013): a side is "many" from 1.5 entities per query on average.
+_MANY = 1.5
+
+
+def with_reciprocals(facts: Ids, relation_count: int) -> Ids:
+    """`facts` [N, 3] followed by their reverses: [2N, 3] of (entity, relation, answer)."""
+    return np.concatenate([facts, facts[:, ::-1] + np.array([0, relation_count, 0])])
+
+
+class Graph:
+    """The answers that a set of facts gives to each (entity, relation), in both directions."""
+
+    def __init__(self, facts: Ids, relation_count: int) -> None:
+        self.relation_count = relation_count
+        links = with_reciprocals(facts, relation_count)
+        keys = self._key(links[:, 0], links[:, 1])
+        order = np.lexsort((links[:, 2], keys))
+        self._keys: Ids = keys[order]
+        self._answers: Ids = links[order, 2]
+        self._links_to_self: Mask = np.zeros(2 * relation_count, np.bool_)
+        self._links_to_self[links[links[:, 0] == links[:, 2], 1]] = True
+
+    def queries(self) -> tuple[Ids, Ids, Ids]:
+        """Entities, relations and answer counts [Q] of the queries that have an answer."""
+        keys, counts = np.unique(self._keys, return_counts=True)
+        entities, relations = np.divmod(keys, 2 * self.relation_count)
+        return entities, relations, counts
+
+    def answers(self, entities: Ids, relations: Ids) -> tuple[Ids, Ids]:
+        """Every answer to the queries [B], as (row in the batch, entity), sorted."""
+        keys = self._key(entities, relations)
+        starts = self._keys.searchsorted(keys, "left")
+        counts = self._keys.searchsorted(keys, "right") - starts
+        rows = np.arange(len(keys)).repeat(counts)
+        shifts = starts - (counts.cumsum() - counts)
+        return rows, self._answers[np.arange(len(rows)) + shifts[rows]]
+
+    def contains(self, facts: Ids) -> Mask:
+        """Whether each of `facts` [N, 3] is in the graph."""
+        span = max(self._answers.max(initial=0), facts[:, 2].max(initial=0)) + 1
+        wanted = self._key(facts[:, 0], facts[:, 1]) * span + facts[:, 2]
+        return np.isin(wanted, self._keys * span + self._answers)
+
+    def bars_own_entity(self, relations: Ids) -> Mask:
+        """Whether a query's own entity is ineligible: its relation links nothing to itself."""
+        return ~self._links_to_self[relations]
+
+    def excluded(self, entities: Ids, relations: Ids, include_known: Mask) -> tuple[Ids, Ids]:
+        """The candidates that the queries [B] may not be offered, as (row in the batch, entity)."""
+        rows, known = self.answers(entities, relations)
+        hidden = ~include_known[rows]
+        barred = np.flatnonzero(self.bars_own_entity(relations))
+        return (
+            np.concatenate([rows[hidden], barred]),
+            np.concatenate([known[hidden], entities[barred]]),
+        )
+
+    def categories(self) -> list[str]:
+        """Each relation's category, from its mean number of heads per tail and tails per head."""
+        _, relations, counts = self.queries()
+        size = 2 * self.relation_count
+        queries = np.bincount(relations, minlength=size).clip(1)
+        many_tails, many_heads = np.split(
+            np.bincount(relations, counts, size) / queries >= _MANY, 2
+        )
+        return [CATEGORIES[kind] for kind in many_tails + 2 * many_heads]
+
+    def _key(self, entities: Ids, relations: Ids) -> Ids:
+        return entities * (2 * self.relation_count) + relations
