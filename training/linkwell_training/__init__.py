@@ -1,0 +1,1 @@
+"""Models, and the loop that trains and measures them, in PyTorch."""

@@ -1,0 +1,65 @@
+"""Divides a time limit among fitting, measuring and finishing."""
+
+import time
+from dataclasses import dataclass
+from typing import Self
+
+from linkwell_core.dataset import Dataset
+from linkwell_training.measuring import MAX_STEERING_FACTS, evaluator_for
+from linkwell_training.models import Model, scorer
+
+# Finishing on all the facts gets this many steps, or seconds, for each one of fitting.
+FINISHING_SHARE = 0.15
+_MAX_MEASURING_SHARE = 0.15
+_MAX_CHECK_SHARE = 0.02
+_TIMED_FACTS = 128
+_MIN_STEERING_FACTS = 100
+_SAFETY = 1.3
+_SAVED_PARAMETERS_PER_SECOND = 5e6
+_EXIT_SECONDS = 1.5
+
+
+class Clock:
+    """Seconds that a run has used, summed over resumes."""
+
+    def __init__(self, started: float, earlier: float = 0.0) -> None:
+        self._origin = started - earlier
+
+    def __call__(self) -> float:
+        return time.monotonic() - self._origin
+
+
+@dataclass(frozen=True)
+class Budget:
+    """Deadlines on the run's clock, and how much evaluation fits beside them."""
+
+    fitting_deadline: float | None
+    finishing_deadline: float | None
+    steering_facts: int
+    measured_share: float
+
+    @classmethod
+    def plan(cls, limit: float | None, clock: Clock, model: Model, dataset: Dataset) -> Self:
+        if limit is None:
+            return cls(None, None, len(dataset.valid), 1.0)
+        per_fact = _seconds_per_fact(model, dataset) * _SAFETY
+        full_measuring = per_fact * (len(dataset.valid) + len(dataset.test))
+        measuring = min(full_measuring, _MAX_MEASURING_SHARE * limit)
+        steering_facts = max(_MIN_STEERING_FACTS, int(_MAX_CHECK_SHARE * limit / per_fact))
+        last_check = per_fact * min(steering_facts, MAX_STEERING_FACTS, len(dataset.valid))
+        saving = sum(p.numel() for p in model.parameters()) / _SAVED_PARAMETERS_PER_SECOND
+
+        end = limit - saving - _EXIT_SECONDS
+        training = end - clock() - measuring - last_check - saving
+        finishes = dataset.needs_finishing
+        fitting_deadline = clock() + training / (1 + FINISHING_SHARE * finishes)
+        share = measuring / full_measuring if full_measuring else 1.0
+        return cls(fitting_deadline, end, steering_facts, share)
+
+
+def _seconds_per_fact(model: Model, dataset: Dataset) -> float:
+    evaluator, facts = evaluator_for(dataset, ("valid",)), dataset.train[:_TIMED_FACTS]
+    evaluator.ranks(scorer(model), facts[:8])  # the first call pays for start-up
+    started = time.perf_counter()
+    evaluator.ranks(scorer(model), facts)
+    return (time.perf_counter() - started) / len(facts)

@@ -1,0 +1,65 @@
+"""Training examples: a query with all its answers."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from linkwell_core.arrays import Ids
+from linkwell_core.graph import Graph
+from linkwell_core.vocabulary import Vocabulary
+
+# A query with n answers is asked n times as often as one with a single answer, but one visit
+# teaches all n. So it is visited n ** 0.5 times an epoch, with a weight of n ** 0.25.
+_VISIT_POWER = 0.5
+_WEIGHT_POWER = 0.25
+
+
+@dataclass(frozen=True)
+class Batch:
+    """Queries [B] and their answers [A]; `rows` [A] says whose each answer is."""
+
+    entities: Tensor
+    relations: Tensor
+    weights: Tensor  # [B], with a mean of 1 over an epoch
+    rows: Tensor
+    answers: Tensor
+
+    def to(self, device: torch.device) -> Self:
+        return type(self)(**{name: tensor.to(device) for name, tensor in vars(self).items()})
+
+
+class Examples:
+    """Every query that `facts` answer, in both directions."""
+
+    def __init__(self, facts: Ids, vocabulary: Vocabulary, batch_size: int) -> None:
+        self.entity_count = len(vocabulary.entities)
+        self._degrees = np.bincount(facts[:, [0, 2]].ravel(), minlength=self.entity_count)
+        self._graph = Graph(facts, len(vocabulary.relations))
+        self._entities, self._relations, counts = self._graph.queries()
+        visits = np.round(counts**_VISIT_POWER).astype(np.int64)
+        self._visits = np.arange(len(counts)).repeat(visits)
+        weights = counts ** (_VISIT_POWER + _WEIGHT_POWER) / visits
+        self._weights = (weights / weights[self._visits].mean()).astype(np.float32)
+        # Batches are evenly sized, and never of one query, which batch norm cannot take.
+        self.steps_per_epoch = min(-(-len(self) // batch_size), len(self) // 2)
+
+    def __len__(self) -> int:
+        return len(self._visits)
+
+    def answer_rates(self) -> Tensor:
+        """The share [E] of queries that each entity answers, kept off 0 and 1."""
+        return torch.from_numpy((self._degrees + 0.5) / (len(self._entities) + 1))
+
+    def epoch(self, rng: np.random.Generator) -> list[Ids]:
+        """The queries of each batch, as positions for `batch`."""
+        return np.array_split(rng.permutation(self._visits), self.steps_per_epoch)
+
+    def batch(self, positions: Ids) -> Batch:
+        entities, relations = self._entities[positions], self._relations[positions]
+        answers = self._graph.answers(entities, relations)
+        return Batch(
+            *map(torch.from_numpy, (entities, relations, self._weights[positions], *answers))
+        )

@@ -1,0 +1,69 @@
+"""Chooses the training device, and checks that the model fits on it."""
+
+from pathlib import Path
+
+import psutil
+import torch
+
+from linkwell_core.devices import check_device
+from linkwell_core.errors import SetupError
+from linkwell_core.vocabulary import Vocabulary
+from linkwell_training.models import build_model
+from linkwell_training.settings import Settings
+
+_FLOAT_BYTES = 4
+# Weights, gradients and two moments live on the device. The host also holds the best weights,
+# and a checkpoint while it is written.
+_DEVICE_COPIES = 4
+_HOST_COPIES = 6
+# Forward values, their gradients and scratch, for each score or feature of a batch.
+_BATCH_COPIES = 6
+_CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
+
+
+def choose_device(device: str) -> torch.device:
+    if check_device(device) == "cpu":
+        return torch.device("cpu")
+    if torch.cuda.is_available():
+        return torch.device("cuda")
+    if device == "cuda":
+        reason = (
+            "PyTorch sees no GPU; check the NVIDIA driver and CUDA_VISIBLE_DEVICES"
+            if torch.version.cuda
+            else "this PyTorch is built without CUDA; install a CUDA build"
+        )
+        raise SetupError(f"cannot use --device cuda: {reason}")
+    return torch.device("cpu")
+
+
+def check_memory(settings: Settings, vocabulary: Vocabulary, device: torch.device) -> None:
+    with torch.device("meta"):
+        model = build_model(settings, vocabulary)
+    weights = _FLOAT_BYTES * sum(parameter.numel() for parameter in model.parameters())
+    entity_count = len(vocabulary.entities)
+    per_query = min(settings.negatives or entity_count, entity_count)
+    per_query += 2 * settings.acre.width * settings.acre.channels
+    batch = _FLOAT_BYTES * _BATCH_COPIES * settings.batch_size * per_query
+
+    on_device, on_host = _DEVICE_COPIES * weights + batch, _HOST_COPIES * weights
+    needs = {"memory": (on_device + on_host, free_memory())}
+    if device.type == "cuda":
+        needs = {
+            "memory": (on_host + _DEVICE_COPIES * weights, free_memory()),
+            "GPU memory": (on_device, torch.cuda.mem_get_info(device)[0]),
+        }
+    for kind, (needed, free) in needs.items():
+        if needed > free:
+            setting = "batch_size or negatives" if batch > needed / 2 else "acre.width"
+            raise SetupError(
+                f"training on {entity_count:,} entities needs about {needed / 1e9:,.1f} GB of "
+                f"{kind}, and {free / 1e9:,.1f} GB is free; lower {setting} in a --config file"
+            )
+
+
+def free_memory() -> int:
+    """Bytes that this process can still use, within its container's limit."""
+    free = int(psutil.virtual_memory().available)
+    if _CONTAINER_LIMIT.is_file() and (limit := _CONTAINER_LIMIT.read_text().strip()).isdecimal():
+        return min(free, int(limit) - int(psutil.Process().memory_info().rss))
+    return free

@@ -1,0 +1,79 @@
+"""Measures a run's model on its held-out facts."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+
+from linkwell_core.arrays import Floats, Ids
+from linkwell_core.dataset import SPLITS, Dataset
+from linkwell_core.errors import InputError
+from linkwell_core.evaluation import Evaluation, Evaluator, Scorer
+from linkwell_core.graph import Graph
+from linkwell_core.ranking import Metrics
+from linkwell_training.hardware import choose_device
+from linkwell_training.models import Model, scorer
+from linkwell_training.run import MEASURED, Run
+
+MAX_STEERING_FACTS = 3000
+
+
+def sample_of(facts: Ids, count: int) -> Ids:
+    """`count` of `facts`, or all if there are fewer; the same ones in every run."""
+    if count >= len(facts):
+        return facts
+    return facts[np.sort(np.random.default_rng(0).permutation(len(facts))[:count])]
+
+
+def evaluator_for(dataset: Dataset, filter_splits: tuple[str, ...] = SPLITS) -> Evaluator:
+    relation_count = len(dataset.vocabulary.relations)
+    true = Graph(dataset.joined(*filter_splits), relation_count)
+    return Evaluator(dataset.vocabulary, Graph(dataset.train, relation_count), true)
+
+
+class Steering:
+    """The validation that guides training. Test facts play no part in it, not even as a filter."""
+
+    def __init__(self, dataset: Dataset, max_facts: int = MAX_STEERING_FACTS) -> None:
+        self.facts = sample_of(dataset.valid, min(max_facts, MAX_STEERING_FACTS))
+        self._evaluator = evaluator_for(dataset, ("train", "valid"))
+
+    def mrr(self, model: Model) -> float:
+        return Metrics.of(self._evaluator.ranks(scorer(model), self.facts)[0]).mrr
+
+
+def measure_held_out(
+    model: Model, dataset: Dataset, share: float, on_scored: Callable[[float], None]
+) -> dict[str, Evaluation]:
+    """Evaluate `share` of each held-out split. `on_scored` hears the fraction done."""
+    parts = {
+        split: sample_of(facts, max(1, round(share * len(facts))))
+        for split, facts in dataset.splits.items()
+        if split != "train" and len(facts)
+    }
+    score = _counting(scorer(model), 2 * sum(map(len, parts.values())), on_scored)
+    evaluator = evaluator_for(dataset)
+    return {split: evaluator.evaluate(score, split, facts) for split, facts in parts.items()}
+
+
+def evaluate_run(path: Path, split: str | None = None, device: str = "auto") -> Evaluation:
+    """Evaluate the measured model on all of `split` (by default test, or else valid)."""
+    run = Run.open(path)
+    split = split or ("test" if len(run.dataset.test) else "valid")
+    facts = run.dataset.splits[split]
+    if not len(facts):
+        raise InputError(f"{path} has no {split} facts to measure on")
+    model = run.load_model(MEASURED).to(choose_device(device))
+    return evaluator_for(run.dataset).evaluate(scorer(model), split, facts)
+
+
+def _counting(score: Scorer, total: int, on_scored: Callable[[float], None]) -> Scorer:
+    done = 0
+
+    def counted(entities: Ids, relations: Ids) -> Floats:
+        nonlocal done
+        on_scored(done / total)
+        done += len(entities)
+        return score(entities, relations)
+
+    return counted

@@ -1,0 +1,176 @@
+"""The run format: a folder with enough to resume training or to export."""
+
+import hashlib
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any, Literal, Self
+
+import filelock
+import safetensors
+import safetensors.numpy
+import safetensors.torch
+
+from linkwell_core.arrays import pack_arrays
+from linkwell_core.dataset import Dataset
+from linkwell_core.errors import DamagedError, InputError
+from linkwell_core.evaluation import Evaluation
+from linkwell_core.files import remove_scratch, write_bytes
+from linkwell_core.manifest import checksum, digest, read_manifest, verified, write_manifest
+from linkwell_core.vocabulary import Vocabulary
+from linkwell_training.models import Model, Weights, model_from
+from linkwell_training.settings import Settings
+
+FORMAT_VERSION = 1
+MANIFEST = "run.json"
+CHECKPOINT = "checkpoint.safetensors"  # the state to resume from; removed once the run is complete
+MEASURED = "measured.safetensors"  # the weights that validation chose
+FINISHED = "finished.safetensors"  # those weights, trained further on the held-out facts too
+_NAMES = "names.json"
+_SPLITS = "splits.safetensors"
+_RESULT = "result.json"
+_LOCK = ".lock"
+FILES = (MANIFEST, _NAMES, _SPLITS, CHECKPOINT, MEASURED, FINISHED, _RESULT, _LOCK)
+
+
+@dataclass(frozen=True)
+class Check:
+    """One validation during training."""
+
+    epoch: float
+    seconds: float
+    loss: float
+    mrr: float
+
+
+@dataclass(frozen=True)
+class TrainingResult:
+    """Where a run stands. Every metric is of the measured weights."""
+
+    status: Literal["unfinished", "diverged", "complete"] = "unfinished"
+    seconds: float = 0.0
+    epochs: float = 0.0
+    best_epoch: float | None = None
+    valid_mrr: float | None = None
+    stopped_early: bool = False
+    finished_on_facts: int | None = None
+    history: list[Check] = field(default_factory=list)
+    evaluations: dict[str, Evaluation] = field(default_factory=dict)
+
+    @classmethod
+    def from_dict(cls, stored: dict[str, Any]) -> Self:
+        values = dict(stored)
+        values["history"] = [Check(**check) for check in stored["history"]]
+        values["evaluations"] = {
+            s: Evaluation.from_dict(e) for s, e in stored["evaluations"].items()
+        }
+        return cls(**values)
+
+
+@dataclass(frozen=True)
+class Run:
+    path: Path
+    settings: Settings
+    dataset: Dataset
+    # Ties weights to these settings, names and splits.
+    identity: str
+
+    @classmethod
+    def create(cls, path: Path, settings: Settings, dataset: Dataset) -> Self:
+        """Start a run in the existing folder `path`, in place of any earlier one."""
+        for name in FILES:
+            if name != _LOCK:
+                (path / name).unlink(missing_ok=True)
+        write_bytes(path / _NAMES, dataset.vocabulary.to_json())
+        write_bytes(path / _SPLITS, pack_arrays(dataset.splits))
+        manifest = {
+            "settings": asdict(settings),
+            "borrowed": dataset.borrowed,
+            "checksums": {name: checksum(path / name) for name in (_NAMES, _SPLITS)},
+        }
+        write_manifest(path / MANIFEST, FORMAT_VERSION, manifest)
+        return cls.open(path)
+
+    @classmethod
+    def open(cls, path: Path) -> Self:
+        manifest = read_manifest(path / MANIFEST, "run", FORMAT_VERSION)
+        names, splits = (verified(path / name, manifest["checksums"]) for name in (_NAMES, _SPLITS))
+        dataset = Dataset(
+            Vocabulary.from_json(names.read_bytes()),
+            borrowed=tuple(manifest["borrowed"]),
+            **safetensors.numpy.load_file(splits),
+        )
+        return cls(path, Settings().updated(manifest["settings"]), dataset, digest(manifest))
+
+    def has(self, name: str) -> bool:
+        return (self.path / name).is_file()
+
+    def save_tensors(self, name: str, tensors: Weights, state: Any = None) -> None:
+        """Write CPU tensors, and JSON `state` that must stay in step with them."""
+        text = json.dumps(state)
+        seal = {"state": text, "sha256": self._seal(tensors, text)}
+        write_bytes(
+            self.path / name, safetensors.torch.save(tensors, {"linkwell": json.dumps(seal)})
+        )
+
+    def load_tensors(self, name: str) -> tuple[Weights, Any]:
+        path = self.path / name
+        if not path.is_file():
+            raise DamagedError(f"{path} is missing")
+        try:
+            with safetensors.safe_open(path, "pt") as file:
+                seal = json.loads((file.metadata() or {})["linkwell"])
+                tensors = {key: file.get_tensor(key).clone() for key in file.keys()}  # noqa: SIM118
+            is_whole = seal["sha256"] == self._seal(tensors, seal["state"])
+        except (safetensors.SafetensorError, KeyError, ValueError):
+            is_whole = False
+        if not is_whole:
+            raise DamagedError(f"{path} is damaged or belongs to another run")
+        return tensors, json.loads(seal["state"])
+
+    def load_model(self, name: str) -> Model:
+        """The MEASURED or FINISHED model, on the CPU."""
+        result = self.result()
+        if result.best_epoch is None:
+            remedy = (
+                "it diverged first; train again with a lower learning_rate"
+                if result.status == "diverged"
+                else "continue it with linkwell train --resume"
+            )
+            raise InputError(f"{self.path} has no usable weights: {remedy}")
+        return model_from(self.load_tensors(name)[0], self.settings, self.dataset.vocabulary)
+
+    def save_result(self, result: TrainingResult) -> None:
+        write_manifest(self.path / _RESULT, FORMAT_VERSION, asdict(result))
+
+    def result(self) -> TrainingResult:
+        if not self.has(_RESULT):
+            return TrainingResult()
+        stored = read_manifest(self.path / _RESULT, "run", FORMAT_VERSION)
+        del stored["format_version"]
+        return TrainingResult.from_dict(stored)
+
+    def _seal(self, tensors: Weights, state: str) -> str:
+        seal = hashlib.sha256(f"{self.identity}{state}".encode())
+        for name in sorted(tensors):
+            seal.update(f"{name}{tuple(tensors[name].shape)}".encode())
+            seal.update(tensors[name].numpy().data)
+        return seal.hexdigest()
+
+
+@contextmanager
+def sole_writer(path: Path) -> Iterator[None]:
+    """Make the run's folder if need be, and keep other trainings out of it."""
+    path.mkdir(parents=True, exist_ok=True)
+    lock = filelock.FileLock(path / _LOCK, blocking=False)
+    try:
+        lock.acquire()
+    except filelock.Timeout as error:
+        raise InputError(f"another process is training in {path}") from error
+    try:
+        remove_scratch(path)
+        yield
+    finally:
+        lock.release()

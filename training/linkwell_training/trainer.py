@@ -1,0 +1,226 @@
+"""Takes a run through its phases: fit, measure, and finish on all the facts."""
+
+import math
+import threading
+from dataclasses import dataclass, replace
+from typing import Any, NoReturn
+
+import torch
+
+from linkwell_core.errors import ModelError
+from linkwell_core.progress import OnProgress, Progress
+from linkwell_training.budget import FINISHING_SHARE, Budget, Clock
+from linkwell_training.checkpoint import Checkpoint
+from linkwell_training.examples import Examples
+from linkwell_training.measuring import Steering, measure_held_out
+from linkwell_training.models import Model, Weights, build_model, copy_weights
+from linkwell_training.run import CHECKPOINT, FINISHED, MEASURED, Check, Run, TrainingResult
+from linkwell_training.schedule import Schedule
+from linkwell_training.stage import Position, Stage
+
+_CHECKPOINT_SECONDS = 60
+# Validation runs every few epochs, so that it takes about this share of the work or less.
+_VALIDATION_SHARE = 0.05
+_COST_OF_TRAINING_OVER_SCORING = 3
+_FINISHING_RATE = 0.3
+
+
+@dataclass(frozen=True)
+class Surroundings:
+    device: torch.device
+    started: float  # on `time.monotonic`
+    on_progress: OnProgress
+    stop_requested: threading.Event
+
+
+class Trainer:
+    def __init__(self, run: Run, surroundings: Surroundings) -> None:
+        self._run = run
+        self._settings, self._dataset = run.settings, run.dataset
+        self._around = surroundings
+        self._examples = self._examples_of("train")
+        torch.manual_seed(self._settings.seed)
+        self._model: Model = build_model(self._settings, self._dataset.vocabulary)
+        self._model.start_from_answer_rates(self._examples.answer_rates())
+        self._model.to(surroundings.device)
+
+        resumed = Checkpoint.load(run) if run.has(CHECKPOINT) else None
+        self._clock = Clock(surroundings.started, resumed.result.seconds if resumed else 0.0)
+        self._state = resumed or self._first_state()
+        self._steering = Steering(self._dataset, self._state.budget.steering_facts)
+        self._saved_at = self._clock()
+
+    def train(self) -> TrainingResult:
+        """Continue to the end. On an interrupt, leaves a usable run and raises it again."""
+        state = self._state
+        if state.phase == "fitting":
+            self._fit()
+        if state.phase == "measuring":
+            self._measure()
+        if self._dataset.needs_finishing:
+            self._finish()
+        self._note(status="complete", seconds=self._clock())
+        self._run.save_result(state.result)
+        (self._run.path / CHECKPOINT).unlink()
+        return state.result
+
+    def _first_state(self) -> Checkpoint:
+        settings = self._settings
+        budget = Budget.plan(settings.time_limit, self._clock, self._model, self._dataset)
+        steps = settings.epochs and settings.epochs * self._examples.steps_per_epoch
+        schedule = Schedule(steps, self._clock(), budget.fitting_deadline)
+        return Checkpoint(budget, Position(schedule, settings.learning_rate))
+
+    def _fit(self) -> None:
+        stage = self._stage(self._examples)
+        work = len(self._examples) * _COST_OF_TRAINING_OVER_SCORING * _VALIDATION_SHARE
+        epochs_apart = max(1, math.floor(2 * len(self._steering.facts) / work))
+        steps_apart = epochs_apart * self._examples.steps_per_epoch
+        while not stage.is_over(self._clock()):
+            self._step(stage, "training")
+            if stage.position.steps % steps_apart == 0:
+                self._validate(stage)
+            self._pause_point(stage)
+        if stage.position.loss_count:
+            self._validate(stage)
+        self._note(epochs=stage.epochs)
+        self._state.phase = "measuring"
+        self._save()
+
+    def _validate(self, stage: Stage) -> None:
+        state, mrr = self._state, self._current_mrr(stage)
+        loss = stage.take_mean_loss()
+        if mrr is not None:
+            self._note(
+                history=[*state.result.history, Check(stage.epochs, self._clock(), loss, mrr)]
+            )
+        if self._is_best(mrr):
+            state.best = copy_weights(self._model)
+            self._note(best_epoch=stage.epochs, valid_mrr=mrr)
+        # A tie is no gain, though the later weights win it.
+        scores = [check.mrr for check in state.result.history]
+        if scores and len(scores) - 1 - scores.index(max(scores)) >= self._settings.patience:
+            stage.position.schedule.stall(stage.position.steps)
+            self._note(stopped_early=True)
+
+    def _current_mrr(self, stage: Stage) -> float | None:
+        """None when there is nothing to validate on."""
+        self._check_finite(stage)
+        try:
+            return self._steering.mrr(self._model) if len(self._steering.facts) else None
+        except ModelError:
+            self._diverge(math.ceil(stage.epochs))
+
+    def _is_best(self, mrr: float | None) -> bool:
+        best = self._state.result.valid_mrr
+        return mrr is None or best is None or mrr >= best
+
+    def _measure(self) -> None:
+        def on_scored(fraction: float) -> None:
+            self._around.on_progress(Progress("measuring", fraction))
+            if self._around.stop_requested.is_set():
+                self._save()
+                raise KeyboardInterrupt
+
+        state = self._state
+        self._model.load_state_dict(state.best)
+        share = state.budget.measured_share
+        self._note(evaluations=measure_held_out(self._model, self._dataset, share, on_scored))
+
+    def _finish(self) -> None:
+        """Train on from the measured weights, with the held-out facts given back."""
+        state, splits = self._state, self._dataset.finishing_splits
+        examples = self._examples_of(*splits)
+        if state.phase != "finishing":
+            epochs = math.ceil(FINISHING_SHARE * (state.result.best_epoch or 1))
+            steps = epochs * examples.steps_per_epoch
+            schedule = Schedule(steps, self._clock(), state.budget.finishing_deadline)
+            state.position = Position(schedule, _FINISHING_RATE * self._settings.learning_rate)
+            state.phase = "finishing"
+        stage = self._stage(examples)
+        while not stage.is_over(self._clock()):
+            self._step(stage, "finishing on all facts")
+            self._pause_point(stage)
+        self._check_finite(stage)
+        self._run.save_tensors(FINISHED, copy_weights(self._model))
+        self._note(finished_on_facts=len(self._dataset.joined(*splits)))
+
+    def _examples_of(self, *splits: str) -> Examples:
+        dataset = self._dataset
+        return Examples(dataset.joined(*splits), dataset.vocabulary, self._settings.batch_size)
+
+    def _stage(self, examples: Examples) -> Stage:
+        state = self._state
+        stage = Stage(self._model, examples, self._settings, state.position)
+        if state.weights:
+            self._model.load_state_dict(state.weights)
+            stage.optimiser.load_state(state.optimiser)
+            state.weights, state.optimiser = {}, {}
+        return stage
+
+    def _step(self, stage: Stage, task: str) -> None:
+        if not stage.step(self._clock()):
+            self._diverge(math.floor(stage.epochs) + 1)
+        now, schedule = self._clock(), stage.position.schedule
+        done = schedule.progress(stage.position.steps, now)
+        left = (now - schedule.start) * (1 - done) / max(done, 1e-9)
+        if self._state.phase == "fitting" and self._dataset.needs_finishing:
+            left += FINISHING_SHARE * (now - schedule.start + left)
+        detail = f"epoch {math.ceil(stage.epochs)}"
+        if self._state.phase == "fitting" and self._state.result.valid_mrr is not None:
+            detail += f", best validation MRR {self._state.result.valid_mrr:.3f}"
+        self._around.on_progress(Progress(task, done, left, detail))
+
+    def _pause_point(self, stage: Stage) -> None:
+        """Between steps: save now and then, and stop if asked to."""
+        is_stopping = self._around.stop_requested.is_set()
+        if is_stopping or self._clock() - self._saved_at >= _CHECKPOINT_SECONDS:
+            self._check_finite(stage)
+            if self._state.phase == "fitting":
+                self._note(epochs=stage.epochs)
+            self._save(stage)
+        if is_stopping:
+            # The latest weights may be the best. The checkpoint does not learn of this
+            # validation, so a resumed run still ends as an unbroken one would.
+            if self._state.phase == "fitting" and self._is_best(mrr := self._current_mrr(stage)):
+                result = replace(self._state.result, best_epoch=stage.epochs, valid_mrr=mrr)
+                self._publish(copy_weights(self._model), result)
+            raise KeyboardInterrupt
+
+    def _save(self, stage: Stage | None = None) -> None:
+        self._note(seconds=self._clock())
+        state = self._state
+        if stage:
+            state = replace(
+                state, weights=copy_weights(self._model), optimiser=stage.optimiser.state()
+            )
+        state.save(self._run)
+        self._publish(state.best, state.result)
+        self._saved_at = self._clock()
+
+    def _publish(self, weights: Weights, result: TrainingResult) -> None:
+        if weights:
+            self._run.save_tensors(MEASURED, weights)
+        self._run.save_result(result)
+
+    def _check_finite(self, stage: Stage) -> None:
+        if not all(tensor.isfinite().all() for tensor in self._model.state_dict().values()):
+            self._diverge(math.ceil(stage.epochs))
+
+    def _diverge(self, epoch: int) -> NoReturn:
+        state = self._state
+        self._note(status="diverged", seconds=self._clock())
+        self._publish(state.best, state.result)
+        kept = (
+            f"the weights of epoch {math.ceil(state.result.best_epoch)} are kept for export"
+            if state.result.best_epoch
+            else "no earlier weights had passed validation"
+        )
+        raise ModelError(
+            f"training diverged in {'finishing ' * (state.phase == 'finishing')}epoch {epoch}: the "
+            f"loss or the weights are no longer finite, and {kept}. Train again with a "
+            f"learning_rate below {self._settings.learning_rate:g} in a --config file"
+        )
+
+    def _note(self, **changes: Any) -> None:
+        self._state.result = replace(self._state.result, **changes)

@@ -1,0 +1,121 @@
+"""Starts or resumes a training run."""
+
+import logging
+import time
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from linkwell_core.dataset import Dataset, load_dataset
+from linkwell_core.durations import format_duration
+from linkwell_core.errors import InputError, SetupError
+from linkwell_core.facts import counted
+from linkwell_core.files import check_new_folder
+from linkwell_core.progress import OnProgress, ignore_progress
+from linkwell_training.defaults import settings_for
+from linkwell_training.hardware import check_memory, choose_device
+from linkwell_training.interrupts import deferred_interrupts
+from linkwell_training.run import FILES, MANIFEST, Run, TrainingResult, sole_writer
+from linkwell_training.settings import Settings
+from linkwell_training.trainer import Surroundings, Trainer
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class TrainingJob:
+    data: Path
+    out: Path
+    # The settings that the user chose, shaped like a settings file.
+    chosen: dict[str, Any] = field(default_factory=dict)
+    columns: str | None = None
+    device: str = "auto"
+    resume: bool = False
+    force: bool = False
+    started: float = field(default_factory=time.monotonic)
+
+
+def train(job: TrainingJob, on_progress: OnProgress = ignore_progress) -> TrainingResult:
+    device = choose_device(job.device)
+    earlier = _earlier_run(job)
+    seed = (earlier.settings if earlier else Settings()).updated(job.chosen).seed
+    dataset, notes = load_dataset(job.data, seed, job.columns)
+    for note in notes:
+        log.warning("%s", note)
+    if earlier:
+        _check_resumable(earlier, job, dataset)
+        if (result := earlier.result()).status == "complete":
+            log.info("%s is complete already", job.out)
+            return result
+    settings = earlier.settings if earlier else settings_for(dataset, job.chosen)
+    check_memory(settings, dataset.vocabulary, device)
+    _announce(dataset, settings, device, earlier)
+
+    gpus = [device] if device.type == "cuda" else []
+    with sole_writer(job.out), deferred_interrupts() as stop, torch.random.fork_rng(gpus):
+        run = earlier or Run.create(job.out, settings, dataset)
+        try:
+            return Trainer(run, Surroundings(device, job.started, on_progress, stop)).train()
+        except KeyboardInterrupt:
+            if run.result().best_epoch is not None:
+                log.info("Stopped. Continue %s with --resume, or export it as it is.", job.out)
+            raise
+        except (torch.OutOfMemoryError, MemoryError) as error:
+            raise SetupError(
+                "training ran out of memory; lower batch_size or acre.width in a --config file"
+            ) from error
+
+
+def _earlier_run(job: TrainingJob) -> Run | None:
+    """The run to resume, if any, once it is clear that nothing would be lost."""
+    if job.resume and job.force:
+        raise InputError("--resume continues a run and --force replaces it; pass only one")
+    if (job.out / MANIFEST).is_file():
+        if job.resume:
+            return Run.open(job.out)
+        if not job.force:
+            raise InputError(
+                f"{job.out} holds a run; pass --resume to continue it, --force to replace it, "
+                "or choose another name"
+            )
+    check_new_folder(job.out, job.force, FILES)
+    return None
+
+
+def _check_resumable(run: Run, job: TrainingJob, dataset: Dataset) -> None:
+    before, after = run.settings.flat(), run.settings.updated(job.chosen).flat()
+    changes = [
+        f"{name} was {_shown(name, value)} and is now {_shown(name, after[name])}"
+        for name, value in before.items()
+        if value != after[name]
+    ]
+    if not changes and (parts := run.dataset.differences(dataset)):
+        changes.append(f"the data in {job.data} has different {', '.join(parts)}")
+    if changes:
+        raise InputError(
+            f"cannot resume {job.out}: {'; '.join(changes)}. Undo the change, or start a new run"
+        )
+    if run.result().status == "diverged":
+        raise InputError(
+            f"cannot resume {job.out}: it diverged; train again with a lower learning_rate"
+        )
+
+
+def _shown(name: str, value: Any) -> str:
+    if value is None:
+        return "not set"
+    return format_duration(value) if name == "time_limit" else str(value)
+
+
+def _announce(
+    dataset: Dataset, settings: Settings, device: torch.device, earlier: Run | None
+) -> None:
+    sizes = ", ".join(f"{len(facts):,} {split}" for split, facts in dataset.splits.items())
+    entities, relations = len(dataset.vocabulary.entities), len(dataset.vocabulary.relations)
+    log.info("Facts: %s. Entities: %s. Relations: %s.", sizes, f"{entities:,}", f"{relations:,}")
+    bounds = [f"time limit {format_duration(settings.time_limit)}"] if settings.time_limit else []
+    bounds += [f"at most {counted(settings.epochs, 'epoch')}"] if settings.epochs else []
+    verb = "Resuming" if earlier else "Training"
+    log.info("%s %s on %s: %s.", verb, settings.model, device.type, ", ".join(bounds))
