@@ -1,0 +1,1 @@
+"""Answers queries from a bundle, with ONNX Runtime and FAISS. Never imports torch."""

@@ -1,0 +1,150 @@
+"""A gRPC client with the predictor's methods and errors."""
+
+from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property
+from typing import Any, Self, TypeVar
+
+import grpc
+
+from linkwell_core.errors import InputError, error_for_status
+from linkwell_serving.answers import (
+    DEFAULT_K,
+    DEFAULT_TIMEOUT,
+    Answer,
+    ModelInfo,
+    Prediction,
+    Query,
+    answer_count,
+)
+from linkwell_serving.generated import link_prediction_pb2 as pb
+from linkwell_serving.generated.link_prediction_pb2_grpc import LinkPredictionServiceStub
+
+_MAX_UINT32 = 2**32 - 1
+# Half of the 4 MiB that a gRPC server accepts.
+_MAX_REQUEST_BYTES = 2 * 2**20
+
+Item = TypeVar("Item", pb.Query, pb.Triple)
+
+
+class Client:
+    """A connection to `linkwell serve`. Each call may take `timeout` seconds."""
+
+    def __init__(self, address: str, timeout: float | None = DEFAULT_TIMEOUT) -> None:
+        self._address = address
+        self._timeout = timeout
+        self._channel = grpc.insecure_channel(address, [("grpc.max_receive_message_length", -1)])
+        self._stub = LinkPredictionServiceStub(self._channel)
+
+    def predict_tail(
+        self, head: str, relation: str, k: int = DEFAULT_K, *, include_known: bool = False
+    ) -> list[Prediction]:
+        """The `k` most likely tails of (head, relation, ?), best first."""
+        fields = _texts(head=head, relation=relation) | _options(k, include_known)
+        return _predictions(self._call(self._stub.PredictTail, pb.PredictTailRequest(**fields)))
+
+    def predict_head(
+        self, tail: str, relation: str, k: int = DEFAULT_K, *, include_known: bool = False
+    ) -> list[Prediction]:
+        """The `k` most likely heads of (?, relation, tail), best first."""
+        fields = _texts(tail=tail, relation=relation) | _options(k, include_known)
+        return _predictions(self._call(self._stub.PredictHead, pb.PredictHeadRequest(**fields)))
+
+    def predict_batch(
+        self, queries: Iterable[Query], k: int = DEFAULT_K, *, include_known: bool = False
+    ) -> list[Answer]:
+        """An answer for each query, in order, in as many calls as the server's limits need."""
+        limits = self._first_info.limits
+        per_query = answer_count(k, self._first_info.entity_count)
+        size = min(limits.max_batch_size, max(1, limits.max_predictions // per_query))
+        checked = [_query_message(Query(*query)) for query in queries]
+        answers: list[Answer] = []
+        for part in _parts((query for query in checked if isinstance(query, pb.Query)), size):
+            request = pb.PredictBatchRequest(queries=part, **_options(k, include_known))
+            answers += map(_answer, self._call(self._stub.PredictBatch, request).results)
+        remote = iter(answers)
+        return [next(remote) if isinstance(q, pb.Query) else Answer([], q) for q in checked]
+
+    def score_triples(self, triples: Iterable[tuple[str, str, str]]) -> list[float]:
+        """The score that `predict_tail` gives each triple's tail."""
+        messages = (pb.Triple(**_texts(head=h, relation=r, tail=t)) for h, r, t in triples)
+        scores = []
+        for part in _parts(messages, self._first_info.limits.max_batch_size):
+            response = self._call(self._stub.ScoreTriples, pb.ScoreTriplesRequest(triples=part))
+            scores += [triple.score for triple in response.scores]
+        return scores
+
+    def model_info(self) -> ModelInfo:
+        info = self._call(self._stub.GetModelInfo, pb.GetModelInfoRequest())
+        return ModelInfo(
+            model_version=info.model_version,
+            model=info.model,
+            device=info.device,
+            entity_count=info.entity_count,
+            known_fact_count=info.known_fact_count,
+            relations=list(info.relations),
+            metrics=dict(info.metrics),
+        )
+
+    def close(self) -> None:
+        self._channel.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    @cached_property
+    def _first_info(self) -> Any:
+        return self._call(self._stub.GetModelInfo, pb.GetModelInfoRequest())
+
+    def _call(self, method: Callable[..., Any], request: Any) -> Any:
+        try:
+            return method(request, timeout=self._timeout)
+        except grpc.RpcError as error:
+            status, message = error.code(), error.details() or ""
+            if status in (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.DEADLINE_EXCEEDED):
+                message = f"no answer from {self._address}: {message}"
+            raise error_for_status(status.name, message) from None
+
+
+def _texts(**names: str | None) -> dict[str, Any]:
+    for role, name in names.items():
+        if not isinstance(name, str | None):
+            raise InputError(f"the {role} must be a name (text, not empty), not {name!r}")
+    return names
+
+
+def _query_message(query: Query) -> pb.Query | InputError:
+    try:
+        return pb.Query(**_texts(**query._asdict()))
+    except InputError as error:
+        return error
+
+
+def _options(k: int, include_known: bool) -> dict[str, Any]:
+    options = pb.PredictOptions(include_known=include_known)
+    return {"k": answer_count(k, _MAX_UINT32), "options": options}
+
+
+def _predictions(message: Any) -> list[Prediction]:
+    return [Prediction(p.entity, p.score) for p in message.predictions]
+
+
+def _answer(result: pb.QueryResult) -> Answer:
+    if result.HasField("error"):
+        return Answer([], error_for_status(result.error.status, result.error.message))
+    return Answer(_predictions(result))
+
+
+def _parts(messages: Iterable[Item], max_count: int) -> Iterator[list[Item]]:
+    part: list[Item] = []
+    size = 0
+    for message in messages:
+        if part and (len(part) == max_count or size + message.ByteSize() > _MAX_REQUEST_BYTES):
+            yield part
+            part, size = [], 0
+        part.append(message)
+        size += message.ByteSize()
+    if part:
+        yield part

@@ -1,0 +1,43 @@
+"""Measures a bundle through ONNX Runtime, on facts that it has not learnt from."""
+
+import logging
+from pathlib import Path
+
+import numpy as np
+
+from linkwell_core.errors import InputError
+from linkwell_core.evaluation import Evaluation, Evaluator
+from linkwell_core.facts import read_source
+from linkwell_core.graph import Graph
+from linkwell_core.vocabulary import fully_known
+from linkwell_serving.predictor import Predictor
+
+log = logging.getLogger(__name__)
+
+
+def evaluate_bundle(
+    predictor: Predictor, data: Path, split: str | None = None, columns: str | None = None
+) -> Evaluation:
+    """Measure on a file, or on a folder's `split` (by default test, or else valid)."""
+    vocabulary, contents = predictor.vocabulary, predictor.bundle.contents
+    source = read_source(data, columns)
+    for note in source.notes:
+        log.warning("%s", note)
+    splits = {name: vocabulary.encode(facts) for name, facts in source.splits.items()}
+    if data.is_dir():
+        split = split or ("test" if "test" in splits else "valid")
+        if split not in splits:
+            raise InputError(f"{data} has no {split} file")
+        facts = splits[split]
+    else:
+        split, facts = data.name, splits["train"]
+
+    learnt = Graph(contents.learnt_facts, len(vocabulary.relations))
+    if seen := int(learnt.contains(fully_known(facts)).sum()):
+        raise InputError(
+            f"the model learnt from {seen:,} of the {len(facts):,} facts to measure in {data}, "
+            "which would flatter it; give only facts that it has not seen, or evaluate its run"
+        )
+    true_facts = fully_known(np.concatenate([contents.known_facts, *splits.values()]))
+    true = Graph(true_facts, len(vocabulary.relations))
+    return Evaluator(vocabulary, learnt, true).evaluate(predictor.score_all, split, facts)

@@ -1,0 +1,1 @@
+"""gRPC stubs, written by `make stubs`."""

@@ -1,0 +1,97 @@
+"""Streams Arrow tables to TSV, CSV or Parquet, as a file's extension says."""
+
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+import pyarrow.parquet
+
+from linkwell_core.errors import InputError, quoted
+
+_FORMATS = (".tsv", ".csv", ".jsonl", ".parquet")
+# What a spreadsheet would run. A signed number is left alone.
+_FORMULA = r"^\s*[=+\-@]|^[\t\r]"
+_NUMBER = r"^[+-]?\d+(\.\d+)?$"
+_TSV_BREAKS = {"\t": r"\t", "\n": r"\n", "\r": r"\r"}
+_ROW_GROUP_BYTES = 8 * 2**20
+
+WriteTable = Callable[[pa.Table], None]
+
+
+def choose_format(path: Path, names: Iterable[str]) -> str:
+    """The format for `path`, if it can hold `names` exactly."""
+    suffix = path.suffix.lower()
+    if suffix not in _FORMATS:
+        raise InputError(f"{path} must end in one of {', '.join(_FORMATS)}, which picks its format")
+    if suffix == ".tsv":
+        for name in names:
+            if any(character in name for character in _TSV_BREAKS):
+                raise InputError(
+                    f"TSV cannot hold the tab or line break in the name {quoted(name)}; "
+                    "write .csv, .jsonl or .parquet"
+                )
+    return suffix
+
+
+@contextmanager
+def table_writer(file: BinaryIO, suffix: str, schema: pa.Schema) -> Iterator[WriteTable]:
+    match suffix:
+        case ".parquet":
+            with _parquet_writer(file, schema) as write:
+                yield write
+        case ".csv":
+            with pyarrow.csv.CSVWriter(file, schema) as writer:
+                yield lambda table: writer.write_table(_without_formulas(table))
+        case _:
+            file.write("\t".join(schema.names).encode() + b"\n")
+            yield lambda table: _write_tsv(file, table)
+
+
+@contextmanager
+def _parquet_writer(file: BinaryIO, schema: pa.Schema) -> Iterator[WriteTable]:
+    """Gathers small tables into row groups, since the footer grows with each group."""
+    pending: list[pa.Table] = []
+    size = 0
+    with pyarrow.parquet.ParquetWriter(file, schema) as writer:
+
+        def write(table: pa.Table) -> None:
+            nonlocal size
+            pending.append(table)
+            size += table.nbytes
+            if size >= _ROW_GROUP_BYTES:
+                writer.write_table(pa.concat_tables(pending))
+                pending.clear()
+                size = 0
+
+        yield write
+        if pending:
+            writer.write_table(pa.concat_tables(pending))
+
+
+def _without_formulas(table: pa.Table) -> pa.Table:
+    columns = table.columns
+    for at, column in enumerate(columns):
+        if column.type == pa.string():
+            risky = pc.match_substring_regex(column, _FORMULA)
+            if pc.any(risky).as_py():
+                risky = pc.and_not(risky, pc.match_substring_regex(column, _NUMBER))
+                columns[at] = pc.if_else(
+                    risky, pc.binary_join_element_wise("'", column, ""), column
+                )
+    return pa.table(columns, schema=table.schema)
+
+
+def _write_tsv(file: BinaryIO, table: pa.Table) -> None:
+    # Arrow's own writer cannot leave a quote unquoted, as TSV does.
+    cells = [column.cast(pa.string()).fill_null("") for column in table.columns]
+    lines = pc.binary_join_element_wise(*cells, "\t").to_pylist()
+    file.write("\n".join([*lines, ""]).encode())
+
+
+def escape_tsv_breaks(text: str) -> str:
+    """For text that is no name in the bundle, such as a bad query echoed beside its error."""
+    return text.translate(str.maketrans(_TSV_BREAKS))
