@@ -1,0 +1,3 @@
+from linkwell.cli import main
+
+main()

@@ -1,0 +1,233 @@
+"""The command line: parses options, calls a verb, prints its result."""
+
+import io
+import json
+import shlex
+import signal
+import sys
+from dataclasses import asdict
+from importlib.metadata import version
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from linkwell import reports, verbs
+from linkwell.terminal import progress_display, remark, say, show_logs
+from linkwell_core.errors import InputError, LinkwellError
+from linkwell_core.facts import counted
+from linkwell_serving.answers import DEFAULT_HOST, DEFAULT_K, DEFAULT_PORT, Query
+
+_INTERRUPTED = 130  # Typer's exit code for Ctrl-C
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
+
+
+def _option(flag: str, help: str, **settings: Any) -> Any:
+    """An option that also reads LINKWELL_<OPTION>."""
+    variable = f"LINKWELL_{flag.lstrip('-').replace('-', '_').upper()}"
+    return typer.Option(flag, help=help, envvar=variable, show_envvar=False, **settings)
+
+
+Bundle = Annotated[Path, typer.Argument(help="A folder written by linkwell export.")]
+Columns = Annotated[
+    str | None,
+    _option("--columns", "The head, relation and tail columns, by name or number: 2,3,4."),
+]
+Device = Annotated[str, _option("--device", "auto, cpu or cuda.")]
+Force = Annotated[bool, _option("--force", "Replace the output if it exists.")]
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        say(f"linkwell {version('linkwell')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _linkwell(
+    _: Annotated[
+        bool, typer.Option("--version", help="Print the version.", callback=_print_version)
+    ] = False,
+) -> None:
+    """Learn from a file of facts (head, relation, tail), and predict the missing ones.
+
+    Every option of a command also reads LINKWELL_<OPTION>, such as LINKWELL_TIME_LIMIT.
+    """
+
+
+@app.command()
+def demo(
+    out: Annotated[Path | None, _option("--out", "Keep the facts, run and bundle here.")] = None,
+) -> None:
+    """Train on a built-in graph, serve it, and ask it over gRPC."""
+    from linkwell.demo import run_demo
+
+    run_demo(out)
+
+
+@app.command()
+def train(
+    data: Annotated[
+        Path, typer.Argument(help="A TSV or CSV file, or a folder of train, valid and test files.")
+    ],
+    out: Annotated[Path, _option("--out", "The run folder to write.")],
+    model: Annotated[
+        str | None, _option("--model", "acre-parallel (the default) or acre-serial.")
+    ] = None,
+    time_limit: Annotated[
+        str | None, _option("--time-limit", "For the whole command: 90s, 20m (the default), 2h.")
+    ] = None,
+    epochs: Annotated[
+        int | None, _option("--epochs", "Train this many epochs, with no default time limit.")
+    ] = None,
+    seed: Annotated[int | None, _option("--seed", "Seeds the split and the training.")] = None,
+    config: Annotated[Path | None, _option("--config", "A TOML file of settings.")] = None,
+    columns: Columns = None,
+    device: Device = "auto",
+    resume: Annotated[bool, _option("--resume", "Continue the run in --out.")] = False,
+    force: Force = False,
+) -> None:
+    """Train a model on facts, and measure it on some that were held out."""
+    with progress_display() as on_progress:
+        result = verbs.train(
+            data,
+            out,
+            model=model,
+            time_limit=time_limit,
+            epochs=epochs,
+            seed=seed,
+            config=config,
+            columns=columns,
+            device=device,
+            resume=resume,
+            force=force,
+            on_progress=on_progress,
+        )
+    reports.print_training(result)
+    remark(f"Next: linkwell export {shlex.quote(str(out))} --out BUNDLE")
+
+
+@app.command()
+def evaluate(
+    model: Annotated[Path, typer.Argument(help="A run or a bundle.")],
+    data: Annotated[
+        Path | None, typer.Argument(help="For a bundle: a file or split folder of facts.")
+    ] = None,
+    split: Annotated[str | None, _option("--split", "test (the default) or valid.")] = None,
+    as_json: Annotated[bool, _option("--json", "Print JSON.")] = False,
+    columns: Columns = None,
+    device: Device = "auto",
+) -> None:
+    """Print filtered MRR and Hits@k, by side, relation category and relation."""
+    evaluation = verbs.evaluate(model, data, split=split, columns=columns, device=device)
+    if as_json:
+        print(json.dumps(asdict(evaluation), indent=2, ensure_ascii=False))
+    else:
+        reports.print_evaluation(evaluation)
+
+
+@app.command()
+def export(
+    runs: Annotated[list[Path], typer.Argument(help="Of several runs, the best is exported.")],
+    out: Annotated[Path, _option("--out", "The bundle folder to write.")],
+    force: Force = False,
+) -> None:
+    """Export a run to a bundle, checked against PyTorch."""
+    result = verbs.export(runs, out, force=force)
+    say(
+        f"Exported {result.run} to {out}, model version {result.model_version}. "
+        f"Its scores match PyTorch's to {result.score_difference:.0e}."
+    )
+    remark(f"Next: linkwell serve {shlex.quote(str(out))}")
+
+
+@app.command()
+def predict(
+    bundle: Bundle,
+    queries: Annotated[
+        Path | None, typer.Argument(help="Facts with the wanted head or tail empty or ?.")
+    ] = None,
+    out: Annotated[Path | None, _option("--out", "A .tsv, .csv, .jsonl or .parquet file.")] = None,
+    head: Annotated[str | None, _option("--head", "Print the tails of this entity.")] = None,
+    tail: Annotated[str | None, _option("--tail", "Print the heads of this entity.")] = None,
+    relation: Annotated[str | None, _option("--relation", "For --head, --tail or --all.")] = None,
+    all_: Annotated[bool, _option("--all", "Ask for every head of every relation.")] = False,
+    k: Annotated[int, _option("-k", "Answers for each query.")] = DEFAULT_K,
+    include_known: Annotated[bool, _option("--include-known", "Offer known facts too.")] = False,
+    columns: Columns = None,
+    device: Device = "auto",
+    force: Force = False,
+) -> None:
+    """Answer one query, a file of queries, or all of them."""
+    if head is not None or tail is not None:
+        if relation is None or queries or all_ or out:
+            raise InputError("--head and --tail need --relation, and take no file, --all or --out")
+        predictor = verbs.load(bundle, device=device)
+        query = Query(head, relation, tail)
+        [answer] = predictor.predict_batch([query], k, include_known=include_known)
+        if answer.error:
+            raise answer.error
+        reports.print_predictions(answer.predictions)
+        return
+    if out is None:
+        raise InputError("give --out FILE for bulk answers, or --head and --relation for one")
+    with progress_display() as on_progress:
+        result = verbs.predict(
+            bundle,
+            queries,
+            out=out,
+            all=all_,
+            relation=relation,
+            k=k,
+            include_known=include_known,
+            columns=columns,
+            device=device,
+            force=force,
+            on_progress=on_progress,
+        )
+    say(f"Answered {result.queries - result.failed:,} of {result.queries:,} queries in {out}.")
+    if result.failed:
+        raise InputError(
+            f"{counted(result.failed, 'row')} failed, each with its reason in {out}; "
+            f"the first: {result.first_error}"
+        )
+
+
+@app.command()
+def embeddings(
+    bundle: Bundle,
+    out: Annotated[Path, _option("--out", "A .tsv, .csv, .jsonl or .parquet file.")],
+    force: Force = False,
+) -> None:
+    """Write each entity's vector by name."""
+    say(f"Wrote {counted(verbs.embeddings(bundle, out, force=force), 'vector')} to {out}.")
+
+
+@app.command()
+def serve(
+    bundle: Bundle,
+    host: Annotated[str, _option("--host", "The address to listen on.")] = DEFAULT_HOST,
+    port: Annotated[int, _option("--port", "0 picks a free port.")] = DEFAULT_PORT,
+    device: Device = "auto",
+) -> None:
+    """Answer queries over gRPC, until Ctrl-C or SIGTERM."""
+    verbs.serve(
+        bundle, host=host, port=port, device=device, on_ready=lambda at: say(f"Listening on {at}")
+    )
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+    show_logs()
+    # Unwind as on Ctrl-C, so that half-written files are removed.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        app(prog_name="linkwell")
+    except (LinkwellError, OSError) as error:
+        remark(f"error: {error}")
+        sys.exit(error.exit_code if isinstance(error, LinkwellError) else 1)
+    except SystemExit as end:
+        sys.exit(1 if end.code == _INTERRUPTED else end.code)

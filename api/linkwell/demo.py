@@ -1,0 +1,84 @@
+"""The whole path in a minute: facts, training, export, a server, and gRPC calls."""
+
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from linkwell import verbs
+from linkwell.demo_graph import geography
+from linkwell.terminal import progress_display, say
+from linkwell_core.errors import SetupError
+from linkwell_core.facts import Fact
+from linkwell_core.files import check_new_folder, write_bytes
+from linkwell_serving.answers import DEFAULT_HOST
+
+# Left out of the facts, and then asked for.
+_HIDDEN = (
+    Fact("Kyoto", "country", "Japan"),
+    Fact("Kraków", "currency", "złoty"),
+    Fact("Recife", "language", "Portuguese"),
+    Fact("Marrakesh", "continent", "Africa"),
+    Fact("Salzburg", "language", "German"),
+    Fact("Perth", "currency", "Australian dollar"),
+)
+# A small graph needs no more than a small model.
+_SETTINGS = {"epochs": 60, "batch_size": 64, "acre": {"width": 50, "channels": 16}}
+
+
+def run_demo(out: Path | None) -> None:
+    if out:
+        check_new_folder(out, force=False, own_files=())
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = out or Path(scratch)
+        data, run, bundle = folder / "facts.tsv", folder / "run", folder / "bundle"
+        facts = [fact for fact in geography() if fact not in _HIDDEN]
+        write_bytes(data, "".join("\t".join(fact) + "\n" for fact in facts).encode())
+        say(f"1. Wrote {len(facts):,} facts about cities, such as {_shown(facts[3])},")
+        say(f"   and left out {len(_HIDDEN)} true ones.")
+
+        with progress_display() as on_progress:
+            result = verbs.train(data, run, config=_SETTINGS, on_progress=on_progress)
+        say(f"2. Trained AcrE: MRR {result.evaluations['test'].overall.mrr:.2f} on held-out facts.")
+        verbs.export(run, bundle)
+        say("3. Exported it to ONNX, and checked it against PyTorch.")
+        with _server(bundle) as address:
+            say(f"4. Serving on {address}. Asking for the facts left out, over gRPC:")
+            _ask(address)
+    say("Now your own file: linkwell train facts.tsv --out run")
+
+
+def _ask(address: str) -> None:
+    say()
+    right = 0
+    with verbs.connect(address) as client:
+        for head, relation, truth in _HIDDEN:
+            best, second = client.predict_tail(head, relation, k=2)
+            right += best.entity == truth
+            verdict = "right" if best.entity == truth else f"wrong, it is {truth}"
+            answer = f"{best.entity} ({best.score:.1f})"
+            runner_up = f"{second.entity} ({second.score:.1f})"
+            question = _shown(Fact(head, relation, "?"))
+            say(f"   {question:<26} {answer:<25} {verdict}; next: {runner_up}")
+    say()
+    say(f"{right} of {len(_HIDDEN)} right.")
+
+
+def _shown(fact: Fact) -> str:
+    return f"({', '.join(fact)})"
+
+
+@contextmanager
+def _server(bundle: Path) -> Iterator[str]:
+    command = [sys.executable, "-m", "linkwell", "serve", str(bundle)]
+    command += ["--host", DEFAULT_HOST, "--port", "0", "--device", "cpu"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, encoding="utf-8") as process:
+        try:
+            assert process.stdout is not None
+            if not (ready := process.stdout.readline().split()):
+                raise SetupError("the demo's server did not start")
+            yield ready[-1]
+        finally:
+            process.terminate()

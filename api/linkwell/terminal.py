@@ -1,0 +1,89 @@
+"""The terminal: results on stdout; notes and progress on stderr."""
+
+import logging
+import math
+import re
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from rich import progress as bars
+from rich.console import Console
+
+from linkwell_core.durations import format_duration
+from linkwell_core.progress import OnProgress, Progress
+
+# Users' names are text: never markup or emoji codes.
+stdout = Console(markup=False, emoji=False, highlight=False)
+stderr = Console(markup=False, emoji=False, highlight=False, stderr=True)
+
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+_LOG_LINE_SECONDS = 15
+_LOGGERS = ("linkwell", "linkwell_core", "linkwell_export", "linkwell_serving", "linkwell_training")
+
+
+def printable(text: str) -> str:
+    """`text` with control characters spelt out, so that it cannot steer the terminal."""
+    return _CONTROL.sub(lambda match: repr(match[0])[1:-1], text)
+
+
+def say(text: str = "") -> None:
+    stdout.print(printable(text), soft_wrap=True)
+
+
+def remark(text: str) -> None:
+    stderr.print(printable(text), soft_wrap=True)
+
+
+class _Handler(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        prefix = {logging.WARNING: "note: ", logging.ERROR: "error: "}.get(record.levelno, "")
+        for line in f"{prefix}{self.format(record)}".split("\n"):
+            remark(line)
+
+
+def show_logs() -> None:
+    for name in _LOGGERS:
+        logger = logging.getLogger(name)
+        logger.handlers = [_Handler()]
+        logger.setLevel(logging.INFO)
+
+
+@contextmanager
+def progress_display() -> Iterator[OnProgress]:
+    """A bar on a terminal; elsewhere, a line now and then."""
+    if not stderr.is_terminal:
+        yield _LogLines()
+        return
+    columns = (
+        bars.TextColumn("{task.description}"),
+        bars.BarColumn(bar_width=16),
+        bars.TextColumn("{task.fields[status]}"),
+    )
+    display = bars.Progress(*columns, console=stderr, transient=True, refresh_per_second=4)
+    with display:
+        task = display.add_task("loading", total=None, status="")
+        yield lambda now: display.update(
+            task,
+            description=now.task,
+            total=None if now.fraction is None else 1,
+            completed=now.fraction,
+            status=_status(now),
+        )
+
+
+class _LogLines:
+    def __init__(self) -> None:
+        self._last = time.monotonic()
+
+    def __call__(self, now: Progress) -> None:
+        if time.monotonic() - self._last >= _LOG_LINE_SECONDS:
+            self._last = time.monotonic()
+            remark(f"{now.task}: {_status(now)}")
+
+
+def _status(now: Progress) -> str:
+    parts = [] if now.fraction is None else [f"{now.fraction:.0%}"]
+    if now.seconds_left is not None:
+        parts.append(f"{format_duration(max(1, math.ceil(now.seconds_left)))} left")
+    return ", ".join(filter(None, [*parts, now.detail]))

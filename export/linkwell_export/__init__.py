@@ -1,0 +1,1 @@
+"""Turns a run into a bundle, checked through the real predictor."""

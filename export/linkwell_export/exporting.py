@@ -1,0 +1,86 @@
+"""Chooses a run, and publishes its model as a bundle."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from linkwell_core import bundle
+from linkwell_core.errors import InputError
+from linkwell_core.files import check_new_folder, new_folder
+from linkwell_export.onnx_encoder import write_encoder
+from linkwell_export.parity import check_parity, make_probes
+from linkwell_serving.predictor import Predictor
+from linkwell_training.measuring import Steering
+from linkwell_training.models import Model, scorer
+from linkwell_training.run import FINISHED, MEASURED, Run, TrainingResult
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class ExportResult:
+    bundle: Path
+    run: Path
+    model_version: str
+    score_difference: float  # the largest seen between the bundle and PyTorch, relative
+
+
+def export(runs: Sequence[Path], out: Path, force: bool = False) -> ExportResult:
+    """Export the run with the best validation MRR. `out` appears only if it matches PyTorch."""
+    check_new_folder(out, force, bundle.FILES)
+    run = _best_run([Run.open(path) for path in runs])
+    result = run.result()
+    model = run.load_model(FINISHED if result.finished_on_facts else MEASURED)
+    if result.status != "complete":
+        log.warning("%s is %s; exporting its best weights so far", run.path, result.status)
+    contents = _contents(run, result, model)
+    with new_folder(out) as scratch:
+        write_encoder(model.serving_encoder(), scratch / bundle.ENCODER)
+        bundle.write_bundle(scratch, contents)
+        predictor = Predictor(scratch, "cpu")
+        difference = check_parity(predictor, scorer(model))
+    return ExportResult(out, run.path, predictor.bundle.model_version, difference)
+
+
+def _best_run(runs: list[Run]) -> Run:
+    if not runs:
+        raise InputError("give at least one run to export")
+    for run in runs[1:]:
+        if parts := runs[0].dataset.differences(run.dataset):
+            raise InputError(
+                f"{runs[0].path} and {run.path} have different {', '.join(parts)}, so their "
+                "validation MRRs do not compare; export one of them"
+            )
+    if len(runs) == 1:
+        return runs[0]
+    usable = [run for run in runs if run.result().best_epoch is not None]
+    if usable and not len(runs[0].dataset.valid):
+        raise InputError("these runs have no validation facts to choose by; export one of them")
+    return max(usable, key=_validation_mrr) if usable else runs[0]
+
+
+def _validation_mrr(run: Run) -> float:
+    """Measured afresh, because a short time limit makes a run validate on fewer facts."""
+    return Steering(run.dataset).mrr(run.load_model(MEASURED))
+
+
+def _contents(run: Run, result: TrainingResult, model: Model) -> bundle.Contents:
+    dataset = run.dataset
+    learnt_splits = dataset.finishing_splits if result.finished_on_facts else ("train",)
+    learnt = dataset.joined(*learnt_splits)
+    other_splits = [split for split in dataset.known_splits if split not in learnt_splits]
+    return bundle.Contents(
+        model=run.settings.model,
+        vocabulary=dataset.vocabulary,
+        table=model.table().numpy(),
+        embedding_width=model.embedding_width,
+        learnt_facts=learnt,
+        other_known_facts=dataset.joined(*other_splits),
+        probes=make_probes(scorer(model), learnt, len(dataset.vocabulary.relations)),
+        metrics={
+            f"{split}_{name}": value
+            for split, evaluation in result.evaluations.items()
+            for name, value in asdict(evaluation.overall).items()
+        },
+    )

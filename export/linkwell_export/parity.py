@@ -1,0 +1,63 @@
+"""Compares a bundle, through the real predictor, with the PyTorch model that it came from."""
+
+import numpy as np
+
+from linkwell_core.arrays import Ids
+from linkwell_core.bundle import Probes
+from linkwell_core.errors import ModelError
+from linkwell_core.evaluation import Scorer
+from linkwell_core.graph import with_reciprocals
+from linkwell_serving.predictor import SCORE_TOLERANCE, Lookup, Predictor, score_error
+
+_PROBE_COUNT = 8
+_K = 10
+# One query, and sizes on both sides of where the libraries switch kernels.
+_BATCH_SIZES = (1, 2, 3, 17, 64, 169)
+_MAX_BATCH_SCORES = 2**25
+
+
+def make_probes(score: Scorer, facts: Ids, relation_count: int) -> Probes:
+    entities, relations = _queries(facts, relation_count, _PROBE_COUNT)
+    scores = score(entities, relations)
+    if not np.isfinite(scores).all():
+        raise ModelError("the model gives NaN or infinite scores, so it is not exported")
+    answers = np.argsort(-scores, axis=1, kind="stable")[:, :_K]
+    return Probes(entities, relations, answers, np.take_along_axis(scores, answers, axis=1))
+
+
+def check_parity(predictor: Predictor, score: Scorer) -> float:
+    """The largest relative score difference; an error if the answers are not PyTorch's."""
+    facts, vocabulary = predictor.bundle.contents.learnt_facts, predictor.vocabulary
+    worst = 0.0
+    for size in _BATCH_SIZES:
+        size = min(size, max(1, _MAX_BATCH_SCORES // len(vocabulary.entities)))
+        entities, relations = _queries(facts, len(vocabulary.relations), size)
+        expected = score(entities, relations)  # [B, E]
+        errors = [score_error(predictor.score_all(entities, relations), expected)]
+
+        k = min(_K, len(vocabulary.entities))
+        lookups = [Lookup(*query, k, False) for query in zip(entities, relations, strict=True)]
+        excluded = predictor.known.excluded(entities, relations, np.zeros(size, np.bool_))
+        scale = np.abs(expected).max(axis=1).clip(1)
+        expected[excluded] = -np.inf
+        for row, ranking, unit in zip(expected, predictor.search(lookups), scale, strict=True):
+            best = np.sort(row[np.isfinite(row)])[::-1][:k]
+            if len(best) != len(ranking.ids):
+                errors.append(np.inf)
+            else:
+                errors.append(np.abs(row[ranking.ids] - best).max(initial=0) / unit)
+
+        worst = float(np.max([worst, *errors]))
+        if not worst <= SCORE_TOLERANCE:
+            raise ModelError(
+                f"the exported model differs from PyTorch by {worst:.2g} at batch size {size}, "
+                f"and {SCORE_TOLERANCE:g} is allowed; no bundle was written"
+            )
+    return worst
+
+
+def _queries(facts: Ids, relation_count: int, count: int) -> tuple[Ids, Ids]:
+    rng = np.random.default_rng(count)
+    links = with_reciprocals(facts[rng.integers(len(facts), size=count)], relation_count)
+    entities, relations, _ = np.ascontiguousarray(rng.permutation(links)[:count].T)
+    return entities, relations
