@@ -4,6 +4,7 @@ import csv
 import gzip
 import re
 import zlib
+from collections import deque
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from pathlib import Path
@@ -61,7 +62,7 @@ def _read_lines(path: Path) -> Iterator[str]:
                         f"{path} line {number} is longer than {MAX_LINE_LENGTH:,} characters"
                     )
                 # Joining files that each begin with a byte-order mark leaves marks inside.
-                yield line.removeprefix("\ufeff")
+                yield line.removeprefix("\ufeff") or "\n"
     except (OSError, EOFError, zlib.error) as error:
         reason = getattr(error, "strerror", None) or error
         raise InputError(f"cannot read {path}: {reason}") from error
@@ -95,26 +96,30 @@ def _split(lines: Iterable[str], delimiter: str) -> Iterator[Row]:
 
 
 def _split_quoted(lines: Iterable[str], delimiter: str) -> Iterator[Row]:
+    unread, again = iter(lines), deque[str]()
     record: list[str] = []
 
-    def recorded() -> Iterator[str]:
-        for line in lines:
-            record.append(line)
-            yield line
+    def next_line() -> str:
+        record.append(again.popleft() if again else next(unread, ""))
+        return record[-1]
 
-    reader = csv.reader(recorded(), delimiter=delimiter, skipinitialspace=True, strict=True)
+    number = 1
     while True:
-        number = reader.line_num + 1
-        record.clear()
+        reader = csv.reader(
+            iter(next_line, ""), delimiter=delimiter, skipinitialspace=True, strict=True
+        )
         try:
-            cells = next(reader)
-        except StopIteration:
+            for cells in reader:
+                yield Row(number, _trim_unquoted(cells, "".join(record)))
+                number += len(record)
+                record.clear()
             return
         except csv.Error as error:
-            span = f" (read up to line {reader.line_num})" if reader.line_num > number else ""
-            yield Row(number, [], f"has a misplaced or unclosed quote{span}: {error}")
-        else:
-            yield Row(number, _trim_unquoted(cells, "".join(record)))
+            yield Row(number, [], f"has a misplaced or unclosed quote: {error}")
+            # The lines that an open quote swallowed are rows of their own.
+            again.extendleft(line for line in reversed(record[1:]) if line)
+            number += 1
+            record.clear()
 
 
 def _trim_unquoted(cells: list[str], record: str) -> list[str]:

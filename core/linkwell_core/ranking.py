@@ -1,5 +1,6 @@
 """Filtered ranks, and the metrics that summarise them."""
 
+import math
 from dataclasses import dataclass
 from typing import Self
 
@@ -40,4 +41,4 @@ class Metrics:
     def of(cls, ranks: Ranks) -> Self:
         """Summarise at least one rank; a miss has an infinite rank."""
         hits = (float(np.mean(ranks <= k)) for k in (1, 3, 10))
-        return cls(len(ranks), float(np.mean(1 / ranks)), *hits)
+        return cls(len(ranks), math.fsum(1 / ranks) / len(ranks), *hits)

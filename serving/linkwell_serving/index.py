@@ -34,8 +34,13 @@ class _CpuFlat:
         faiss().cvar.distance_compute_blas_threshold = _BLAS_FROM_QUERIES * table.shape[1]
 
     def search(self, vectors: Floats, depth: int) -> tuple[Floats, Ids]:
-        faiss().omp_set_num_threads(self._threads)  # holds for the calling thread only
-        scores, ids = self._index.search(vectors, depth)
+        # The setting belongs to the calling thread, where PyTorch may share it.
+        previous = faiss().omp_get_max_threads()
+        faiss().omp_set_num_threads(self._threads)
+        try:
+            scores, ids = self._index.search(vectors, depth)
+        finally:
+            faiss().omp_set_num_threads(previous)
         return scores, ids
 
 

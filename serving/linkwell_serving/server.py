@@ -13,12 +13,9 @@ from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
 
 from linkwell_core.errors import InputError, SetupError
-from linkwell_serving.generated import link_prediction_pb2 as pb
-from linkwell_serving.generated import link_prediction_pb2_grpc as pb_grpc
 from linkwell_serving.predictor import Predictor
-from linkwell_serving.service import Service
+from linkwell_serving.service import SERVICE, Service
 
-SERVICE_NAME = pb.DESCRIPTOR.services_by_name["LinkPredictionService"].full_name
 _GRACE_SECONDS = 10
 
 log = logging.getLogger(__name__)
@@ -55,7 +52,7 @@ async def _serve(
     address = _bind(server, host, port)
     health_service = health.aio.HealthServicer()
     health_pb2_grpc.add_HealthServicer_to_server(health_service, server)
-    services = (SERVICE_NAME, health.SERVICE_NAME, reflection.SERVICE_NAME)
+    services = (SERVICE.full_name, health.SERVICE_NAME, reflection.SERVICE_NAME)
     reflection.enable_server_reflection(services, server)
 
     loop, stop = asyncio.get_running_loop(), asyncio.Event()
@@ -64,8 +61,8 @@ async def _serve(
         for number in (signal.SIGINT, signal.SIGTERM)
     }
     with ThreadPoolExecutor(1, "linkwell-predict") as executor:
-        pb_grpc.add_LinkPredictionServiceServicer_to_server(Service(predictor, executor), server)
-        await health_service.set(SERVICE_NAME, health_pb2.HealthCheckResponse.SERVING)
+        Service(predictor, executor).add_to(server)
+        await health_service.set(SERVICE.full_name, health_pb2.HealthCheckResponse.SERVING)
         await server.start()
         try:
             if on_ready:

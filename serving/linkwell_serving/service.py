@@ -5,19 +5,19 @@ import logging
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from concurrent.futures import Executor
 from dataclasses import asdict
-from functools import wraps
 from typing import Any, TypeVar
 
 import grpc
+from google.protobuf.message import DecodeError, Message
 
 from linkwell_core.errors import InputError, LinkwellError, UnknownNameError
 from linkwell_serving.answers import Query, answer_count
 from linkwell_serving.batching import Batcher
 from linkwell_serving.generated import link_prediction_pb2 as pb
-from linkwell_serving.generated.link_prediction_pb2_grpc import LinkPredictionServiceServicer
 from linkwell_serving.index import Ranking
 from linkwell_serving.predictor import BATCH_SIZE, Predictor
 
+SERVICE = pb.DESCRIPTOR.services_by_name["LinkPredictionService"]
 MAX_BATCH_SIZE = 10_000
 MAX_PREDICTIONS = 100_000
 _MAX_WAITING = 4096
@@ -25,30 +25,32 @@ _MAX_WAITING = 4096
 log = logging.getLogger(__name__)
 
 Item = TypeVar("Item")
-Request = TypeVar("Request")
-Response = TypeVar("Response")
+Result = TypeVar("Result")
 
 
-def _rpc(
-    method: Callable[["Service", Request], Awaitable[Response]],
-) -> Callable[["Service", Request, Any], Awaitable[Response]]:
-    """Turn errors into statuses. Only messages written for users reach the client."""
+def _handler(method: Callable[[Any], Awaitable[Message]], request_type: type[Message]) -> Any:
+    """Turns errors into statuses. Only messages written for users reach the client."""
 
-    @wraps(method)
-    async def handle(service: "Service", request: Request, context: Any) -> Response:
+    async def handle(request: bytes, context: Any) -> bytes:
         try:
-            return await method(service, request)
+            # Left to gRPC, a request that cannot be parsed would end as UNKNOWN.
+            return (await method(request_type.FromString(request))).SerializeToString()
+        except DecodeError:
+            status, message = InputError.status, f"not a {request_type.__name__} in valid UTF-8"
         except Exception as error:
-            if isinstance(error, LinkwellError) and error.status != "INTERNAL":
-                await context.abort(grpc.StatusCode[error.status], str(error))
-            log.exception("%s failed", method.__name__)
-            await context.abort(grpc.StatusCode.INTERNAL, "internal error; see the server's log")
-            raise
+            status, message = "INTERNAL", "internal error; see the server's log"
+            if isinstance(error, LinkwellError) and error.status != status:
+                status, message = error.status, str(error)
+            else:
+                log.exception("%s failed", method.__name__)
+        context.set_code(grpc.StatusCode[status])
+        context.set_details(message)
+        return b""
 
-    return handle
+    return grpc.unary_unary_rpc_method_handler(handle)
 
 
-class Service(LinkPredictionServiceServicer):
+class Service:
     def __init__(self, predictor: Predictor, executor: Executor) -> None:
         self._predictor = predictor
         self._executor = executor
@@ -56,19 +58,25 @@ class Service(LinkPredictionServiceServicer):
         self._names = predictor.vocabulary.entities.names
         self._version = predictor.bundle.model_version
 
-    @_rpc
+    def add_to(self, server: grpc.aio.Server) -> None:
+        handlers = {
+            rpc.name: _handler(getattr(self, rpc.name), getattr(pb, rpc.input_type.name))
+            for rpc in SERVICE.methods
+        }
+        server.add_generic_rpc_handlers(
+            [grpc.method_handlers_generic_handler(SERVICE.full_name, handlers)]
+        )
+
     async def PredictTail(self, request: pb.PredictTailRequest) -> pb.PredictTailResponse:
         response = pb.PredictTailResponse(model_version=self._version)
         self._fill(response, await self._rank(Query(request.head, request.relation), request))
         return response
 
-    @_rpc
     async def PredictHead(self, request: pb.PredictHeadRequest) -> pb.PredictHeadResponse:
         response = pb.PredictHeadResponse(model_version=self._version)
         self._fill(response, await self._rank(Query(None, request.relation, request.tail), request))
         return response
 
-    @_rpc
     async def PredictBatch(self, request: pb.PredictBatchRequest) -> pb.PredictBatchResponse:
         self._check_size(len(request.queries), request.k)
         response = pb.PredictBatchResponse(model_version=self._version)
@@ -83,7 +91,6 @@ class Service(LinkPredictionServiceServicer):
                     self._fill(response.results.add(), outcome)
         return response
 
-    @_rpc
     async def ScoreTriples(self, request: pb.ScoreTriplesRequest) -> pb.ScoreTriplesResponse:
         self._check_size(len(request.triples), k=1)
         response = pb.ScoreTriplesResponse(model_version=self._version)
@@ -93,7 +100,6 @@ class Service(LinkPredictionServiceServicer):
                 response.scores.add(score=score)
         return response
 
-    @_rpc
     async def GetModelInfo(self, request: pb.GetModelInfoRequest) -> pb.GetModelInfoResponse:
         limits = pb.Limits(max_batch_size=MAX_BATCH_SIZE, max_predictions=MAX_PREDICTIONS)
         return pb.GetModelInfoResponse(**asdict(self._predictor.model_info()), limits=limits)
@@ -110,7 +116,7 @@ class Service(LinkPredictionServiceServicer):
         self._check_size(1, lookup.k)
         return await self._batcher.submit(lookup)
 
-    async def _in_turn(self, work: Callable[..., Response], *arguments: Any) -> Response:
+    async def _in_turn(self, work: Callable[..., Result], *arguments: Any) -> Result:
         """Run one part of a bulk call. Single calls get the executor between parts."""
         return await asyncio.get_running_loop().run_in_executor(self._executor, work, *arguments)
 

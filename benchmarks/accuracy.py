@@ -1,0 +1,27 @@
+"""Trains with default settings through the CLI, and prints test accuracy and the time used."""
+
+import argparse
+import subprocess
+import sys
+import time
+
+import linkwell
+from workload import machine
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data")
+    parser.add_argument("--out", required=True, help="the run folder to write")
+    arguments, passed_on = parser.parse_known_args()
+
+    command = [sys.executable, "-m", "linkwell", "train", arguments.data, "--out", arguments.out]
+    started = time.monotonic()
+    subprocess.run([*command, *passed_on], check=True)
+    print(f"\nThe command took {time.monotonic() - started:.0f} s on {machine()}.")
+    evaluation = linkwell.evaluate(arguments.out, split="test")
+    print(f"Model alone: {evaluation.overall}\nAs served: {evaluation.as_served}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,36 @@
+"""The queries that the benchmarks ask: those of a run's test facts."""
+
+import argparse
+import os
+import platform
+import random
+from pathlib import Path
+
+from linkwell import Query
+from linkwell_core.vocabulary import fully_known
+from linkwell_training.run import Run
+
+K = 10
+
+
+def parser(description: str) -> argparse.ArgumentParser:
+    arguments = argparse.ArgumentParser(description=description)
+    arguments.add_argument("run", type=Path)
+    arguments.add_argument("bundle", type=Path, help="exported from that run")
+    return arguments
+
+
+def held_out_queries(run: Path, both_sides: bool) -> list[Query]:
+    """A tail query for each test fact, and a head query too if asked, in a fixed random order."""
+    dataset = Run.open(run).dataset
+    entities, relations = dataset.vocabulary.entities.names, dataset.vocabulary.relations.names
+    facts = fully_known(dataset.test).tolist()
+    queries = [Query(entities[head], relations[relation]) for head, relation, _ in facts]
+    if both_sides:
+        queries += [Query(None, relations[relation], entities[tail]) for _, relation, tail in facts]
+    random.Random(0).shuffle(queries)
+    return queries
+
+
+def machine() -> str:
+    return f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}"

@@ -1,0 +1,129 @@
+"""The commands, each in a process of its own."""
+
+import json
+import os
+import pty
+import re
+import signal
+import subprocess
+import sys
+
+import pytest
+
+import linkwell
+from linkwell import Query
+from support import LINKWELL, fixed_bundle, run_cli, serving
+
+
+def test_the_demo_gets_its_hidden_facts_right_over_grpc(tmp_path):
+    result = run_cli("demo", "--out", tmp_path / "demo")
+    assert result.returncode == 0, result.stderr
+    assert re.search(r"\(Kraków, currency, \?\) +złoty ", result.stdout)
+    assert "6 of 6 right" in result.stdout
+    assert "Kraków\tcurrency" not in (tmp_path / "demo" / "facts.tsv").read_text(encoding="utf-8")
+
+
+def test_ctrl_c_on_a_terminal_leaves_a_run_that_exports_and_serves(cities, tmp_path):
+    (tmp_path / "s.toml").write_text("patience = 100000\n[acre]\nwidth = 18\nchannels = 4\n")
+    command = [
+        *LINKWELL,
+        "train",
+        cities,
+        "--out",
+        tmp_path / "run",
+        "--config",
+        tmp_path / "s.toml",
+    ]
+    screen, terminal = pty.openpty()
+    env = os.environ | {"TERM": "xterm", "COLUMNS": "120"}
+    with subprocess.Popen(command, stderr=terminal, env=env) as process:
+        os.close(terminal)
+        shown = b""
+        while not re.search(rb"\d+s left, epoch \d+", shown):
+            shown += os.read(screen, 65536)
+        process.send_signal(signal.SIGINT)
+        while b"--resume" not in shown:
+            shown += os.read(screen, 65536)
+        assert process.wait(60) == 1
+    os.close(screen)
+    assert b"time limit 20m" in shown
+
+    exported = run_cli("export", tmp_path / "run", "--out", tmp_path / "bundle")
+    assert (exported.returncode, "is unfinished" in exported.stderr) == (0, True)
+    with serving(tmp_path / "bundle") as (_, address), linkwell.connect(address) as client:
+        assert len(client.predict_tail("Lyon", "currency")) == 10
+
+
+def test_evaluate_prints_tables_or_json(trained_run):
+    measured = json.loads(run_cli("evaluate", trained_run, "--json").stdout)
+    assert list(measured["by_side"]) == ["tail", "head"]
+    printed = run_cli("evaluate", trained_run).stdout
+    assert re.search(rf"{measured['overall']['mrr']:.3f} .* 68  model alone", printed)
+    assert all(name in printed for name in [*measured["by_category"], *measured["by_relation"]])
+
+
+def test_one_query_is_printed_and_options_read_the_environment(world):
+    result = run_cli(
+        "predict", world.path, "--tail", "e4", env={"LINKWELL_K": "2", "LINKWELL_RELATION": "r"}
+    )
+    rows = [line.split() for line in result.stdout.splitlines()[1:]]
+    assert [(name, float(score)) for _, score, name in rows] == world.expected(
+        Query(None, "r", "e4"), 2
+    )
+
+
+def test_names_are_printed_as_text(tmp_path):
+    bundle = fixed_bundle(
+        tmp_path / "b", {"a": 0, "b": 0, "[red]:smile:": 2, "\x1b[2J": 1}, "a r b"
+    )
+    printed = run_cli("predict", bundle, "--head", "a", "--relation", "r").stdout
+    assert [line.split()[-1] for line in printed.splitlines()[1:]] == ["[red]:smile:", r"\x1b[2J"]
+
+
+def test_bad_rows_are_counted_and_the_rest_answered_even_from_a_pipe(world, tmp_path):
+    out = tmp_path / "a.jsonl"
+    result = run_cli(
+        "predict", world.path, "/dev/stdin", "--out", out, input="e1\tr\nnobody\tr\ne2\tr\n"
+    )
+    assert (result.returncode, len(out.read_text().splitlines())) == (2, 3)
+    assert "Answered 2 of 3" in result.stdout
+    assert "1 row failed" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("predict BUNDLE --head nobody --relation r", "unknown entity 'nobody'"),
+        ("predict BUNDLE --head e1", "need --relation"),
+        ("predict BUNDLE --out a.tsv", "a file of queries or --all"),
+        ("predict BUNDLE --all --out a.xlsx", "must end in one of"),
+        ("predict BUNDLE --all --out taken.tsv", "--force"),
+        ("predict BUNDLE --all --out a.tsv -k -1", "k must be"),
+        ("predict BUNDLE taken.tsv --out a.tsv", "holds no queries"),
+        ("embeddings . --out a.tsv", "is not a bundle"),
+        ("evaluate BUNDLE", "also give the facts"),
+        ("serve nowhere", "nowhere does not exist"),
+        ("serve BUNDLE --port 70000", "between 0 and 65535"),
+        ("train taken.tsv --out run --time-limit 20", "90s, 20m or 2h"),
+    ],
+)
+def test_bad_input_exits_with_2_and_a_message_and_writes_nothing(
+    world, tmp_path, arguments, message
+):
+    (tmp_path / "taken.tsv").write_text("\n")
+    result = run_cli(*arguments.replace("BUNDLE", str(world.path)).split(), cwd=tmp_path)
+    assert (result.returncode, result.stdout) == (2, "")
+    assert message in result.stderr
+    assert "Traceback" not in result.stderr
+    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"taken.tsv": "\n"}
+
+
+def test_without_torch_prediction_works_and_training_says_what_to_install(world):
+    code = (
+        "import sys; sys.modules['torch'] = None; import linkwell.cli, linkwell_serving.server;"
+        f"print(len(linkwell.load({str(world.path)!r}).predict_tail('e1', 'r')));"
+        "sys.argv[1:] = ['train', 'facts.tsv', '--out', 'run']; linkwell.cli.main()"
+    )
+    result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert (result.returncode, result.stdout) == (1, "10\n")
+    assert "train extra" in result.stderr

@@ -1,0 +1,57 @@
+import logging
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+import linkwell
+from linkwell.demo_graph import geography
+from support import SMALL_MODEL, World, write_facts
+
+settings.register_profile(
+    "linkwell",
+    derandomize=True,
+    deadline=None,
+    max_examples=60,
+    database=None,
+    suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
+)
+settings.load_profile("linkwell")
+
+for name in [name for name in os.environ if name.startswith("LINKWELL_")]:
+    del os.environ[name]
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu"):
+        import torch
+
+        if not torch.cuda.is_available():
+            pytest.skip("needs a CUDA GPU")
+
+
+@pytest.fixture(autouse=True)
+def _capture_notes(caplog):
+    caplog.set_level(logging.INFO)
+
+
+@pytest.fixture(scope="session")
+def cities(tmp_path_factory):
+    return write_facts(tmp_path_factory.mktemp("data") / "cities.tsv", geography())
+
+
+@pytest.fixture(scope="session")
+def trained_run(cities, tmp_path_factory):
+    run = tmp_path_factory.mktemp("trained") / "run"
+    linkwell.train(cities, run, epochs=40, config=SMALL_MODEL, device="cpu")
+    return run
+
+
+@pytest.fixture(scope="session")
+def trained_bundle(trained_run):
+    return linkwell.export(trained_run, trained_run.parent / "bundle").bundle
+
+
+@pytest.fixture(scope="session")
+def world(tmp_path_factory):
+    return World(tmp_path_factory.mktemp("world") / "bundle")

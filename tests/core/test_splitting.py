@@ -1,0 +1,69 @@
+import os
+import subprocess
+import sys
+
+import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
+
+from linkwell.demo_graph import geography
+from linkwell_core.dataset import load_dataset
+from linkwell_core.splitting import hold_out
+from support import facts_of, write_facts, write_splits
+
+ids = st.integers(0, 9)
+
+
+@given(
+    st.sets(st.tuples(ids, st.integers(0, 3), ids), min_size=1, max_size=120), st.integers(0, 99)
+)
+def test_a_split_is_a_partition_that_keeps_every_name_in_training(facts, seed):
+    parts = [list(map(tuple, part.tolist())) for part in hold_out(np.array(list(facts)), seed, 2)]
+    assert sorted(fact for part in parts for fact in part) == sorted(facts)
+    assert {e for h, _, t in parts[0] for e in (h, t)} == {e for h, _, t in facts for e in (h, t)}
+    assert {r for _, r, _ in parts[0]} == {r for _, r, _ in facts}
+
+
+def test_a_fact_with_a_name_of_its_own_goes_to_training(tmp_path):
+    path = write_facts(tmp_path / "f.tsv", [*geography()[:30], ("z", "country", "Argentina")])
+    for seed in range(40):
+        dataset, _ = load_dataset(path, seed)
+        assert dataset.vocabulary.entities.id("z") in dataset.train[:, 0]
+
+
+def test_the_split_follows_the_seed_and_not_the_order_of_rows(cities, tmp_path):
+    dataset, notes = load_dataset(cities, 1)
+    assert (len(dataset.train), len(dataset.valid), len(dataset.test), notes) == (620, 34, 34, [])
+    reversed_rows = write_facts(tmp_path / "f.tsv", geography()[::-1])
+    assert dataset.differences(load_dataset(reversed_rows, 1)[0]) == []
+    assert "test facts" in dataset.differences(load_dataset(cities, 2)[0])
+
+
+def test_two_processes_make_the_same_split(cities):
+    code = (
+        "import pathlib, sys; from linkwell_core.dataset import load_dataset;"
+        "data = load_dataset(pathlib.Path(sys.argv[1]), 7)[0];"
+        "print(data.vocabulary.to_json(), data.valid.tolist(), data.test.tolist())"
+    )
+    first, second = (
+        subprocess.check_output(
+            [sys.executable, "-c", code, cities], env=os.environ | {"PYTHONHASHSEED": hash_seed}
+        )
+        for hash_seed in "12"
+    )
+    assert first == second
+
+
+def test_a_sparse_graph_holds_out_fewer_and_says_how_many(tmp_path):
+    facts = [(f"h{n}", "r", f"t{n}") for n in range(98)] + facts_of("a r b / b r a")
+    dataset, notes = load_dataset(write_facts(tmp_path / "f.tsv", facts), 0)
+    assert (len(dataset.train), len(dataset.valid), len(dataset.test)) == (99, 1, 0)
+    assert "only 1 of the usual 10" in notes[0]
+
+
+def test_a_folder_without_validation_borrows_it_from_training_and_not_from_test(tmp_path):
+    facts = geography()
+    dataset, _ = load_dataset(write_splits(tmp_path, train=facts[1:], test=facts[:1]), 0)
+    assert (len(dataset.valid), len(dataset.test)) == (34, 1)
+    assert len(dataset.joined(*dataset.finishing_splits)) == len(facts) - 1
+    assert len(dataset.joined(*dataset.known_splits)) == len(facts) - 1

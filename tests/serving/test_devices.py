@@ -1,0 +1,37 @@
+"""Asking for CUDA gets CUDA or an error. These need the CPU builds of both libraries."""
+
+import pytest
+
+import linkwell
+from linkwell_serving import runtime
+from linkwell_serving.encoder import Encoder
+
+pytestmark = pytest.mark.skipif(
+    runtime.CUDA_PROVIDER in runtime.onnxruntime().get_available_providers(),
+    reason="needs the cpu extra",
+)
+
+
+def test_cuda_fails_with_the_reason_and_auto_takes_the_cpu(world):
+    with pytest.raises(linkwell.SetupError, match=r"built without CUDA; install .* gpu extra"):
+        linkwell.load(world.path, device="cuda")
+    assert linkwell.load(world.path, device="auto").model_info().device == "cpu"
+
+
+def test_a_cpu_faiss_beside_a_cuda_onnx_runtime_is_refused(monkeypatch):
+    monkeypatch.setattr(
+        runtime.onnxruntime(), "get_available_providers", lambda: [runtime.CUDA_PROVIDER]
+    )
+    with pytest.raises(linkwell.SetupError, match="FAISS is built without CUDA"):
+        runtime.choose_device("cuda")
+
+
+@pytest.mark.filterwarnings("ignore:Specified provider")
+def test_onnx_runtime_falling_back_to_the_cpu_is_caught(world):
+    with pytest.raises(linkwell.SetupError, match="CUDA provider did not start"):
+        Encoder(world.path / "encoder.onnx", "cuda", threads=1)
+
+
+def test_an_unknown_device_is_refused(world):
+    with pytest.raises(linkwell.InputError, match="auto, cpu, cuda"):
+        linkwell.load(world.path, device="gpu")

@@ -1,0 +1,126 @@
+import json
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import linkwell
+from linkwell import Query
+from linkwell_core import bundle
+from support import fixed_bundle
+
+SCORES = {"a": 9, "b": 8, "c": 7, "d": 6, "e": -1, "f": -5}
+
+
+@pytest.fixture
+def small(tmp_path):
+    return linkwell.load(fixed_bundle(tmp_path / "b", SCORES, "a r b / a r c / a r d / f s f"))
+
+
+@pytest.fixture(scope="module", params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def predictor(world, request):
+    return linkwell.load(world.path, device=request.param)
+
+
+def test_known_facts_are_left_out_and_higher_is_better(small):
+    assert small.predict_tail("a", "r", 2) == [("e", -1), ("f", -5)]
+    assert small.predict_tail("a", "r", 2, include_known=True) == [("b", 8), ("c", 7)]
+    assert small.predict_head("b", "r", 2) == [("c", 7), ("d", 6)]
+
+
+def test_a_large_k_gives_every_eligible_candidate_and_no_padding(small):
+    assert [entity for entity, _ in small.predict_tail("b", "r", 1000)] == list("acdef")
+
+
+def test_the_own_entity_is_offered_only_where_the_relation_links_something_to_itself(small):
+    assert "a" not in dict(small.predict_tail("a", "r", include_known=True))
+    assert small.predict_tail("a", "s", 1) == small.predict_head("a", "s", 1) == [("a", 9)]
+
+
+def test_a_query_with_no_candidate_left_has_no_answers(tmp_path):
+    predictor = linkwell.load(fixed_bundle(tmp_path / "b", {"a": 1, "b": 2}, "a r b"))
+    assert predictor.predict_tail("a", "r") == []
+
+
+def test_equal_scores_keep_one_order_whatever_k_is(tmp_path):
+    names = [f"e{n:03}" for n in range(300)]
+    predictor = linkwell.load(fixed_bundle(tmp_path / "b", dict.fromkeys(names, 1), "e000 r e001"))
+    for k in (1, 5, 200):
+        assert [entity for entity, _ in predictor.predict_tail("e000", "r", k)] == names[2 : 2 + k]
+
+
+def test_a_hub_with_thousands_of_known_answers_still_gets_k_new_ones(predictor, world):
+    answers = predictor.predict_tail("e0", "r", 0)
+    assert len(answers) == 10
+    assert answers == world.expected(Query("e0", "r"))
+
+
+entities = st.integers(0, 45).map("e{}".format)
+relations = st.sampled_from(["r", "loops"])
+queries = st.builds(Query, entities, relations, st.none()) | st.builds(
+    Query, st.none(), relations, entities
+)
+ks = st.sampled_from([1, 2, 10, 100, 2100, 5000])
+
+
+@given(st.lists(st.tuples(queries, ks, st.booleans()), min_size=1, max_size=12))
+def test_a_mixed_batch_equals_brute_force(predictor, world, requests):
+    rankings = predictor.search([predictor.resolve(*request) for request in requests])
+    for (ids, scores), request in zip(rankings, requests, strict=True):
+        assert [(f"e{n}", s) for n, s in zip(ids, scores, strict=True)] == world.expected(*request)
+
+
+def test_threads_can_share_a_predictor(predictor, world):
+    with ThreadPoolExecutor(8) as pool:
+        answers = list(
+            pool.map(lambda name: predictor.predict_tail(name, "r"), world.entities[:64])
+        )
+    assert answers == [world.expected(Query(name, "r")) for name in world.entities[:64]]
+
+
+def test_triple_scores_agree_with_a_prediction_that_includes_known_facts(predictor):
+    predictions = predictor.predict_tail("e0", "r", 600, include_known=True)
+    scores = predictor.score_triples(("e0", "r", entity) for entity, _ in predictions)
+    assert scores == [score for _, score in predictions]
+
+
+@pytest.mark.parametrize("name", bundle.FILES)
+@pytest.mark.parametrize("damage", ["missing", "flipped", "truncated"])
+def test_a_damaged_bundle_is_refused_naming_the_file(world, tmp_path, name, damage):
+    file = shutil.copytree(world.path, tmp_path / "b") / name
+    content = bytearray(file.read_bytes())
+    content[-9] ^= 1
+    if damage == "missing":
+        file.unlink()
+    else:
+        file.write_bytes(content if damage == "flipped" else content[:20])
+    with pytest.raises(linkwell.DamagedError, match=name):
+        linkwell.load(file.parent)
+
+
+def test_names_from_another_model_are_refused(tmp_path):
+    ours = fixed_bundle(tmp_path / "ours", {"a": 1, "b": 2}, "a r b")
+    theirs = fixed_bundle(tmp_path / "theirs", {"b": 1, "a": 2}, "a r b")
+    shutil.copy(theirs / "names.json", ours)
+    with pytest.raises(linkwell.DamagedError, match=r"names\.json .* another model"):
+        linkwell.load(ours)
+
+
+def test_a_bundle_from_a_newer_linkwell_says_to_upgrade(small):
+    path = small.bundle.path / bundle.MANIFEST
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"format_version": 99}))
+    with pytest.raises(linkwell.InputError, match="upgrade linkwell"):
+        linkwell.load(path.parent)
+
+
+def test_a_bundle_that_does_not_reproduce_its_probes_is_refused(small):
+    contents = small.bundle.contents
+    bundle.write_bundle(
+        small.bundle.path, replace(contents, table=contents.table * np.float32(1.01))
+    )
+    with pytest.raises(linkwell.ModelError, match="does not reproduce"):
+        linkwell.load(small.bundle.path)

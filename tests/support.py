@@ -1,0 +1,140 @@
+"""What tests share: a small graph, hand-made bundles, and the real CLI and server."""
+
+import os
+import subprocess
+import sys
+from contextlib import contextmanager
+
+import numpy as np
+import onnx
+from onnx import TensorProto, helper, numpy_helper
+
+from linkwell_core import bundle
+from linkwell_core.facts import Fact
+from linkwell_core.vocabulary import Names, Vocabulary
+
+LINKWELL = [sys.executable, "-m", "linkwell"]
+SMALL_MODEL = {"batch_size": 64, "acre": {"width": 18, "channels": 4}}
+
+
+def write_facts(path, facts):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text("".join("\t".join(fact) + "\n" for fact in facts), encoding="utf-8")
+    return path
+
+
+def facts_of(text):
+    """Facts from "a r b / c r d"."""
+    return [Fact(*fact.split()) for fact in text.split("/")]
+
+
+def write_splits(folder, **splits):
+    for name, facts in splits.items():
+        write_facts(folder / f"{name}.tsv", facts_of(facts) if isinstance(facts, str) else facts)
+    return folder
+
+
+def make_bundle(path, entities, relations, facts, table, entity_parts, relation_parts):
+    """A bundle of no model family: its query vector is an entity's part plus a relation's."""
+    table, entity_parts, relation_parts = (
+        np.asarray(values, np.float32) for values in (table, entity_parts, relation_parts)
+    )
+    graph = helper.make_graph(
+        [
+            helper.make_node("Gather", ["entity_parts", "entity"], ["left"]),
+            helper.make_node("Gather", ["relation_parts", "relation"], ["right"]),
+            helper.make_node("Add", ["left", "right"], ["query"]),
+        ],
+        "encoder",
+        [
+            helper.make_tensor_value_info(n, TensorProto.INT64, ["B"])
+            for n in ("entity", "relation")
+        ],
+        [helper.make_tensor_value_info("query", TensorProto.FLOAT, ["B", table.shape[1]])],
+        [
+            numpy_helper.from_array(entity_parts, "entity_parts"),
+            numpy_helper.from_array(relation_parts, "relation_parts"),
+        ],
+    )
+    path.mkdir()
+    model = helper.make_model(graph, ir_version=10, opset_imports=[helper.make_opsetid("", 20)])
+    onnx.save(model, path / bundle.ENCODER)
+    vocabulary = Vocabulary(Names("entity", entities), Names("relation", relations))
+    scores = (entity_parts[:1] + relation_parts[:1]) @ table.T
+    best = np.argsort(-scores)[:, :3]
+    zero = np.zeros(1, np.int64)
+    contents = bundle.Contents(
+        model="sum",
+        vocabulary=vocabulary,
+        table=table,
+        embedding_width=table.shape[1],
+        learnt_facts=vocabulary.encode(facts),
+        other_known_facts=vocabulary.encode([]),
+        probes=bundle.Probes(zero, zero, best, np.take_along_axis(scores, best, 1)),
+        metrics={"test_mrr": 0.5},
+    )
+    bundle.write_bundle(path, contents)
+    return path
+
+
+def fixed_bundle(path, scores, facts):
+    """A bundle that gives each entity the same score for every query."""
+    facts = facts_of(facts) if isinstance(facts, str) else facts
+    relations = sorted({fact[1] for fact in facts})
+    table = [[score] for score in scores.values()]
+    parts = np.ones((len(scores), 1)), np.zeros((2 * len(relations), 1))
+    return make_bundle(path, list(scores), relations, facts, table, *parts)
+
+
+class World:
+    """A random bundle with a hub, and brute-force answers. Whole numbers make ties exact."""
+
+    def __init__(self, path, size=3000):
+        rng = np.random.default_rng(0)
+        self.entities = [f"e{n}" for n in range(size)]
+        self.relations = ["r", "loops"]
+        self.table = rng.integers(-9, 10, (size, 6))
+        self.entity_parts = rng.integers(-5, 6, (size, 6))
+        self.relation_parts = rng.integers(-5, 6, (4, 6))
+        best_for_hub = np.argsort(-self.table @ (self.entity_parts[0] + self.relation_parts[0]))
+        links = {(0, t) for t in best_for_hub[:2500]} | set(
+            map(tuple, rng.integers(40, size=(600, 2)))
+        )
+        self.facts = sorted(Fact(f"e{h}", "r", f"e{t}") for h, t in links if h != t)
+        self.facts += [Fact("e1", "loops", "e1"), Fact("e1", "loops", "e2")]
+        parts = self.table, self.entity_parts, self.relation_parts
+        self.path = make_bundle(path, self.entities, self.relations, self.facts, *parts)
+
+    def expected(self, query, k=10, include_known=False):
+        head, relation, tail = query
+        given = head or tail
+        directed = self.relations.index(relation) + (0 if head else 2)
+        scores = self.table @ (self.entity_parts[int(given[1:])] + self.relation_parts[directed])
+        barred = set() if relation == "loops" else {given}
+        if not include_known:
+            pairs = ((h, t) if head else (t, h) for h, r, t in self.facts if r == relation)
+            barred |= {answer for asked, answer in pairs if asked == given}
+        ranked = sorted(zip(self.entities, scores.tolist(), strict=True), key=lambda pair: -pair[1])
+        return [pair for pair in ranked if pair[0] not in barred][:k]
+
+
+def run_cli(*arguments, env=None, **options):
+    return subprocess.run(
+        [*LINKWELL, *map(str, arguments)],
+        capture_output=True,
+        encoding="utf-8",
+        env=os.environ | (env or {}),
+        timeout=300,
+        **options,
+    )
+
+
+@contextmanager
+def serving(path, *options):
+    """A real server process on a free loopback port: (process, address)."""
+    command = [*LINKWELL, "serve", str(path), "--port", "0", *options]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            yield process, process.stdout.readline().split()[-1]
+        finally:
+            process.terminate()

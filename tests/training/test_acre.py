@@ -1,0 +1,69 @@
+import pytest
+import torch
+from torch.nn import functional
+
+from linkwell_training import acre
+from linkwell_training.acre import AcrE, ParallelConvolutions, SerialConvolutions
+from linkwell_training.settings import AcreSettings
+
+SWITCHES = [
+    {"residual": residual, "combine": combine, "dilations": dilations}
+    for residual in (True, False)
+    for combine in ("concat", "add")
+    for dilations in ((1, 2, 5), (3,))
+]
+
+
+@pytest.fixture(autouse=True)
+def _seed():
+    torch.manual_seed(0)
+
+
+def plain_parallel(module, image):
+    """As the paper's program does it: convolve, then join each channel's maps."""
+    maps = [layer(image).flatten(2) for layer in module.layers]
+    if module.residual:
+        maps.insert(0, image.flatten(2).expand_as(maps[0]))
+    return sum(maps) if module.join is None else module.join(torch.cat(maps, dim=2))
+
+
+@pytest.mark.parametrize("switches", SWITCHES, ids=str)
+def test_shifted_copies_equal_the_plain_form_in_values_and_gradients(switches):
+    module = ParallelConvolutions(AcreSettings(width=21, channels=5, **switches)).double()
+    image = torch.randn(3, 1, 6, 7, dtype=torch.double, requires_grad=True)
+    fast, plain = module(image), plain_parallel(module, image)
+    torch.testing.assert_close(fast, plain)
+    inputs, upstream = [image, *module.parameters()], torch.randn_like(fast)
+    torch.testing.assert_close(*(torch.autograd.grad(y, inputs, upstream) for y in (fast, plain)))
+
+
+@pytest.mark.parametrize("residual", [True, False])
+def test_serial_applies_its_convolutions_in_turn(residual):
+    module = SerialConvolutions(AcreSettings(width=21, channels=5, residual=residual))
+    maps = image = torch.randn(3, 1, 6, 7)
+    for layer, dilation in zip(module.layers, (1, 2, 5), strict=True):
+        maps = functional.conv2d(maps, layer.weight, padding="same", dilation=dilation)
+    torch.testing.assert_close(module(image), (maps + residual * image).flatten(2))
+
+
+@pytest.mark.parametrize(("is_serial", "count"), [(True, 5_596_927), (False, 6_219_471)])
+def test_the_default_model_has_the_size_of_the_published_one(is_serial, count):
+    model = AcrE(14_541, 2 * 237, AcreSettings(), is_serial)
+    assert sum(parameter.numel() for parameter in model.parameters()) == count
+
+
+@pytest.mark.parametrize("switches", SWITCHES, ids=str)
+@pytest.mark.parametrize("is_serial", [True, False])
+@pytest.mark.parametrize("room_for_relations", [0, 2**24])
+def test_the_folded_encoder_gives_the_models_scores(
+    switches, is_serial, room_for_relations, monkeypatch
+):
+    monkeypatch.setattr(acre, "_MAX_FOLDED_RELATION_VALUES", room_for_relations)
+    model = AcrE(30, 4, AcreSettings(width=7, channels=3, **switches), is_serial)
+    ids = torch.arange(30), torch.arange(30) % 4
+    with torch.no_grad():
+        for parameter in model.parameters():
+            parameter.normal_(std=0.5)
+        model(*ids)  # moves batch norm's statistics off their start
+        folded = model.serving_encoder()(*ids) @ model.table().T
+        torch.testing.assert_close(folded, model.eval()(*ids), rtol=1e-4, atol=1e-4)

@@ -1,0 +1,45 @@
+import pytest
+
+from linkwell_core.dataset import load_dataset
+from linkwell_core.errors import InputError
+from linkwell_training.defaults import settings_for
+from linkwell_training.settings import Settings, read_settings_file
+
+
+def test_a_settings_file_sets_the_papers_switches(tmp_path):
+    path = tmp_path / "s.toml"
+    path.write_text(
+        '\ufeffloss = "bce"\ntime_limit = "2m"\n[acre]\nresidual = false\ndilations = [1, 3]\n',
+        encoding="utf-8",
+    )
+    settings = Settings().updated(read_settings_file(path))
+    assert (settings.loss, settings.time_limit) == ("bce", 120)
+    assert (settings.acre.residual, settings.acre.dilations) == (False, (1, 3))
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("learnin_rate = 1", "unknown setting learnin_rate; known are .*learning_rate"),
+        ("[acre]\ndepth = 1", "unknown setting acre.depth"),
+        ("acre = 1", "acre must be a table"),
+        ("batch_size = 1", "batch_size must be a whole number from 2"),
+        ("epochs = true", "epochs must be"),
+        ("learning_rate = nan", "learning_rate must be"),
+        ('loss = "hinge"', "one of softmax, bce"),
+        ("[acre]\ninput_dropout = 1.0", "below 1"),
+        ("[acre]\ndilations = []", "dilations must be a list"),
+        ("epochs = ", "Invalid value"),
+    ],
+)
+def test_a_bad_settings_file_is_refused_with_its_name_and_the_cause(tmp_path, text, message):
+    (tmp_path / "s.toml").write_text(text)
+    with pytest.raises(InputError, match=f"s.toml: .*{message}"):
+        read_settings_file(tmp_path / "s.toml")
+
+
+def test_epochs_replace_the_default_time_limit_but_not_a_chosen_one(cities):
+    dataset, _ = load_dataset(cities, 0)
+    assert settings_for(dataset, {}).time_limit == 1200
+    assert settings_for(dataset, {"epochs": 3}).time_limit is None
+    assert settings_for(dataset, {"epochs": 3, "time_limit": "1m"}).time_limit == 60
