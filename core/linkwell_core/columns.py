@@ -10,11 +10,24 @@ from linkwell_core.delimited import Row, read_rows
 from linkwell_core.errors import InputError, quoted
 
 ROLES = ("head", "relation", "tail")
-# Earlier words win: beside `head`, a column called `source` is where the fact came from.
-_HEADER_WORDS = (
-    ("head", "subject", "entity1", "source", "src", "from", "start"),
-    ("relation", "predicate", "relationship", "rel", "property", "edge", "type", "label"),
-    ("tail", "object", "entity2", "target", "dst", "destination", "to", "end"),
+# For each role, patterns from the plainest to the loosest. The first that matches wins: beside
+# `head`, a column called `source` is where the fact came from.
+_HEADER_PATTERNS = (
+    (
+        "head|subject|entity1",
+        "(head|subject|entity1)(name|entity|id)",
+        "(source|src|from|start)(name|entity|node|id)?",
+    ),
+    (
+        "relation|predicate|relationship|rel",
+        "(relation|predicate|relationship|rel)(name|type|id)",
+        "(property|edge|type|label)(name|type|id)?",
+    ),
+    (
+        "tail|object|entity2",
+        "(tail|object|entity2)(name|entity|id)",
+        "(target|dst|destination|to|end)(name|entity|node|id)?",
+    ),
 )
 _MAX_TITLE_ROWS = 10
 
@@ -58,16 +71,14 @@ def read_table(path: Path, columns: str | None = None, *, partial: bool = False)
 def _find_layout(path: Path, first: list[Row], columns: str | None, min_cells: int) -> _Layout:
     chosen = _parse_choice(columns, min_cells)
     numbered = [int(c) - 1 for c in chosen] if chosen and all(map(str.isdecimal, chosen)) else None
+    named = [[re.escape(_plain(name))] for name in chosen] if not numbered else []
     for row in first:
-        if chosen and not numbered:
-            positions = [_find_word(row, [name]) for name in chosen]
-        else:
-            positions = [_find_word(row, words) for words in _HEADER_WORDS]
-        found = sum(at is not None for at in positions)
-        filled = sum(map(bool, row.cells))
-        if positions[1] is not None and found >= max(min_cells, min(filled, len(positions))):
+        matches = [_matching(row, patterns) for patterns in named or _HEADER_PATTERNS]
+        positions = [next(iter(places), None) for places in matches]
+        found, filled = sum(map(bool, matches)), sum(map(bool, row.cells))
+        if matches[1] and found >= max(min_cells, min(filled, len(matches))):
             if not numbered:
-                _refuse_repeated_names(path, row, positions)
+                _refuse_rivals(path, row, matches)
             return _Layout(numbered or positions, len(row.cells), row)
         if found >= 2 and not chosen:
             raise InputError(
@@ -98,23 +109,22 @@ def _parse_choice(columns: str | None, min_cells: int) -> list[str]:
     return chosen
 
 
-def _find_word(row: Row, words: Sequence[str]) -> int | None:
-    """The position of the cell that matches the earliest of `words`."""
+def _matching(row: Row, patterns: Sequence[str]) -> list[int]:
+    """The positions of the cells that match the earliest pattern that any cell matches."""
     cells = [_plain(cell) for cell in row.cells]
-    for word in map(_plain, words):
-        for spelling in (word, f"{word}name", f"{word}entity", f"{word}type", f"{word}id"):
-            if spelling in cells:
-                return cells.index(spelling)
-    return None
+    for pattern in patterns:
+        if places := [at for at, cell in enumerate(cells) if re.fullmatch(pattern, cell)]:
+            return places
+    return []
 
 
-def _refuse_repeated_names(path: Path, header: Row, positions: Sequence[int | None]) -> None:
-    names = [_plain(cell) for cell in header.cells]
-    for at in positions:
-        if at is not None and names.count(names[at]) > 1:
+def _refuse_rivals(path: Path, header: Row, matches: list[list[int]]) -> None:
+    for role, places in zip(ROLES, matches, strict=False):
+        if len(places) > 1:
+            rivals = " or ".join(quoted(header.cells[at]) for at in places)
             raise InputError(
-                f"{path} line {header.line} names two columns {quoted(header.cells[at])}; "
-                "choose by number, such as --columns 1,2,3"
+                f"{path} line {header.line}: the {role} could be {rivals}; list the head, "
+                "relation and tail columns with --columns, by name or number"
             )
 
 

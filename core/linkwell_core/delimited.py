@@ -38,7 +38,12 @@ def read_rows(path: Path, min_cells: int) -> Iterator[Row]:
     if any("\x00" in line for line in sample[:1]):
         raise InputError(f"{path} line 1 is not UTF-8 text; save the file as UTF-8 TSV or CSV")
     delimiter = _choose_delimiter(path, sample, min_cells)
-    for row in _split(chain(sample, lines), delimiter):
+    # TSV has no quoting, but R and some spreadsheets put quotes around every cell.
+    if delimiter == "\t" and _is_all_quoted(sample):
+        rows = _split_quoted(chain(sample, lines), delimiter)
+    else:
+        rows = _split(chain(sample, lines), delimiter)
+    for row in rows:
         while row.cells and not row.cells[-1]:
             row.cells.pop()
         if _NOT_TEXT.search("".join(row.cells)):
@@ -85,10 +90,14 @@ def _choose_delimiter(path: Path, sample: list[str], min_cells: int) -> str:
     return best
 
 
+def _is_all_quoted(sample: list[str]) -> bool:
+    cells = (cell for row in _split(sample, "\t") for cell in row.cells if cell)
+    return all(len(cell) > 1 and cell[0] == cell[-1] == '"' for cell in cells)
+
+
 def _split(lines: Iterable[str], delimiter: str) -> Iterator[Row]:
     if delimiter != "\t":
         return _split_quoted(lines, delimiter)
-    # TSV has no quoting: a quote is part of the name.
     return (
         Row(number, [cell.strip(" ") for cell in line.rstrip("\r\n").split("\t")])
         for number, line in enumerate(lines, 1)
