@@ -1,12 +1,13 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+INSTALLED := $(VENV)/.linkwell-installed
 READY := $(VENV)/.linkwell-ready
 STUBS ?= serving
 
 .PHONY: demo test lint stubs check-stubs check-install
 
-demo: $(READY)
+demo: $(INSTALLED)
 	$(BIN)/linkwell demo
 
 test: $(READY)
@@ -32,8 +33,12 @@ check-stubs: $(READY)
 check-install: $(READY)
 	VENV=$(VENV) bash .ci/check-install
 
-$(READY): pyproject.toml constraints.txt
+$(INSTALLED): pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install -q -c constraints.txt torch==2.13.0
-	$(BIN)/pip install -q -c constraints.txt -e ".[cpu,train,dev]"
+	$(BIN)/pip install -q -c constraints.txt -e ".[cpu,train]"
+	touch $@
+
+$(READY): $(INSTALLED)
+	$(BIN)/pip install -q -c constraints.txt -e ".[dev]"
 	touch $@

@@ -39,7 +39,7 @@ def read_source(path: Path, columns: str | None = None) -> Source:
     files = _find_splits(path) if path.is_dir() else {"train": path}
     source = Source({}, [])
     for split, file in files.items():
-        facts = _read_facts(file, columns, source.notes)
+        facts = _read_facts(file, columns, source.notes, is_graph=split == "train")
         for earlier, taken in source.splits.items():
             if overlap := set(facts).intersection(taken):
                 facts = [fact for fact in facts if fact not in overlap]
@@ -79,7 +79,8 @@ def _stem(path: Path) -> str:
     return Path(path.name.lower().removesuffix(".gz")).stem
 
 
-def _read_facts(path: Path, columns: str | None, notes: list[str]) -> list[Fact]:
+def _read_facts(path: Path, columns: str | None, notes: list[str], is_graph: bool) -> list[Fact]:
+    """`is_graph` is false for a held-out sample, whose rows need not share any names."""
     table = read_table(path, columns)
     names: dict[str, str] = {}  # one string object for each name, however often it occurs
     facts = []
@@ -97,7 +98,7 @@ def _read_facts(path: Path, columns: str | None, notes: list[str]) -> list[Fact]
     distinct = list(dict.fromkeys(facts))
     if len(distinct) < len(facts):
         notes.append(f"{path}: dropped {counted(len(facts) - len(distinct), 'duplicate fact')}")
-    if not table.has_header and columns is None and _starts_with_stranger(distinct):
+    if is_graph and not table.has_header and columns is None and _starts_with_stranger(distinct):
         raise InputError(
             f"{path} may begin with a header: {', '.join(map(quoted, facts[0]))} occur nowhere "
             "else; if so, name the head, relation and tail columns with --columns, and if that "

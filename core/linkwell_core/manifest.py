@@ -9,6 +9,7 @@ from linkwell_core.errors import DamagedError, InputError
 from linkwell_core.files import write_bytes
 
 _SEAL = "sha256"
+_ORIGIN = "linkwell train writes a run, and linkwell export turns it into a bundle"
 
 
 def checksum(path: Path) -> str:
@@ -32,7 +33,7 @@ def read_manifest(path: Path, kind: str, format_version: int) -> dict[str, Any]:
     if not path.parent.exists():
         raise InputError(f"{path.parent} does not exist")
     if not path.is_file():
-        raise DamagedError(f"{path.parent} is not a {kind}: it has no {path.name}")
+        raise DamagedError(f"{path.parent} is not a {kind}: it has no {path.name}; {_ORIGIN}")
     try:
         content = dict(json.loads(path.read_bytes()))
         is_newer = content["format_version"] > format_version

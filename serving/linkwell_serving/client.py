@@ -19,6 +19,7 @@ from linkwell_serving.answers import (
 from linkwell_serving.generated import link_prediction_pb2 as pb
 from linkwell_serving.generated.link_prediction_pb2_grpc import LinkPredictionServiceStub
 
+_LOOPBACK = ("127.", "localhost:", "[::1]:")
 _MAX_UINT32 = 2**32 - 1
 # Half of the 4 MiB that a gRPC server accepts.
 _MAX_REQUEST_BYTES = 2 * 2**20
@@ -32,7 +33,12 @@ class Client:
     def __init__(self, address: str, timeout: float | None = DEFAULT_TIMEOUT) -> None:
         self._address = address
         self._timeout = timeout
-        self._channel = grpc.insecure_channel(address, [("grpc.max_receive_message_length", -1)])
+        options = [
+            ("grpc.max_receive_message_length", -1),
+            # gRPC would send even a loopback connection to the proxy in $https_proxy.
+            ("grpc.enable_http_proxy", int(not address.startswith(_LOOPBACK))),
+        ]
+        self._channel = grpc.insecure_channel(address, options)
         self._stub = LinkPredictionServiceStub(self._channel)
 
     def predict_tail(

@@ -12,7 +12,7 @@ from linkwell_serving.runtime import faiss
 
 # The index returns k rows plus the excluded ones. Past this depth a plain product is faster
 # (CPU), or FAISS refuses (GPU).
-_MAX_DEPTH = {"cpu": 128, "cuda": 2048}
+_MAX_DEPTH = {"cpu": 64, "cuda": 2048}
 _MAX_PRODUCT_SCORES = 2**22
 _BLAS_FROM_QUERIES = 4
 _GPU_SCRATCH_BYTES = 256 * 2**20

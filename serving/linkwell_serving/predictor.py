@@ -14,7 +14,7 @@ from linkwell_core.graph import Graph
 from linkwell_serving.answers import DEFAULT_K, Answer, ModelInfo, Prediction, Query, answer_count
 from linkwell_serving.encoder import Encoder
 from linkwell_serving.index import Index, Ranking
-from linkwell_serving.runtime import choose_device, usable_cores
+from linkwell_serving.runtime import choose_device, spinning_threads, usable_cores
 
 # Larger batches are no faster per query, and take more memory.
 BATCH_SIZE = 256
@@ -46,7 +46,7 @@ class Predictor:
         self.known = Graph(contents.known_facts, len(self.vocabulary.relations))
         threads = threads or usable_cores()
         self._encoder = Encoder(self.bundle.path / ENCODER, self.device, threads)
-        self._index = Index(contents.table, self.device, threads)
+        self._index = Index(contents.table, self.device, spinning_threads(threads))
         self._replay_probes()
 
     def predict_tail(

@@ -43,6 +43,11 @@ def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
+def spinning_threads(cores: int) -> int:
+    """Threads for FAISS and BLAS. They spin while idle, so one core is left to everything else."""
+    return max(1, cores - 1)
+
+
 def _cuda_obstacle() -> str | None:
     remedy = "install linkwell with the gpu extra in place of cpu"
     if CUDA_PROVIDER not in onnxruntime().get_available_providers():

@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import signal
 import sys
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -11,9 +10,12 @@ from pathlib import Path
 import grpc
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 from grpc_reflection.v1alpha import reflection
+from threadpoolctl import threadpool_limits
 
 from linkwell_core.errors import InputError, SetupError
+from linkwell_core.interrupts import deferred_interrupts
 from linkwell_serving.predictor import Predictor
+from linkwell_serving.runtime import spinning_threads, usable_cores
 from linkwell_serving.service import SERVICE, Service
 
 _GRACE_SECONDS = 10
@@ -29,7 +31,7 @@ else:
 def run_server(
     bundle: Path, device: str, host: str, port: int, on_ready: Callable[[str], None] | None
 ) -> None:
-    """Serve until SIGINT or SIGTERM, then finish the accepted calls. Call on the main thread.
+    """Serve until SIGINT or SIGTERM, then finish the accepted calls.
 
     `on_ready` gets the address. Port 0 picks a free one.
     """
@@ -40,7 +42,10 @@ def run_server(
     predictor = Predictor(bundle, device)
     info = predictor.model_info()
     log.info("Loaded %s, model version %s, on %s.", info.model, info.model_version, info.device)
-    with asyncio.Runner(loop_factory=_new_event_loop) as runner:
+    with (
+        threadpool_limits(spinning_threads(usable_cores()), "blas"),
+        asyncio.Runner(loop_factory=_new_event_loop) as runner,
+    ):
         runner.run(_serve(predictor, host, port, on_ready))
 
 
@@ -56,11 +61,10 @@ async def _serve(
     reflection.enable_server_reflection(services, server)
 
     loop, stop = asyncio.get_running_loop(), asyncio.Event()
-    handlers = {
-        number: signal.signal(number, lambda *_: loop.call_soon_threadsafe(stop.set))
-        for number in (signal.SIGINT, signal.SIGTERM)
-    }
-    with ThreadPoolExecutor(1, "linkwell-predict") as executor:
+    with (
+        deferred_interrupts(lambda: loop.call_soon_threadsafe(stop.set)),
+        ThreadPoolExecutor(1, "linkwell-predict") as executor,
+    ):
         Service(predictor, executor).add_to(server)
         await health_service.set(SERVICE.full_name, health_pb2.HealthCheckResponse.SERVING)
         await server.start()
@@ -71,8 +75,6 @@ async def _serve(
         finally:
             await health_service.enter_graceful_shutdown()
             await server.stop(_GRACE_SECONDS)
-            for number, handler in handlers.items():
-                signal.signal(number, handler)
 
 
 def _bind(server: grpc.aio.Server, host: str, port: int) -> str:

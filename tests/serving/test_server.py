@@ -1,6 +1,7 @@
 """A real server process. What a client and a local predictor share is tested on both."""
 
 import asyncio
+import socket
 from concurrent.futures import ThreadPoolExecutor
 
 import grpc
@@ -162,6 +163,15 @@ def test_the_default_host_is_loopback_and_a_taken_port_is_refused(world, address
     second = run_cli("serve", world.path, "--port", port)
     assert (host, second.returncode) == ("127.0.0.1", 1)
     assert f"cannot listen on {address}" in second.stderr
+
+
+def test_a_loopback_server_is_not_asked_through_a_proxy(address, monkeypatch):
+    with socket.socket() as deaf_proxy:
+        deaf_proxy.bind(("127.0.0.1", 0))
+        monkeypatch.setenv("grpc_proxy", f"http://127.0.0.1:{deaf_proxy.getsockname()[1]}")
+        monkeypatch.setenv("no_grpc_proxy", "")
+        with linkwell.connect(address) as client:
+            assert len(client.predict_tail("e1", "r")) == 10
 
 
 def test_sigterm_ends_the_server_cleanly_and_the_client_says_so(world):

@@ -6,6 +6,7 @@ from torch.nn import functional
 from linkwell_core.vocabulary import Vocabulary
 from linkwell_training.examples import Examples
 from linkwell_training.losses import Candidates, bce_loss, softmax_loss
+from linkwell_training.settings import Settings
 from support import facts_of
 
 ROWS, ANSWERS = torch.tensor([0, 0, 1, 2, 2, 2]), torch.tensor([3, 7, 3, 0, 1, 39])
@@ -24,7 +25,7 @@ def pytorch_loss(loss, scores):
         target = labels / labels.sum(1, keepdim=True)
         return functional.cross_entropy(scores, target, label_smoothing=0.1, reduction="none")
     smooth = 0.9 * labels + 0.1 / ENTITIES
-    return functional.binary_cross_entropy(scores.sigmoid(), smooth, reduction="none").mean(1)
+    return functional.binary_cross_entropy(scores.sigmoid(), smooth, reduction="none").sum(1)
 
 
 def our_loss(loss, scores, negatives):
@@ -65,7 +66,9 @@ def test_the_sampled_softmaxs_gradient_is_the_slope_of_its_value(scores):
 def test_five_examples_are_all_trained_on_and_never_alone(batch_size):
     facts = facts_of("a r b / a r c / d r e")
     vocabulary = Vocabulary.of(facts)
-    examples = Examples(vocabulary.encode(facts), vocabulary, batch_size)
+    examples = Examples(
+        vocabulary.encode(facts), vocabulary, Settings(batch_size=batch_size, answer_weighting=0)
+    )
     batches = [examples.batch(part) for part in examples.epoch(np.random.default_rng(0))]
     seen = [
         (int(batch.entities[row]), int(batch.relations[row]), int(answer))

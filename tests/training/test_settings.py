@@ -1,8 +1,6 @@
 import pytest
 
-from linkwell_core.dataset import load_dataset
 from linkwell_core.errors import InputError
-from linkwell_training.defaults import settings_for
 from linkwell_training.settings import Settings, read_settings_file
 
 
@@ -36,10 +34,3 @@ def test_a_bad_settings_file_is_refused_with_its_name_and_the_cause(tmp_path, te
     (tmp_path / "s.toml").write_text(text)
     with pytest.raises(InputError, match=f"s.toml: .*{message}"):
         read_settings_file(tmp_path / "s.toml")
-
-
-def test_epochs_replace_the_default_time_limit_but_not_a_chosen_one(cities):
-    dataset, _ = load_dataset(cities, 0)
-    assert settings_for(dataset, {}).time_limit == 1200
-    assert settings_for(dataset, {"epochs": 3}).time_limit is None
-    assert settings_for(dataset, {"epochs": 3, "time_limit": "1m"}).time_limit == 60

@@ -10,11 +10,11 @@ from torch import Tensor
 from linkwell_core.arrays import Ids
 from linkwell_core.graph import Graph
 from linkwell_core.vocabulary import Vocabulary
+from linkwell_training.settings import Settings
 
-# A query with n answers is asked n times as often as one with a single answer, but one visit
-# teaches all n. So it is visited n ** 0.5 times an epoch, with a weight of n ** 0.25.
-_VISIT_POWER = 0.5
-_WEIGHT_POWER = 0.25
+# One visit to a query teaches all its answers, so its importance is met partly by visiting it
+# more often, and partly by weighting its loss.
+_SHARE_BY_VISITS = 2 / 3
 
 
 @dataclass(frozen=True)
@@ -34,17 +34,19 @@ class Batch:
 class Examples:
     """Every query that `facts` answer, in both directions."""
 
-    def __init__(self, facts: Ids, vocabulary: Vocabulary, batch_size: int) -> None:
+    def __init__(self, facts: Ids, vocabulary: Vocabulary, settings: Settings) -> None:
         self.entity_count = len(vocabulary.entities)
         self._degrees = np.bincount(facts[:, [0, 2]].ravel(), minlength=self.entity_count)
         self._graph = Graph(facts, len(vocabulary.relations))
         self._entities, self._relations, counts = self._graph.queries()
-        visits = np.round(counts**_VISIT_POWER).astype(np.int64)
+        # Of the held-out facts, a query with n answers gets about n times as many.
+        importance = counts**settings.answer_weighting
+        visits = np.round(importance**_SHARE_BY_VISITS).astype(np.int64)
         self._visits = np.arange(len(counts)).repeat(visits)
-        weights = counts ** (_VISIT_POWER + _WEIGHT_POWER) / visits
+        weights = importance / visits
         self._weights = (weights / weights[self._visits].mean()).astype(np.float32)
         # Batches are evenly sized, and never of one query, which batch norm cannot take.
-        self.steps_per_epoch = min(-(-len(self) // batch_size), len(self) // 2)
+        self.steps_per_epoch = min(-(-len(self) // settings.batch_size), len(self) // 2)
 
     def __len__(self) -> int:
         return len(self._visits)

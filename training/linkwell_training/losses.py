@@ -43,11 +43,14 @@ def batch_loss(model: Model, batch: Batch, entity_count: int, settings: Settings
 def bce_loss(
     scores: Tensor, rows: Tensor, candidates: Candidates, entity_count: int, smoothing: float
 ) -> Tensor:
-    """The paper's equation 9 for each query [B]: binary cross-entropy, averaged over entities."""
+    """The paper's equation 9 for each query [B]: binary cross-entropy over the entities.
+
+    It is summed, not averaged, so that on a large graph gradients stay above Adam's epsilon.
+    """
     labels = torch.full_like(scores, smoothing / entity_count)
     labels[rows, candidates.columns] += 1 - smoothing
     losses = functional.binary_cross_entropy_with_logits(scores, labels, reduction="none")
-    return losses @ candidates.stands_for / entity_count
+    return losses @ candidates.stands_for
 
 
 def softmax_loss(

@@ -8,7 +8,8 @@ from linkwell_core.vocabulary import Vocabulary
 from linkwell_training.acre import AcrE
 from linkwell_training.settings import Settings
 
-# A model scores (entities, relations, candidates) when called, and gives export its
+# A model scores (entities, relations, candidates) when called. Training also uses its
+# `embedding_tables()` and `start_from_answer_rates()`; export uses its
 # `serving_encoder()`, `table()` and `embedding_width`.
 Model = AcrE
 Weights = dict[str, torch.Tensor]

@@ -22,7 +22,7 @@ class AcreSettings:
     combine: str = "concat"  # parallel only
     input_dropout: float = 0.2
     channel_dropout: float = 0.1
-    hidden_dropout: float = 0.3
+    hidden_dropout: float = 0.2
 
     def __post_init__(self) -> None:
         _check_whole("acre.width", self.width, 1, 10_000)
@@ -49,9 +49,10 @@ class Settings:
     loss: str = LOSSES[0]
     negatives: int = 0  # 0 scores every entity
     label_smoothing: float = 0.1
+    answer_weighting: float = 0.9  # a query with n answers counts n ** this times
     batch_size: int = 256
     learning_rate: float = 3e-3
-    weight_decay: float = 0.0
+    weight_decay: float = 0.1
     acre: AcreSettings = field(default_factory=AcreSettings)
 
     def __post_init__(self) -> None:
@@ -64,6 +65,7 @@ class Settings:
         _check_whole("negatives", self.negatives, 0)
         _check_whole("batch_size", self.batch_size, 2)  # batch norm needs two
         _check_number("label_smoothing", self.label_smoothing, below=1)
+        _check_number("answer_weighting", self.answer_weighting, below=2)
         _check_number("weight_decay", self.weight_decay)
         _check_number("learning_rate", self.learning_rate)
         if self.learning_rate == 0:

@@ -147,7 +147,7 @@ class Trainer:
 
     def _examples_of(self, *splits: str) -> Examples:
         dataset = self._dataset
-        return Examples(dataset.joined(*splits), dataset.vocabulary, self._settings.batch_size)
+        return Examples(dataset.joined(*splits), dataset.vocabulary, self._settings)
 
     def _stage(self, examples: Examples) -> Stage:
         state = self._state

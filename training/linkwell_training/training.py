@@ -1,6 +1,7 @@
 """Starts or resumes a training run."""
 
 import logging
+import threading
 import time
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -13,10 +14,10 @@ from linkwell_core.durations import format_duration
 from linkwell_core.errors import InputError, SetupError
 from linkwell_core.facts import counted
 from linkwell_core.files import check_new_folder
+from linkwell_core.interrupts import deferred_interrupts
 from linkwell_core.progress import OnProgress, ignore_progress
 from linkwell_training.defaults import settings_for
 from linkwell_training.hardware import check_memory, choose_device
-from linkwell_training.interrupts import deferred_interrupts
 from linkwell_training.run import FILES, MANIFEST, Run, TrainingResult, sole_writer
 from linkwell_training.settings import Settings
 from linkwell_training.trainer import Surroundings, Trainer
@@ -54,7 +55,8 @@ def train(job: TrainingJob, on_progress: OnProgress = ignore_progress) -> Traini
     _announce(dataset, settings, device, earlier)
 
     gpus = [device] if device.type == "cuda" else []
-    with sole_writer(job.out), deferred_interrupts() as stop, torch.random.fork_rng(gpus):
+    stop = threading.Event()
+    with sole_writer(job.out), deferred_interrupts(stop.set), torch.random.fork_rng(gpus):
         run = earlier or Run.create(job.out, settings, dataset)
         try:
             return Trainer(run, Surroundings(device, job.started, on_progress, stop)).train()

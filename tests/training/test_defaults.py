@@ -1,0 +1,31 @@
+import numpy as np
+
+from linkwell_core.dataset import load_dataset
+from linkwell_training.defaults import settings_for
+from support import write_facts
+
+
+def defaults(path, entities, facts, chosen=None):
+    rows = np.random.default_rng(0).integers(entities, size=(facts, 2))
+    write_facts(path / "f.tsv", [(f"e{head}", "r", f"e{tail}") for head, tail in rows])
+    return settings_for(load_dataset(path / "f.tsv", 0)[0], chosen or {})
+
+
+def test_defaults_follow_the_graphs_shape(tmp_path):
+    dense, sparse, large = (
+        defaults(tmp_path, *size) for size in [(50, 500), (2000, 5000), (30_000, 30_000)]
+    )
+    assert [settings.loss for settings in (dense, sparse, large)] == ["bce", "softmax", "softmax"]
+    assert [settings.negatives for settings in (dense, sparse, large)] == [0, 0, 4096]
+    assert dense.batch_size < sparse.batch_size
+
+
+def test_a_chosen_setting_wins_and_leaves_the_others_adapted(tmp_path):
+    plain = defaults(tmp_path, 50, 500).flat()
+    chosen = defaults(tmp_path, 50, 500, {"batch_size": 999, "acre": {"width": 8}}).flat()
+    assert chosen == plain | {"batch_size": 999, "acre.width": 8}
+
+
+def test_epochs_replace_the_default_time_limit_but_not_a_chosen_one(tmp_path):
+    choices = [{}, {"epochs": 3}, {"epochs": 3, "time_limit": "1m"}]
+    assert [defaults(tmp_path, 50, 500, c).time_limit for c in choices] == [1200, None, 60]
