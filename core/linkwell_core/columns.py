@@ -10,6 +10,7 @@ from linkwell_core.delimited import Row, read_rows
 from linkwell_core.errors import InputError, quoted
 
 ROLES = ("head", "relation", "tail")
+WANTED = "?"
 # For each role, patterns from the plainest to the loosest. The first that matches wins: beside
 # `head`, a column called `source` is where the fact came from.
 _HEADER_PATTERNS = (
@@ -62,6 +63,14 @@ def read_table(path: Path, columns: str | None = None, *, partial: bool = False)
         titles, first = first[: first.index(header)], first[first.index(header) + 1 :]
         if titles:
             notes.append(f"{path}: skipped the text above the header on line {header.line}")
+        used = {
+            role: header.cells[at]
+            for role, at in zip(ROLES, layout.positions, strict=False)
+            if at is not None and at < len(header.cells)
+        }
+        if columns is None and any(role != _plain(cell) for role, cell in used.items()):
+            reading = ", ".join(f"{quoted(cell)} is the {role}" for role, cell in used.items())
+            notes.append(f"{path}: line {header.line} is a header: {reading}")
         unused = [c for at, c in enumerate(header.cells) if c and at not in layout.positions]
         if unused:
             notes.append(f"{path}: columns not used: {', '.join(map(quoted, unused))}")
@@ -76,7 +85,16 @@ def _find_layout(path: Path, first: list[Row], columns: str | None, min_cells: i
         matches = [_matching(row, patterns) for patterns in named or _HEADER_PATTERNS]
         positions = [next(iter(places), None) for places in matches]
         found, filled = sum(map(bool, matches)), sum(map(bool, row.cells))
-        if matches[1] and found >= max(min_cells, min(filled, len(matches))):
+        if WANTED in row.cells[:3] and filled >= min_cells:
+            break  # a query, even if its names are header words
+        if not named and found >= 2 and _relation_recurs(row, positions[1], first):
+            if numbered:
+                break
+            raise InputError(
+                f"{path} line {row.line} could be a header or data; list the head, relation and "
+                "tail columns with --columns: by name if it is a header, by number if not"
+            )
+        if matches[1] and found >= (len(named) or min_cells):
             if not numbered:
                 _refuse_rivals(path, row, matches)
             return _Layout(numbered or positions, len(row.cells), row)
@@ -84,7 +102,7 @@ def _find_layout(path: Path, first: list[Row], columns: str | None, min_cells: i
             raise InputError(
                 f"{path} line {row.line} looks like a header, but has no "
                 f"{ROLES[positions.index(None)]} column; name the head, relation and tail "
-                "columns with --columns, or pass --columns 1,2,3 if this line is data"
+                "columns with --columns by name, or by number if this line is data"
             )
         # Only a title may stand above a header; anything wider is data.
         if filled >= min_cells or row.problem:
@@ -94,6 +112,16 @@ def _find_layout(path: Path, first: list[Row], columns: str | None, min_cells: i
     if chosen:
         raise InputError(f"{path} has no header with the columns {', '.join(map(quoted, chosen))}")
     return _Layout((0, 1, 2), 3)
+
+
+def _relation_recurs(row: Row, relation_at: int | None, first: list[Row]) -> bool:
+    """Whether a loose word for the relation column, such as `type`, is also a relation below."""
+    if relation_at is None or _matching(row, _HEADER_PATTERNS[1][:-1]):
+        return False
+    return any(
+        other.cells != row.cells and other.cells[relation_at:][:1] == [row.cells[relation_at]]
+        for other in first
+    )
 
 
 def _parse_choice(columns: str | None, min_cells: int) -> list[str]:

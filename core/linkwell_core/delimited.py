@@ -6,6 +6,7 @@ import re
 import zlib
 from collections import deque
 from collections.abc import Iterable, Iterator
+from functools import partial
 from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple
@@ -16,6 +17,8 @@ MAX_LINE_LENGTH = 100_000
 _SAMPLE_LINES = 100
 # Bytes that are not UTF-8 decode to these surrogates; NULs mean UTF-16 or a binary file.
 _NOT_TEXT = re.compile("[\x00\udc80-\udcff]")
+_TOO_LONG = "\ud800"  # stands in for such a line; no bytes decode to it
+_QUOTED_OR_NUMBER = re.compile(r'".*"|[-+.\deE]+')
 
 
 class Row(NamedTuple):
@@ -38,7 +41,7 @@ def read_rows(path: Path, min_cells: int) -> Iterator[Row]:
     if any("\x00" in line for line in sample[:1]):
         raise InputError(f"{path} line 1 is not UTF-8 text; save the file as UTF-8 TSV or CSV")
     delimiter = _choose_delimiter(path, sample, min_cells)
-    # TSV has no quoting, but R and some spreadsheets put quotes around every cell.
+    # TSV has no quoting, but R and some spreadsheets put quotes around all text.
     if delimiter == "\t" and _is_all_quoted(sample):
         rows = _split_quoted(chain(sample, lines), delimiter)
     else:
@@ -46,7 +49,10 @@ def read_rows(path: Path, min_cells: int) -> Iterator[Row]:
     for row in rows:
         while row.cells and not row.cells[-1]:
             row.cells.pop()
-        if _NOT_TEXT.search("".join(row.cells)):
+        text = "".join(row.cells)
+        if _TOO_LONG in text:
+            yield Row(row.line, [], f"is longer than {MAX_LINE_LENGTH:,} characters")
+        elif _NOT_TEXT.search(text):
             yield Row(row.line, [], "is not UTF-8 text; save the file as UTF-8")
         elif row.cells or row.problem:
             yield row
@@ -61,13 +67,15 @@ def _read_lines(path: Path) -> Iterator[str]:
     opener = gzip.open if path.suffix.lower() == ".gz" else open
     try:
         with opener(path, "rt", encoding="utf-8-sig", errors="surrogateescape", newline="") as file:
-            for number, line in enumerate(iter(lambda: file.readline(MAX_LINE_LENGTH + 1), ""), 1):
-                if len(line) > MAX_LINE_LENGTH:
-                    raise InputError(
-                        f"{path} line {number} is longer than {MAX_LINE_LENGTH:,} characters"
-                    )
-                # Joining files that each begin with a byte-order mark leaves marks inside.
-                yield line.removeprefix("\ufeff") or "\n"
+            read_line = partial(file.readline, MAX_LINE_LENGTH + 1)
+            for line in iter(read_line, ""):
+                if len(line) <= MAX_LINE_LENGTH:
+                    # Joining files that each begin with a byte-order mark leaves marks inside.
+                    yield line.removeprefix("\ufeff") or "\n"
+                    continue
+                yield f"{_TOO_LONG}\n"
+                while line and not line.endswith(("\n", "\r")):
+                    line = read_line()
     except (OSError, EOFError, zlib.error) as error:
         reason = getattr(error, "strerror", None) or error
         raise InputError(f"cannot read {path}: {reason}") from error
@@ -91,8 +99,8 @@ def _choose_delimiter(path: Path, sample: list[str], min_cells: int) -> str:
 
 
 def _is_all_quoted(sample: list[str]) -> bool:
-    cells = (cell for row in _split(sample, "\t") for cell in row.cells if cell)
-    return all(len(cell) > 1 and cell[0] == cell[-1] == '"' for cell in cells)
+    cells = [cell for row in _split(sample, "\t") for cell in row.cells if cell]
+    return any('"' in cell for cell in cells) and all(map(_QUOTED_OR_NUMBER.fullmatch, cells))
 
 
 def _split(lines: Iterable[str], delimiter: str) -> Iterator[Row]:
@@ -119,16 +127,25 @@ def _split_quoted(lines: Iterable[str], delimiter: str) -> Iterator[Row]:
         )
         try:
             for cells in reader:
+                if len(record) > 1 and all(
+                    _could_be_row(line, delimiter, cells) for line in record
+                ):
+                    raise csv.Error("it would join several rows into one name")
                 yield Row(number, _trim_unquoted(cells, "".join(record)))
                 number += len(record)
                 record.clear()
             return
         except csv.Error as error:
-            yield Row(number, [], f"has a misplaced or unclosed quote: {error}")
+            yield Row(number, [], f"has a misplaced or unclosed quote: {error}".expandtabs(1))
             # The lines that an open quote swallowed are rows of their own.
             again.extendleft(line for line in reversed(record[1:]) if line)
             number += 1
             record.clear()
+
+
+def _could_be_row(line: str, delimiter: str, cells: list[str]) -> bool:
+    parts = line.rstrip("\r\n").split(delimiter)
+    return len(parts) == len(cells) and all(part.strip('"') for part in parts)
 
 
 def _trim_unquoted(cells: list[str], record: str) -> list[str]:

@@ -14,6 +14,7 @@ _SPLIT_STEMS = {
     "valid": ("valid", "validation", "val", "dev"),
     "test": ("test", "testing"),
 }
+_MIN_ROWS_TO_SUSPECT = 5
 _TEXT_SUFFIXES = (".txt", ".tsv", ".csv", "")
 
 
@@ -36,8 +37,8 @@ class Source:
 
 def read_source(path: Path, columns: str | None = None) -> Source:
     """Read a file or a split folder. A fact in two splits stays in the earlier one."""
-    files = _find_splits(path) if path.is_dir() else {"train": path}
     source = Source({}, [])
+    files = _find_splits(path, source.notes) if path.is_dir() else {"train": path}
     for split, file in files.items():
         facts = _read_facts(file, columns, source.notes, is_graph=split == "train")
         for earlier, taken in source.splits.items():
@@ -56,17 +57,25 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def _find_splits(folder: Path) -> dict[str, Path]:
-    texts = sorted(p for p in folder.iterdir() if p.is_file() and plain_suffix(p) in _TEXT_SUFFIXES)
+def _find_splits(folder: Path, notes: list[str]) -> dict[str, Path]:
+    entries = sorted(path for path in folder.iterdir() if path.is_file())
     files = {}
     for split, stems in _SPLIT_STEMS.items():
-        found = [p for p in texts if _stem(p) in stems]
+        found = [p for p in entries if _stem(p) in stems and plain_suffix(p) in _TEXT_SUFFIXES]
+        alike = [p.name for p in entries if split in _stem(p) and p not in found]
         if len(found) > 1:
             raise InputError(
                 f"{folder} has two {split} files, {found[0].name} and {found[1].name}; keep one"
             )
         if found:
             files[split] = found[0]
+            if alike:
+                notes.append(f"{folder}: read {found[0].name}, and not {', '.join(alike)}")
+        elif alike:
+            raise InputError(
+                f"{folder} has no {split} file, but has {alike[0]}; rename that to {split}.tsv or "
+                f"{split}.csv to use it, or move it away"
+            )
         elif split == "train":
             raise InputError(
                 f"{folder} has no train file (.txt, .tsv or .csv, plain or gzipped); "
@@ -98,18 +107,19 @@ def _read_facts(path: Path, columns: str | None, notes: list[str], is_graph: boo
     distinct = list(dict.fromkeys(facts))
     if len(distinct) < len(facts):
         notes.append(f"{path}: dropped {counted(len(facts) - len(distinct), 'duplicate fact')}")
-    if is_graph and not table.has_header and columns is None and _starts_with_stranger(distinct):
+    if is_graph and not table.has_header and _starts_with_stranger(distinct):
         raise InputError(
             f"{path} may begin with a header: {', '.join(map(quoted, facts[0]))} occur nowhere "
-            "else; if so, name the head, relation and tail columns with --columns, and if that "
-            "line is a fact, pass --columns 1,2,3"
+            "else; if so, give the names of the head, relation and tail columns to --columns, "
+            "and if that line is a fact, put a header (head, relation, tail) above it"
         )
     return distinct
 
 
 def _starts_with_stranger(facts: list[Fact]) -> bool:
-    """Whether the first row shares no name with a graph in which every other relation recurs."""
+    """Whether the first row shares no name with the rest, in a graph where that is rare."""
     first, rest = set(facts[0]), facts[1:]
-    if len(rest) < 10 or not all(map(first.isdisjoint, rest)):
+    if len(rest) < _MIN_ROWS_TO_SUSPECT or not all(map(first.isdisjoint, rest)):
         return False
-    return min(Counter(fact.relation for fact in rest).values()) > 1
+    uses = Counter(name for fact in rest for name in fact)
+    return sum(all(uses[name] == 1 for name in fact) for fact in rest) < len(rest) / 20

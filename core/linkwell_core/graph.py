@@ -17,6 +17,12 @@ def with_reciprocals(facts: Ids, relation_count: int) -> Ids:
     return np.concatenate([facts, facts[:, ::-1] + np.array([0, relation_count, 0])])
 
 
+def _enumerate_runs(counts: Ids) -> tuple[Ids, Ids]:
+    """For runs of these lengths laid end to end, each item's run and its place in it."""
+    runs = np.arange(len(counts)).repeat(counts)
+    return runs, np.arange(len(runs)) - (counts.cumsum() - counts)[runs]
+
+
 class Graph:
     """The answers that a set of facts gives to each (entity, relation), in both directions."""
 
@@ -38,12 +44,19 @@ class Graph:
 
     def answers(self, entities: Ids, relations: Ids) -> tuple[Ids, Ids]:
         """Every answer to the queries [B], as (row in the batch, entity), sorted."""
-        keys = self._key(entities, relations)
-        starts = self._keys.searchsorted(keys, "left")
-        counts = self._keys.searchsorted(keys, "right") - starts
-        rows = np.arange(len(keys)).repeat(counts)
-        shifts = starts - (counts.cumsum() - counts)
-        return rows, self._answers[np.arange(len(rows)) + shifts[rows]]
+        starts, counts = self._spans(entities, relations)
+        rows, places = _enumerate_runs(counts)
+        return rows, self._answers[starts[rows] + places]
+
+    def sampled_answers(
+        self, entities: Ids, relations: Ids, limit: int, rng: np.random.Generator
+    ) -> tuple[Ids, Ids]:
+        """Like `answers`, with at most `limit` for each query; each is as likely as any other."""
+        starts, counts = self._spans(entities, relations)
+        kept = counts.clip(max=limit)
+        rows, places = _enumerate_runs(kept)
+        spaced = places * counts[rows] // kept[rows] + rng.integers(counts.clip(1))[rows]
+        return rows, self._answers[starts[rows] + spaced % counts[rows]]
 
     def contains(self, facts: Ids) -> Mask:
         """Whether each of `facts` [N, 3] is in the graph."""
@@ -74,6 +87,12 @@ class Graph:
             np.bincount(relations, counts, size) / queries >= _MANY, 2
         )
         return [CATEGORIES[kind] for kind in many_tails + 2 * many_heads]
+
+    def _spans(self, entities: Ids, relations: Ids) -> tuple[Ids, Ids]:
+        """Where each query's answers start, and how many there are."""
+        keys = self._key(entities, relations)
+        starts = self._keys.searchsorted(keys, "left")
+        return starts, self._keys.searchsorted(keys, "right") - starts
 
     def _key(self, entities: Ids, relations: Ids) -> Ids:
         return entities * (2 * self.relation_count) + relations

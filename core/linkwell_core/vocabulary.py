@@ -28,10 +28,10 @@ class Names:
 
     def id(self, name: str, *, suggest: bool = True) -> int:
         """The id of `name`. Suggesting near names for an unknown one scans all names."""
-        if (found := self.ids.get(name)) is not None:
-            return found
         if not isinstance(name, str) or not name:
             raise InputError(f"the {self.kind} must be a name (text, not empty), not {name!r}")
+        if (found := self.ids.get(name)) is not None:
+            return found
         message = f"unknown {self.kind} {quoted(name)}"
         if suggest and (nearest := self._nearest(name)):
             message += f"; nearest known names: {', '.join(map(quoted, nearest))}"

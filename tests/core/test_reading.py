@@ -37,6 +37,7 @@ def read(tmp_path):
         ("f.tsv", "Łódź\tr\t東京\n", [("Łódź", "r", "東京")]),
         ("f.csv", '" a ",r, a \n', [(" a ", "r", "a")]),
         ("f.csv", '"two\nlines","say ""hi""",b \n', [("two\nlines", 'say "hi"', "b")]),
+        ("f.tsv", '"head"\t"relation"\t"tail"\n1\t"r"\t2\n', [("1", "r", "2")]),
         ("f.tsv", "#a\tr\tb\u00a0\n", [("#a", "r", "b\u00a0")]),
         ("f.tsv", "a\u2028b\tr\tc\x0cd\n", [("a\u2028b", "r", "c\x0cd")]),
         ("f.tsv", "a\ttype\tb\nhead\tr\ttail\n", [("a", "type", "b"), ("head", "r", "tail")]),
@@ -112,7 +113,8 @@ RING = "".join(f"e{n},r,e{n + 1}\n" for n in range(12))
         ("f.csv", "head,kind,tail\na,r,b\n", "line 1 looks like a header, but has no relation"),
         ("f.csv", "head,relation,tail,tail\na,r,b,c\n", "the tail could be 'tail' or 'tail'"),
         ("f.csv", "Source,Target,Type,Label\na,b,Directed,r\n", "could be 'Type' or 'Label'"),
-        ("f.csv", "who,did,what\n" + RING, "may begin with a header"),
+        ("f.csv", 'a,r,"b\nc,r,d\ne,r,12"\nf,r,g\n', "line 1 .* join several rows"),
+        ("f.csv", "who,did,what\ne1,rare,e5\n" + RING, "may begin with a header"),
         ("f.tsv", "a" * 200_000, "line 1 is longer than 100,000"),
         ("f.tsv.gz", gzip.compress(b"a\tr\tb\n" * 50)[:-9], "cannot read"),
         ("f.tsv.gz", b"a\tr\tb\n", "cannot read"),
@@ -127,8 +129,25 @@ def test_a_bad_or_ambiguous_file_is_refused_with_its_name_and_the_cause(
     assert name in str(refusal.value)
 
 
-def test_a_first_line_that_only_looks_like_a_header_can_be_declared_a_fact(read):
-    assert read("who,did,what\n" + RING, "f.csv", "1,2,3")[0] == ("who", "did", "what")
+def test_a_possible_header_is_not_read_as_a_fact_until_that_is_made_clear(read):
+    with pytest.raises(InputError, match="may begin with a header"):
+        read("who,did,what\n" + RING, "f.csv", "1,2,3")
+    assert len(read("who,did,what\n" + RING, "f.csv", "who,did,what")) == 12
+    assert len(read("head,relation,tail\nwho,did,what\n" + RING, "f.csv")) == 13
+
+
+def test_a_first_row_of_header_words_whose_relation_recurs_needs_columns(read):
+    content = "end\ttype\tstart\nx\ttype\ty\n"
+    with pytest.raises(InputError, match="could be a header or data"):
+        read(content)
+    assert read(content, columns="1,2,3") == [("end", "type", "start"), ("x", "type", "y")]
+    assert read(content, columns="start,type,end") == [("y", "type", "x")]
+    assert read("head\trelation\ttail\na\trelation\tb") == [("a", "relation", "b")]
+
+
+def test_a_header_in_other_words_is_reported(read):
+    read("to,type,from\na,r,b\n", "f.csv")
+    assert "'from' is the head, 'type' is the relation, 'to' is the tail" in read.notes
 
 
 @pytest.mark.parametrize("columns", ["1,2", "0,1,2", "1,1,2", "1,2,3,4", "", "x,y,z"])
@@ -166,6 +185,7 @@ def test_overlap_between_splits_is_reported_and_stays_on_one_side(tmp_path):
         ({"train.txt": "a\tr\tb", "valid.txt": ""}, "valid.txt holds no facts"),
         ({"train.txt": "\n", "valid.txt": "a\tr\tb"}, "train.txt holds no facts"),
         ({"valid.txt": "a\tr\tb"}, "has no train file"),
+        ({"train.txt": "a\tr\tb", "my_test.tab": ""}, "has no test file, but has my_test.tab"),
         ({"train.txt": "a\tr\tb", "train.csv": "a,r,b"}, "two train files"),
     ],
 )
