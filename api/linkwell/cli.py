@@ -79,7 +79,7 @@ def train(
         str | None, _option("--time-limit", "For the whole command: 90s, 20m (the default), 2h.")
     ] = None,
     epochs: Annotated[
-        int | None, _option("--epochs", "Train this many epochs, with no default time limit.")
+        int | None, _option("--epochs", "The most epochs; replaces the default time limit.")
     ] = None,
     seed: Annotated[int | None, _option("--seed", "Seeds the split and the training.")] = None,
     config: Annotated[Path | None, _option("--config", "A TOML file of settings.")] = None,

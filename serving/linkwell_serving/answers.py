@@ -1,8 +1,9 @@
 """Queries, answers and defaults, the same for a local predictor and a remote one."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from numbers import Integral
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from linkwell_core.errors import InputError, LinkwellError
 
@@ -41,6 +42,13 @@ class ModelInfo:
     known_fact_count: int
     relations: list[str]
     metrics: dict[str, float]
+
+
+def as_query(names: Iterable[Any]) -> Query:
+    try:
+        return Query(*names)
+    except TypeError:
+        raise InputError(f"a query is (head, relation, tail), not {names!r:.120}") from None
 
 
 def answer_count(k: int, entity_count: int) -> int:

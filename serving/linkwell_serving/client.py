@@ -15,6 +15,7 @@ from linkwell_serving.answers import (
     Prediction,
     Query,
     answer_count,
+    as_query,
 )
 from linkwell_serving.generated import link_prediction_pb2 as pb
 from linkwell_serving.generated.link_prediction_pb2_grpc import LinkPredictionServiceStub
@@ -62,7 +63,7 @@ class Client:
         limits = self._first_info.limits
         per_query = answer_count(k, self._first_info.entity_count)
         size = min(limits.max_batch_size, max(1, limits.max_predictions // per_query))
-        checked = [_query_message(Query(*query)) for query in queries]
+        checked = [_query_message(query) for query in queries]
         answers: list[Answer] = []
         for part in _parts((query for query in checked if isinstance(query, pb.Query)), size):
             request = pb.PredictBatchRequest(queries=part, **_options(k, include_known))
@@ -123,7 +124,7 @@ def _texts(**names: str | None) -> dict[str, Any]:
 
 def _query_message(query: Query) -> pb.Query | InputError:
     try:
-        return pb.Query(**_texts(**query._asdict()))
+        return pb.Query(**_texts(**as_query(query)._asdict()))
     except InputError as error:
         return error
 

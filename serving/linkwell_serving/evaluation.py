@@ -29,6 +29,8 @@ def evaluate_bundle(
         if split not in splits:
             raise InputError(f"{data} has no {split} file")
         facts = splits[split]
+    elif split:
+        raise InputError(f"--split picks a file from a folder, and {data} is not a folder")
     else:
         split, facts = data.name, splits["train"]
 

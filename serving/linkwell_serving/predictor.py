@@ -11,7 +11,15 @@ from linkwell_core.arrays import Floats, Ids
 from linkwell_core.bundle import ENCODER, read_bundle
 from linkwell_core.errors import InputError, ModelError
 from linkwell_core.graph import Graph
-from linkwell_serving.answers import DEFAULT_K, Answer, ModelInfo, Prediction, Query, answer_count
+from linkwell_serving.answers import (
+    DEFAULT_K,
+    Answer,
+    ModelInfo,
+    Prediction,
+    Query,
+    answer_count,
+    as_query,
+)
 from linkwell_serving.encoder import Encoder
 from linkwell_serving.index import Index, Ranking
 from linkwell_serving.runtime import choose_device, spinning_threads, usable_cores
@@ -132,7 +140,7 @@ class Predictor:
         for query in queries:
             try:
                 suggest = errors < _MAX_SUGGESTIONS
-                outcomes.append(self.resolve(Query(*query), k, include_known, suggest=suggest))
+                outcomes.append(self.resolve(as_query(query), k, include_known, suggest=suggest))
             except InputError as error:
                 outcomes.append(error.with_traceback(None))
                 errors += 1

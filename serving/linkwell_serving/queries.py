@@ -9,13 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from linkwell_core.columns import read_table
+from linkwell_core.columns import WANTED, read_table
 from linkwell_core.delimited import Row, count_lines
 from linkwell_core.errors import InputError
 from linkwell_serving.answers import Query
 from linkwell_serving.predictor import Predictor
-
-_WANTED = "?"
 
 log = logging.getLogger(__name__)
 
@@ -63,6 +61,6 @@ def _asked(row: Row) -> Asked:
     head, relation, tail = row.cells
     # An empty cell is the wanted one before a `?` is, so that an entity may be called "?".
     if head and tail:
-        head, tail = ("" if name == _WANTED else name for name in (head, tail))
+        head, tail = ("" if name == WANTED else name for name in (head, tail))
     problem = row.problem and f"line {row.line} {row.problem}"
     return Asked(Query(head or None, relation, tail or None), row.line, problem)

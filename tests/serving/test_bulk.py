@@ -8,6 +8,7 @@ import pytest
 
 import linkwell
 from linkwell import Query
+from linkwell_serving import tables
 from support import fixed_bundle
 
 COLUMNS = ["head", "relation", "tail", "rank", "entity", "score", "error"]
@@ -84,6 +85,7 @@ def test_tables_have_a_row_for_each_prediction(predict, world, suffix):
     [
         "e2,r\n",
         "e2,r,?\n",
+        "id,head,relation\n1,e2,r\n",
         "e2;r;\r\n",
         "\ufeffRelation,Head\nr,e2",
         "Todo\n\nhead,relation,tail,x\ne2,r,,1\n",
@@ -97,6 +99,19 @@ def test_query_files_as_people_save_them_ask_the_same(predict, world, text):
 def test_a_header_of_relation_and_tail_asks_for_heads(predict, world):
     [line] = predict(world.path, "relation\ttail\nr\te2\n", ".jsonl")
     assert pairs(line) == world.expected(Query(None, "r", "e2"))
+
+
+def test_a_row_of_header_words_and_an_overlong_row_fail_alone(predict, world):
+    lines = predict(world.path, f"head\ttype\t?\n{'x' * 250_000}\tr\ne1\tr\n", ".jsonl")
+    assert "unknown entity 'head'" in lines[0]["error"]
+    assert "line 2 is longer than" in lines[1]["error"]
+    assert [pairs(line) for line in lines[2:]] == [world.expected(Query("e1", "r"))]
+
+
+def test_parquet_is_written_as_it_goes(predict, world, tmp_path, monkeypatch):
+    monkeypatch.setattr(tables, "_ROW_GROUP_BYTES", 200_000)
+    assert len(predict(world.path, "e1\tr\n" * 2000, ".parquet")) == 20_000
+    assert 1 < pyarrow.parquet.read_metadata(tmp_path / "out.parquet").num_row_groups < 8
 
 
 def test_an_unclosed_quote_does_not_swallow_later_queries(predict, world):

@@ -59,10 +59,10 @@ def test_tails_heads_and_scores_equal_brute_force(model, world):
 
 def test_a_bad_query_in_a_batch_fails_alone(model, world):
     good = Query("e1", "r"), Query(None, "r", "e2")
-    bad = Query("nobody", "r"), Query("e1", "r", "e2"), Query(None, "r"), Query(7, "r")
+    bad = Query("nobody", "r"), Query("e1", "r", "e2"), Query(None, "r"), Query([], "r"), ("e1",)
     first, *failed, last = model.predict_batch([good[0], *bad, good[1]], k=3)
     assert [first, last] == [(world.expected(query, 3), None) for query in good]
-    assert [type(answer.error) for answer in failed] == [linkwell.UnknownNameError] + 3 * [
+    assert [type(answer.error) for answer in failed] == [linkwell.UnknownNameError] + 4 * [
         linkwell.InputError
     ]
 
