@@ -1,13 +1,8 @@
-import numpy as np
 import pytest
 import torch
 from torch.nn import functional
 
-from linkwell_core.vocabulary import Vocabulary
-from linkwell_training.examples import Examples
 from linkwell_training.losses import Candidates, bce_loss, softmax_loss
-from linkwell_training.settings import Settings
-from support import facts_of
 
 ROWS, ANSWERS = torch.tensor([0, 0, 1, 2, 2, 2]), torch.tensor([3, 7, 3, 0, 1, 39])
 ENTITIES = 40
@@ -60,21 +55,3 @@ def test_the_sampled_softmaxs_gradient_is_the_slope_of_its_value(scores):
     slopes = torch.stack([total(chosen + n) - total(chosen - n) for n in nudges]) / 0.04
     (gradient,) = torch.autograd.grad(total(chosen), chosen)
     torch.testing.assert_close(gradient.flatten(), slopes, rtol=0, atol=1e-3)
-
-
-@pytest.mark.parametrize("batch_size", [2, 3, 4, 100])
-def test_five_examples_are_all_trained_on_and_never_alone(batch_size):
-    facts = facts_of("a r b / a r c / d r e")
-    vocabulary = Vocabulary.of(facts)
-    examples = Examples(
-        vocabulary.encode(facts), vocabulary, Settings(batch_size=batch_size, answer_weighting=0)
-    )
-    batches = [examples.batch(part) for part in examples.epoch(np.random.default_rng(0))]
-    seen = [
-        (int(batch.entities[row]), int(batch.relations[row]), int(answer))
-        for batch in batches
-        for row, answer in zip(batch.rows, batch.answers, strict=True)
-    ]
-    assert len(examples) == 5
-    assert sorted(seen) == [(0, 0, 1), (0, 0, 2), (1, 1, 0), (2, 1, 0), (3, 0, 4), (4, 1, 3)]
-    assert min(len(batch.entities) for batch in batches) >= 2

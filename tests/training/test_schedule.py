@@ -25,5 +25,5 @@ def test_a_stall_lowers_the_rate_to_zero_and_ends_early():
     schedule.stall(200)
     schedule.stall(220)
     assert schedule.rate(200, 0) == before
-    assert schedule.rate(229, 0) < before / 20
-    assert schedule.progress(229, 0) < schedule.progress(230, 0) == 1
+    assert schedule.rate(399, 0) < before / 20
+    assert schedule.progress(399, 0) < schedule.progress(400, 0) == 1

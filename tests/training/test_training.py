@@ -120,6 +120,22 @@ def test_resuming_with_other_settings_is_refused_naming_them(cities, trained_run
         linkwell.train(cities, trained_run, resume=True, **change)
 
 
+def test_resuming_remembers_the_columns_and_keeps_the_run_usable(tmp_path, monkeypatch):
+    data = write_facts(tmp_path / "f.tsv", [("0", *fact) for fact in geography()])
+    with pytest.raises(KeyboardInterrupt):
+        train(data, tmp_path / "run", epochs=2, columns="2,3,4", on_progress=when("training", 0))
+    monkeypatch.setattr(trainer, "_CHECKPOINT_SECONDS", 0)
+    with pytest.raises(ZeroDivisionError):
+        train(data, tmp_path / "run", resume=True, on_progress=when("training", 0.3, lambda: 1 / 0))
+    assert linkwell.evaluate(tmp_path / "run").overall.queries == 68
+
+
+def test_a_time_limit_that_loading_uses_up_is_overrun_and_says_so(cities, tmp_path, caplog):
+    assert train(cities, tmp_path, time_limit=0.001).status == "complete"
+    assert "loading left little of the time limit" in caplog.text
+    assert "ended training in its first epoch" in caplog.text
+
+
 def test_resuming_with_other_data_is_refused(trained_run, tmp_path):
     data = write_facts(tmp_path / "f.tsv", geography()[1:])
     with pytest.raises(linkwell.InputError, match="has different train facts"):
@@ -152,7 +168,7 @@ def test_stalled_validation_stops_training_early(cities, tmp_path, monkeypatch):
     script_validation(monkeypatch, itertools.chain([0.1, 0.5], itertools.repeat(0.4)))
     result = train(cities, tmp_path, {"patience": 3}, epochs=100)
     assert result.stopped_early
-    assert (result.best_epoch, 5 < result.epochs < 6.5) == (2, True)
+    assert (result.best_epoch, result.epochs) == (2, 10)
 
 
 def test_finishing_teaches_the_facts_that_were_held_out(trained_run):
@@ -253,7 +269,7 @@ def test_a_model_too_large_for_memory_is_refused_before_anything_is_written(
 
 def test_weights_are_saved_before_the_final_evaluation(cities, tmp_path):
     def run_out_of_memory():
-        raise MemoryError
+        torch.empty(2**58)
 
     with pytest.raises(linkwell.SetupError, match="out of memory"):
         train(cities, tmp_path, epochs=2, on_progress=when("measuring", 0, run_out_of_memory))

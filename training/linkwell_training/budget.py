@@ -1,22 +1,28 @@
 """Divides a time limit among fitting, measuring and finishing."""
 
+import logging
 import time
 from dataclasses import dataclass
 from typing import Self
 
 from linkwell_core.dataset import Dataset
+from linkwell_core.durations import format_duration
 from linkwell_training.measuring import MAX_STEERING_FACTS, evaluator_for
 from linkwell_training.models import Model, scorer
 
 # Finishing on all the facts gets this many steps, or seconds, for each one of fitting.
 FINISHING_SHARE = 0.15
 _MAX_MEASURING_SHARE = 0.15
+_MIN_TRAINING_SHARE = 0.25
 _MAX_CHECK_SHARE = 0.02
 _TIMED_FACTS = 128
 _MIN_STEERING_FACTS = 100
+_PACE_MARGIN = 0.9
 _SAFETY = 1.3
 _SAVED_PARAMETERS_PER_SECOND = 5e6
 _EXIT_SECONDS = 1.5
+
+log = logging.getLogger(__name__)
 
 
 class Clock:
@@ -51,10 +57,23 @@ class Budget:
 
         end = limit - saving - _EXIT_SECONDS
         training = end - clock() - measuring - last_check - saving
+        if (shortfall := _MIN_TRAINING_SHARE * limit - training) > 0:
+            log.warning(
+                "loading left little of the time limit; this run will take about %s",
+                format_duration(limit + shortfall),
+            )
+            training, end = training + shortfall, end + shortfall
         finishes = dataset.needs_finishing
         fitting_deadline = clock() + training / (1 + FINISHING_SHARE * finishes)
         share = measuring / full_measuring if full_measuring else 1.0
         return cls(fitting_deadline, end, steering_facts, share)
+
+    def finishing_steps(self, wanted: int, now: float, steps_per_second: float) -> int:
+        """As many of the `wanted` steps as should end before the deadline."""
+        if self.finishing_deadline is None:
+            return wanted
+        affordable = _PACE_MARGIN * (self.finishing_deadline - now) * steps_per_second
+        return max(1, min(wanted, int(affordable)))
 
 
 def _seconds_per_fact(model: Model, dataset: Dataset) -> float:

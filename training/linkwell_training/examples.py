@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from linkwell_core.arrays import Ids
-from linkwell_core.graph import Graph
+from linkwell_core.graph import Graph, with_reciprocals
 from linkwell_core.vocabulary import Vocabulary
 from linkwell_training.settings import Settings
 
@@ -45,11 +45,26 @@ class Examples:
         self._visits = np.arange(len(counts)).repeat(visits)
         weights = importance / visits
         self._weights = (weights / weights[self._visits].mean()).astype(np.float32)
-        # Batches are evenly sized, and never of one query, which batch norm cannot take.
-        self.steps_per_epoch = min(-(-len(self) // settings.batch_size), len(self) // 2)
+        self._settings = settings
 
     def __len__(self) -> int:
         return len(self._visits)
+
+    @property
+    def steps_per_epoch(self) -> int:
+        """Batches are evenly sized, and never of one query, which batch norm cannot take."""
+        return min(-(-len(self) // self._settings.batch_size), len(self) // 2)
+
+    def narrow_to(self, facts: Ids, steps: int) -> None:
+        """Shorten an epoch toward `steps`, keeping every query that `facts` answer."""
+        span = 2 * self._graph.relation_count
+        links = with_reciprocals(facts, self._graph.relation_count)
+        keys = self._entities * span + self._relations
+        needed = np.flatnonzero(np.isin(keys, links[:, 0] * span + links[:, 1]))
+        room = steps * self._settings.batch_size - len(needed)
+        if len(needed) + room < len(self):
+            others = np.random.default_rng(self._settings.seed).permutation(self._visits)
+            self._visits = np.concatenate([needed, others[: max(0, room)]])
 
     def answer_rates(self) -> Tensor:
         """The share [E] of queries that each entity answers, kept off 0 and 1."""
@@ -59,9 +74,12 @@ class Examples:
         """The queries of each batch, as positions for `batch`."""
         return np.array_split(rng.permutation(self._visits), self.steps_per_epoch)
 
-    def batch(self, positions: Ids) -> Batch:
+    def batch(self, positions: Ids, rng: np.random.Generator) -> Batch:
         entities, relations = self._entities[positions], self._relations[positions]
-        answers = self._graph.answers(entities, relations)
+        if limit := self._settings.answers_per_visit:
+            answers = self._graph.sampled_answers(entities, relations, limit, rng)
+        else:
+            answers = self._graph.answers(entities, relations)
         return Batch(
             *map(torch.from_numpy, (entities, relations, self._weights[positions], *answers))
         )

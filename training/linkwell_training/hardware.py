@@ -41,7 +41,10 @@ def check_memory(settings: Settings, vocabulary: Vocabulary, device: torch.devic
         model = build_model(settings, vocabulary)
     weights = _FLOAT_BYTES * sum(parameter.numel() for parameter in model.parameters())
     entity_count = len(vocabulary.entities)
-    per_query = min(settings.negatives or entity_count, entity_count)
+    per_query = entity_count  # a batch's answers are always scored, and a hub's may be most
+    if settings.answers_per_visit:
+        sampled = settings.negatives + settings.batch_size * settings.answers_per_visit
+        per_query = min(entity_count, sampled)
     per_query += 2 * settings.acre.width * settings.acre.channels
     batch = _FLOAT_BYTES * _BATCH_COPIES * settings.batch_size * per_query
 
@@ -54,11 +57,18 @@ def check_memory(settings: Settings, vocabulary: Vocabulary, device: torch.devic
         }
     for kind, (needed, free) in needs.items():
         if needed > free:
-            setting = "batch_size or negatives" if batch > needed / 2 else "acre.width"
+            setting = "batch_size" if batch > needed / 2 else "acre.width"
             raise SetupError(
                 f"training on {entity_count:,} entities needs about {needed / 1e9:,.1f} GB of "
                 f"{kind}, and {free / 1e9:,.1f} GB is free; lower {setting} in a --config file"
             )
+
+
+def is_out_of_memory(error: Exception) -> bool:
+    # On a CPU, PyTorch raises a plain RuntimeError.
+    return isinstance(error, MemoryError | torch.OutOfMemoryError) or "DefaultCPUAllocator" in str(
+        error
+    )
 
 
 def free_memory() -> int:

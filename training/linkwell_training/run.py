@@ -74,11 +74,12 @@ class Run:
     path: Path
     settings: Settings
     dataset: Dataset
+    columns: str | None  # as given to --columns
     # Ties weights to these settings, names and splits.
     identity: str
 
     @classmethod
-    def create(cls, path: Path, settings: Settings, dataset: Dataset) -> Self:
+    def create(cls, path: Path, settings: Settings, dataset: Dataset, columns: str | None) -> Self:
         """Start a run in the existing folder `path`, in place of any earlier one."""
         for name in FILES:
             if name != _LOCK:
@@ -87,6 +88,7 @@ class Run:
         write_bytes(path / _SPLITS, pack_arrays(dataset.splits))
         manifest = {
             "settings": asdict(settings),
+            "columns": columns,
             "borrowed": dataset.borrowed,
             "checksums": {name: checksum(path / name) for name in (_NAMES, _SPLITS)},
         }
@@ -102,7 +104,8 @@ class Run:
             borrowed=tuple(manifest["borrowed"]),
             **safetensors.numpy.load_file(splits),
         )
-        return cls(path, Settings().updated(manifest["settings"]), dataset, digest(manifest))
+        settings = Settings().updated(manifest["settings"])
+        return cls(path, settings, dataset, manifest["columns"], digest(manifest))
 
     def has(self, name: str) -> bool:
         return (self.path / name).is_file()

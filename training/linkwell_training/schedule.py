@@ -3,8 +3,6 @@
 from dataclasses import dataclass
 
 _WARM_UP = 0.1
-# After validation stalls, this share of the steps so far goes to lowering the rate to zero.
-_COOL_DOWN = 0.15
 
 
 @dataclass
@@ -20,15 +18,21 @@ class Schedule:
     stalled_at: int | None = None
 
     def stall(self, step: int) -> None:
-        """End soon. The rate falls first, since most of a model's last gain comes as it does."""
+        """End within as many steps again, with the rate falling to zero.
+
+        A high rate holds validation on a plateau, so stopping soon would lose the last gain.
+        """
         self.stalled_at = self.stalled_at or step
+
+    def has_wound_down(self, step: int) -> bool:
+        return self.stalled_at is not None and step >= 2 * self.stalled_at
 
     def progress(self, step: int, now: float) -> float:
         """From 0 to 1, which is the end."""
         planned = self._planned(step, now)
         if self.stalled_at is None:
             return planned
-        return min(1.0, max(planned, step / (self.stalled_at + self._cool_down_steps())))
+        return min(1.0, max(planned, step / (2 * self.stalled_at)))
 
     def rate(self, step: int, now: float) -> float:
         """The share of the peak rate for the step that follows `step` steps."""
@@ -36,7 +40,7 @@ class Schedule:
         share = min(planned / _WARM_UP, (1 - planned) / (1 - _WARM_UP))
         if self.stalled_at is None:
             return share
-        return share * max(0.0, 1 - (step - self.stalled_at) / self._cool_down_steps())
+        return share * max(0.0, 2 - step / self.stalled_at)
 
     def _planned(self, step: float, now: float) -> float:
         by_steps = step / self.max_steps if self.max_steps else 0.0
@@ -45,6 +49,3 @@ class Schedule:
         if now >= self.deadline:
             return 1.0
         return min(1.0, max(by_steps, (now - self.start) / (self.deadline - self.start)))
-
-    def _cool_down_steps(self) -> int:
-        return max(1, round((self.stalled_at or 0) * _COOL_DOWN))

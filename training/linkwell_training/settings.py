@@ -11,6 +11,7 @@ from linkwell_core.errors import InputError
 
 MODELS = ("acre-parallel", "acre-serial")
 LOSSES = ("softmax", "bce")
+_SAMPLED_ANSWERS = 32
 
 
 @dataclass(frozen=True)
@@ -70,6 +71,11 @@ class Settings:
         _check_number("learning_rate", self.learning_rate)
         if self.learning_rate == 0:
             raise _invalid("learning_rate", 0, "above 0")
+
+    @property
+    def answers_per_visit(self) -> int | None:
+        """Sampled softmax also samples a query's answers, or a hub would score them all."""
+        return _SAMPLED_ANSWERS if self.negatives and self.loss == "softmax" else None
 
     def updated(self, changes: dict[str, Any]) -> Self:
         """These settings with `changes`, which are shaped like a settings file."""

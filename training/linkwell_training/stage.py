@@ -55,8 +55,9 @@ class Stage:
         epoch, at = divmod(position.steps, self.examples.steps_per_epoch)
         if at == 0 or not self._batches:
             self._batches = self.examples.epoch(np.random.default_rng([seed, epoch]))
-        torch.manual_seed(int(np.random.default_rng([seed, epoch, at + 1]).integers(2**32)))
-        batch = self.examples.batch(self._batches[at]).to(self._device)
+        rng = np.random.default_rng([seed, epoch, at + 1])
+        torch.manual_seed(int(rng.integers(2**32)))
+        batch = self.examples.batch(self._batches[at], rng).to(self._device)
         self.model.train()
         self.model.zero_grad()
         loss = batch_loss(self.model, batch, self.examples.entity_count, self._settings)

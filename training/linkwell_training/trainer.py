@@ -1,5 +1,6 @@
 """Takes a run through its phases: fit, measure, and finish on all the facts."""
 
+import logging
 import math
 import threading
 from dataclasses import dataclass, replace
@@ -23,6 +24,8 @@ _CHECKPOINT_SECONDS = 60
 _VALIDATION_SHARE = 0.05
 _COST_OF_TRAINING_OVER_SCORING = 3
 _FINISHING_RATE = 0.3
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -83,7 +86,12 @@ class Trainer:
             self._pause_point(stage)
         if stage.position.loss_count:
             self._validate(stage)
-        self._note(epochs=stage.epochs)
+        is_early = stage.position.schedule.has_wound_down(stage.position.steps)
+        self._note(epochs=stage.epochs, stopped_early=is_early)
+        if stage.epochs < 1:
+            log.warning(
+                "the time limit ended training in its first epoch; allow more for a good model"
+            )
         self._state.phase = "measuring"
         self._save()
 
@@ -101,7 +109,6 @@ class Trainer:
         scores = [check.mrr for check in state.result.history]
         if scores and len(scores) - 1 - scores.index(max(scores)) >= self._settings.patience:
             stage.position.schedule.stall(stage.position.steps)
-            self._note(stopped_early=True)
 
     def _current_mrr(self, stage: Stage) -> float | None:
         """None when there is nothing to validate on."""
@@ -132,18 +139,37 @@ class Trainer:
         state, splits = self._state, self._dataset.finishing_splits
         examples = self._examples_of(*splits)
         if state.phase != "finishing":
-            epochs = math.ceil(FINISHING_SHARE * (state.result.best_epoch or 1))
-            steps = epochs * examples.steps_per_epoch
-            schedule = Schedule(steps, self._clock(), state.budget.finishing_deadline)
-            state.position = Position(schedule, _FINISHING_RATE * self._settings.learning_rate)
-            state.phase = "finishing"
+            state.position, state.phase = self._plan_finishing(examples), "finishing"
+        # When time is short, the facts that the model has not seen come before the others.
+        schedule = state.position.schedule
+        assert schedule.max_steps is not None
+        examples.narrow_to(self._dataset.joined(*self._dataset.borrowed), schedule.max_steps)
+        schedule.max_steps = max(schedule.max_steps, examples.steps_per_epoch)
         stage = self._stage(examples)
         while not stage.is_over(self._clock()):
             self._step(stage, "finishing on all facts")
             self._pause_point(stage)
         self._check_finite(stage)
+        if stage.epochs < 1:
+            log.warning(
+                "time ran out when finishing had seen %.0f%% of the held-out facts; "
+                "a longer --time-limit would teach the model all of them",
+                100 * stage.epochs,
+            )
         self._run.save_tensors(FINISHED, copy_weights(self._model))
         self._note(finished_on_facts=len(self._dataset.joined(*splits)))
+
+    def _plan_finishing(self, examples: Examples) -> Position:
+        state, now = self._state, self._clock()
+        wanted = (
+            math.ceil(FINISHING_SHARE * (state.result.best_epoch or 1)) * examples.steps_per_epoch
+        )
+        pace = state.position.steps / max(
+            state.result.seconds - state.position.schedule.start, 1e-9
+        )
+        steps = state.budget.finishing_steps(wanted, now, pace)
+        schedule = Schedule(steps, now, state.budget.finishing_deadline)
+        return Position(schedule, _FINISHING_RATE * self._settings.learning_rate)
 
     def _examples_of(self, *splits: str) -> Examples:
         dataset = self._dataset
@@ -201,6 +227,9 @@ class Trainer:
     def _publish(self, weights: Weights, result: TrainingResult) -> None:
         if weights:
             self._run.save_tensors(MEASURED, weights)
+        else:  # an interrupt may have left weights before the first validation
+            stored = self._run.result()
+            result = replace(result, best_epoch=stored.best_epoch, valid_mrr=stored.valid_mrr)
         self._run.save_result(result)
 
     def _check_finite(self, stage: Stage) -> None:
@@ -211,9 +240,10 @@ class Trainer:
         state = self._state
         self._note(status="diverged", seconds=self._clock())
         self._publish(state.best, state.result)
+        best_epoch = self._run.result().best_epoch
         kept = (
-            f"the weights of epoch {math.ceil(state.result.best_epoch)} are kept for export"
-            if state.result.best_epoch
+            f"the weights of epoch {math.ceil(best_epoch)} are kept for export"
+            if best_epoch
             else "no earlier weights had passed validation"
         )
         raise ModelError(

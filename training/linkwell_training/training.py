@@ -17,7 +17,7 @@ from linkwell_core.files import check_new_folder
 from linkwell_core.interrupts import deferred_interrupts
 from linkwell_core.progress import OnProgress, ignore_progress
 from linkwell_training.defaults import settings_for
-from linkwell_training.hardware import check_memory, choose_device
+from linkwell_training.hardware import check_memory, choose_device, is_out_of_memory
 from linkwell_training.run import FILES, MANIFEST, Run, TrainingResult, sole_writer
 from linkwell_training.settings import Settings
 from linkwell_training.trainer import Surroundings, Trainer
@@ -42,7 +42,8 @@ def train(job: TrainingJob, on_progress: OnProgress = ignore_progress) -> Traini
     device = choose_device(job.device)
     earlier = _earlier_run(job)
     seed = (earlier.settings if earlier else Settings()).updated(job.chosen).seed
-    dataset, notes = load_dataset(job.data, seed, job.columns)
+    columns = earlier.columns if earlier and job.columns is None else job.columns
+    dataset, notes = load_dataset(job.data, seed, columns)
     for note in notes:
         log.warning("%s", note)
     if earlier:
@@ -57,14 +58,16 @@ def train(job: TrainingJob, on_progress: OnProgress = ignore_progress) -> Traini
     gpus = [device] if device.type == "cuda" else []
     stop = threading.Event()
     with sole_writer(job.out), deferred_interrupts(stop.set), torch.random.fork_rng(gpus):
-        run = earlier or Run.create(job.out, settings, dataset)
+        run = earlier or Run.create(job.out, settings, dataset, columns)
         try:
             return Trainer(run, Surroundings(device, job.started, on_progress, stop)).train()
         except KeyboardInterrupt:
             if run.result().best_epoch is not None:
                 log.info("Stopped. Continue %s with --resume, or export it as it is.", job.out)
             raise
-        except (torch.OutOfMemoryError, MemoryError) as error:
+        except (RuntimeError, MemoryError) as error:
+            if not is_out_of_memory(error):
+                raise
             raise SetupError(
                 "training ran out of memory; lower batch_size or acre.width in a --config file"
             ) from error
