@@ -22,8 +22,7 @@ def test_the_nearer_bound_sets_the_pace():
 def test_a_stall_lowers_the_rate_to_zero_and_ends_early():
     schedule = Schedule(max_steps=1000, start=0, deadline=None)
     before = schedule.rate(200, 0)
-    schedule.stall(200)
-    schedule.stall(220)
+    schedule.stall(200, cool_down_steps=200)
     assert schedule.rate(200, 0) == before
     assert schedule.rate(399, 0) < before / 20
     assert schedule.progress(399, 0) < schedule.progress(400, 0) == 1

@@ -12,6 +12,7 @@ from linkwell.demo_graph import geography
 from linkwell_training import budget, hardware, measuring, stage, trainer
 from linkwell_training.models import copy_weights
 from linkwell_training.run import CHECKPOINT, FINISHED, MEASURED, Run, sole_writer
+from linkwell_training.schedule import Schedule
 from support import SMALL_MODEL, facts_of, write_facts, write_splits
 
 
@@ -164,11 +165,14 @@ def test_the_best_epoch_is_measured_and_finishing_starts_from_it(cities, tmp_pat
     assert result.evaluations["test"] == linkwell.evaluate(tmp_path, device="cpu")
 
 
-def test_stalled_validation_stops_training_early(cities, tmp_path, monkeypatch):
-    script_validation(monkeypatch, itertools.chain([0.1, 0.5], itertools.repeat(0.4)))
+def test_stalled_validation_winds_down_from_the_best_weights(cities, tmp_path, monkeypatch):
+    seen = script_validation(monkeypatch, itertools.chain([0.1, 0.5], itertools.repeat(0.4)))
+    rate = Schedule.rate
+    monkeypatch.setattr(Schedule, "rate", lambda s, *now: 0 if s.stalled_at else rate(s, *now))
     result = train(cities, tmp_path, {"patience": 3}, epochs=100)
-    assert result.stopped_early
-    assert (result.best_epoch, result.epochs) == (2, 10)
+    assert (result.stopped_early, result.best_epoch, result.epochs) == (True, 2, 6)
+    assert not seen[4]["entities"].equal(seen[1]["entities"])
+    assert_same(seen[5]["entities"], seen[1]["entities"])
 
 
 def test_finishing_teaches_the_facts_that_were_held_out(trained_run):

@@ -20,6 +20,8 @@ _DENSE = {
     "weight_decay": 1.0,
     "acre": {"input_dropout": 0.3, "channel_dropout": 0.3, "hidden_dropout": 0.4},
 }
+# The parallel form learns a dense graph sooner, and a longer schedule leaves it worse.
+_DENSE_EPOCHS = {"acre-parallel": 60, "acre-serial": 200}
 # From here, scoring every entity would be most of a step's work.
 _SAMPLED_FROM_ENTITIES = 20_000
 _NEGATIVES = 4096
@@ -34,7 +36,7 @@ def settings_for(dataset: Dataset, chosen: dict[str, Any]) -> Settings:
     _, _, answer_counts = Graph(dataset.train, len(dataset.vocabulary.relations)).queries()
     settings = Settings(epochs=_MAX_EPOCHS)
     if answer_counts.mean() / entity_count >= _DENSE_FROM:
-        settings = settings.updated(_DENSE)
+        settings = settings.updated(_DENSE | {"epochs": _DENSE_EPOCHS[settings.updated(chosen).model]})
 
     fitting_batch = max(_MIN_BATCH_SIZE, math.ceil(len(answer_counts) / _MIN_STEPS_PER_EPOCH))
     defaults: dict[str, Any] = {"batch_size": min(settings.batch_size, fitting_batch)}

@@ -16,23 +16,21 @@ class Schedule:
     start: float
     deadline: float | None
     stalled_at: int | None = None
+    cool_down_steps: int = 0
 
-    def stall(self, step: int) -> None:
-        """End within as many steps again, with the rate falling to zero.
-
-        A high rate holds validation on a plateau, so stopping soon would lose the last gain.
-        """
-        self.stalled_at = self.stalled_at or step
+    def stall(self, step: int, cool_down_steps: int) -> None:
+        """End after `cool_down_steps` more, over which the rate falls to zero."""
+        self.stalled_at, self.cool_down_steps = step, cool_down_steps
 
     def has_wound_down(self, step: int) -> bool:
-        return self.stalled_at is not None and step >= 2 * self.stalled_at
+        return self.stalled_at is not None and step >= self.stalled_at + self.cool_down_steps
 
     def progress(self, step: int, now: float) -> float:
         """From 0 to 1, which is the end."""
         planned = self._planned(step, now)
         if self.stalled_at is None:
             return planned
-        return min(1.0, max(planned, step / (2 * self.stalled_at)))
+        return min(1.0, max(planned, step / (self.stalled_at + self.cool_down_steps)))
 
     def rate(self, step: int, now: float) -> float:
         """The share of the peak rate for the step that follows `step` steps."""
@@ -40,7 +38,7 @@ class Schedule:
         share = min(planned / _WARM_UP, (1 - planned) / (1 - _WARM_UP))
         if self.stalled_at is None:
             return share
-        return share * max(0.0, 2 - step / self.stalled_at)
+        return share * max(0.0, 1 - (step - self.stalled_at) / self.cool_down_steps)
 
     def _planned(self, step: float, now: float) -> float:
         by_steps = step / self.max_steps if self.max_steps else 0.0

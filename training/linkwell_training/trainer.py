@@ -23,6 +23,7 @@ _CHECKPOINT_SECONDS = 60
 # Validation runs every few epochs, so that it takes about this share of the work or less.
 _VALIDATION_SHARE = 0.05
 _COST_OF_TRAINING_OVER_SCORING = 3
+_COOL_DOWN_SHARE = 0.3  # of the epochs that the best weights took
 _FINISHING_RATE = 0.3
 
 log = logging.getLogger(__name__)
@@ -105,10 +106,17 @@ class Trainer:
         if self._is_best(mrr):
             state.best = copy_weights(self._model)
             self._note(best_epoch=stage.epochs, valid_mrr=mrr)
-        # A tie is no gain, though the later weights win it.
-        scores = [check.mrr for check in state.result.history]
-        if scores and len(scores) - 1 - scores.index(max(scores)) >= self._settings.patience:
-            stage.position.schedule.stall(stage.position.steps)
+        if stage.position.schedule.stalled_at is None and self._has_stalled():
+            # Later weights have begun to overfit, and the best were taken at a high rate.
+            # Lowering the rate from the best gains more than either.
+            self._model.load_state_dict(state.best)
+            epochs = math.ceil(_COOL_DOWN_SHARE * (state.result.best_epoch or 1))
+            stage.position.schedule.stall(stage.position.steps, epochs * stage.examples.steps_per_epoch)
+
+    def _has_stalled(self) -> bool:
+        """A tie is no gain, though the later weights win it."""
+        scores = [check.mrr for check in self._state.result.history]
+        return bool(scores) and len(scores) - scores.index(max(scores)) > self._settings.patience
 
     def _current_mrr(self, stage: Stage) -> float | None:
         """None when there is nothing to validate on."""
