@@ -1,0 +1,31 @@
+"""Runs and bundles that earlier versions wrote. Never regenerate them; add a folder instead."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+import linkwell
+
+STORED = sorted((Path(__file__).parents[1] / "stored").iterdir())
+
+
+@pytest.fixture(params=STORED, ids=lambda path: path.name)
+def stored(request, tmp_path):
+    return shutil.copytree(request.param, tmp_path / "stored")
+
+
+def test_a_stored_bundle_and_a_stored_run_give_the_answers_they_gave(stored):
+    expected = json.loads((stored / "answers.json").read_bytes())
+    linkwell.export(stored / "run", stored / "again")
+    for bundle in ("bundle", "again"):
+        answers = linkwell.load(stored / bundle).predict_tail("Łódź", "next")
+        assert dict(answers) == pytest.approx(expected, abs=1e-4)
+
+
+def test_a_stored_unfinished_run_resumes(stored):
+    seen = []
+    data, run = stored / "facts.tsv", stored / "unfinished-run"
+    result = linkwell.train(data, run, resume=True, on_progress=seen.append)
+    assert (result.status, seen[0].fraction > 0.5) == ("complete", True)
