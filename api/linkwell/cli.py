@@ -230,4 +230,7 @@ def main() -> None:
         remark(f"error: {error}")
         sys.exit(error.exit_code if isinstance(error, LinkwellError) else 1)
     except SystemExit as end:
-        sys.exit(1 if end.code == _INTERRUPTED else end.code)
+        if end.code != _INTERRUPTED:
+            raise
+        remark("Interrupted.")
+        sys.exit(1)

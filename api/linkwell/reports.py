@@ -20,10 +20,13 @@ def print_training(result: TrainingResult) -> None:
     summary = f"Trained {_epochs(result.epochs)} in {format_duration(result.seconds)}"
     if result.stopped_early:
         summary += ", until validation stopped improving"
-    if result.valid_mrr is None or result.best_epoch is None:
+    if not result.evaluations:
         say(f"{summary}. No facts were held out, so there are no metrics.")
         return
-    say(f"{summary}. Validation was best in epoch {math.ceil(result.best_epoch)}.")
+    if result.valid_mrr is None or result.best_epoch is None:
+        say(f"{summary}. So few facts are held out that these metrics say little.")
+    else:
+        say(f"{summary}. Validation was best in epoch {math.ceil(result.best_epoch)}.")
     _print_metrics(
         {
             f"{split}, {counted(e.facts, 'fact')}": e.overall

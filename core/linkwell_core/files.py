@@ -3,7 +3,7 @@
 import os
 import secrets
 import shutil
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -41,7 +41,7 @@ def check_new_folder(path: Path, force: bool, own_files: Collection[str]) -> Non
 def new_file(path: Path) -> Iterator[Path]:
     """Yield a scratch path, which becomes `path` if the block succeeds."""
     path = path.resolve()
-    scratch = _scratch_beside(path)
+    scratch = _scratch_beside(path, Path.touch)
     try:
         yield scratch
         _flush(scratch)
@@ -54,8 +54,8 @@ def new_file(path: Path) -> Iterator[Path]:
 def new_folder(path: Path) -> Iterator[Path]:
     """Yield a scratch folder, which takes the place of `path` if the block succeeds."""
     path = path.resolve()
-    scratch, previous = _scratch_beside(path), _scratch_beside(path)
-    scratch.mkdir()
+    scratch = _scratch_beside(path, Path.mkdir)
+    previous = scratch.with_name(f"{scratch.name}-previous")
     try:
         yield scratch
         for file in scratch.iterdir():
@@ -86,9 +86,14 @@ def _is_scratch(path: Path) -> bool:
     return path.name.startswith(_SCRATCH_PREFIX)
 
 
-def _scratch_beside(path: Path) -> Path:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    return path.with_name(f"{_SCRATCH_PREFIX}{secrets.token_hex(6)}")
+def _scratch_beside(path: Path, create: Callable[[Path], None]) -> Path:
+    scratch = path.with_name(f"{_SCRATCH_PREFIX}{secrets.token_hex(6)}")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        create(scratch)
+    except OSError as error:
+        raise InputError(f"cannot write {path}: {error.strerror}") from error
+    return scratch
 
 
 def _flush(path: Path) -> None:

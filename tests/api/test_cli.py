@@ -98,6 +98,7 @@ def test_bad_rows_are_counted_and_the_rest_answered_even_from_a_pipe(world, tmp_
         ("predict BUNDLE --out a.tsv", "a file of queries or --all"),
         ("predict BUNDLE --all --out a.xlsx", "must end in one of"),
         ("predict BUNDLE --all --out taken.tsv", "--force"),
+        ("predict BUNDLE --all --out taken.tsv/a.tsv", "cannot write"),
         ("predict BUNDLE --all --out a.tsv -k -1", "k must be"),
         ("predict BUNDLE taken.tsv --out a.tsv", "holds no queries"),
         ("embeddings . --out a.tsv", "is not a bundle"),

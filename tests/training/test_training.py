@@ -175,6 +175,12 @@ def test_stalled_validation_winds_down_from_the_best_weights(cities, tmp_path, m
     assert_same(seen[5]["entities"], seen[1]["entities"])
 
 
+def test_a_handful_of_held_out_facts_does_not_pick_the_epoch(tmp_path, monkeypatch):
+    script_validation(monkeypatch, itertools.chain([1.0], itertools.repeat(0.1)))
+    result = train(write_facts(tmp_path / "f.tsv", geography()[:40]), tmp_path / "run", epochs=20)
+    assert (result.best_epoch, result.evaluations["valid"].facts) == (20, 2)
+
+
 def test_finishing_teaches_the_facts_that_were_held_out(trained_run):
     run = Run.open(trained_run)
     facts, judge = run.dataset.joined("valid", "test"), measuring.evaluator_for(run.dataset)

@@ -36,7 +36,9 @@ def settings_for(dataset: Dataset, chosen: dict[str, Any]) -> Settings:
     _, _, answer_counts = Graph(dataset.train, len(dataset.vocabulary.relations)).queries()
     settings = Settings(epochs=_MAX_EPOCHS)
     if answer_counts.mean() / entity_count >= _DENSE_FROM:
-        settings = settings.updated(_DENSE | {"epochs": _DENSE_EPOCHS[settings.updated(chosen).model]})
+        settings = settings.updated(
+            _DENSE | {"epochs": _DENSE_EPOCHS[settings.updated(chosen).model]}
+        )
 
     fitting_batch = max(_MIN_BATCH_SIZE, math.ceil(len(answer_counts) / _MIN_STEPS_PER_EPOCH))
     defaults: dict[str, Any] = {"batch_size": min(settings.batch_size, fitting_batch)}

@@ -16,6 +16,7 @@ from linkwell_training.models import Model, scorer
 from linkwell_training.run import MEASURED, Run
 
 MAX_STEERING_FACTS = 3000
+_MIN_TRUSTED_FACTS = 20
 
 
 def sample_of(facts: Ids, count: int) -> Ids:
@@ -36,6 +37,10 @@ class Steering:
 
     def __init__(self, dataset: Dataset, max_facts: int = MAX_STEERING_FACTS) -> None:
         self.facts = sample_of(dataset.valid, min(max_facts, MAX_STEERING_FACTS))
+        # The handful that a tiny graph can spare would pick an epoch by luck.
+        self.is_trusted = (
+            "valid" not in dataset.borrowed or len(dataset.valid) >= _MIN_TRUSTED_FACTS
+        )
         self._evaluator = evaluator_for(dataset, ("train", "valid"))
 
     def mrr(self, model: Model) -> float:

@@ -111,7 +111,9 @@ class Trainer:
             # Lowering the rate from the best gains more than either.
             self._model.load_state_dict(state.best)
             epochs = math.ceil(_COOL_DOWN_SHARE * (state.result.best_epoch or 1))
-            stage.position.schedule.stall(stage.position.steps, epochs * stage.examples.steps_per_epoch)
+            stage.position.schedule.stall(
+                stage.position.steps, epochs * stage.examples.steps_per_epoch
+            )
 
     def _has_stalled(self) -> bool:
         """A tie is no gain, though the later weights win it."""
@@ -119,10 +121,10 @@ class Trainer:
         return bool(scores) and len(scores) - scores.index(max(scores)) > self._settings.patience
 
     def _current_mrr(self, stage: Stage) -> float | None:
-        """None when there is nothing to validate on."""
+        """None when there is too little to validate on."""
         self._check_finite(stage)
         try:
-            return self._steering.mrr(self._model) if len(self._steering.facts) else None
+            return self._steering.mrr(self._model) if self._steering.is_trusted else None
         except ModelError:
             self._diverge(math.ceil(stage.epochs))
 
@@ -139,7 +141,10 @@ class Trainer:
 
         state = self._state
         self._model.load_state_dict(state.best)
-        share = state.budget.measured_share
+        if (share := state.budget.measured_share) < 1:
+            log.warning(
+                "to keep the time limit, only a sample is measured; linkwell evaluate uses all"
+            )
         self._note(evaluations=measure_held_out(self._model, self._dataset, share, on_scored))
 
     def _finish(self) -> None:
