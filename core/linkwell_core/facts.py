@@ -1,5 +1,6 @@
 """Reads facts, as names, from a file or from a folder of splits."""
 
+import re
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
@@ -62,7 +63,8 @@ def _find_splits(folder: Path, notes: list[str]) -> dict[str, Path]:
     files = {}
     for split, stems in _SPLIT_STEMS.items():
         found = [p for p in entries if _stem(p) in stems and plain_suffix(p) in _TEXT_SUFFIXES]
-        alike = [p.name for p in entries if split in _stem(p) and p not in found]
+        word = re.compile(f"(?<![a-z]){split}")
+        alike = [p.name for p in entries if word.search(_stem(p)) and p not in found]
         if len(found) > 1:
             raise InputError(
                 f"{folder} has two {split} files, {found[0].name} and {found[1].name}; keep one"

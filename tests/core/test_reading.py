@@ -196,6 +196,13 @@ def test_a_bad_folder_is_refused(tmp_path, files, message):
         read_source(tmp_path)
 
 
+def test_other_files_in_a_folder_are_reported_only_if_they_resemble_a_split(tmp_path):
+    write_splits(tmp_path, train="a r b", train2="b r c", latest="c r d")
+    source = read_source(tmp_path)
+    assert source.splits == {"train": TWO[:1]}
+    assert source.notes == [f"{tmp_path}: read train.tsv, and not train2.tsv"]
+
+
 def test_a_missing_file_is_named(tmp_path):
     with pytest.raises(InputError, match=r"nowhere\.tsv: No such file"):
         read_source(tmp_path / "nowhere.tsv")

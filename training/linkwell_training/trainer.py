@@ -100,9 +100,8 @@ class Trainer:
         state, mrr = self._state, self._current_mrr(stage)
         loss = stage.take_mean_loss()
         if mrr is not None:
-            self._note(
-                history=[*state.result.history, Check(stage.epochs, self._clock(), loss, mrr)]
-            )
+            check = Check(stage.epochs, self._clock(), loss, mrr)
+            self._note(history=[*state.result.history, check])
         if self._is_best(mrr):
             state.best = copy_weights(self._model)
             self._note(best_epoch=stage.epochs, valid_mrr=mrr)
@@ -174,13 +173,10 @@ class Trainer:
 
     def _plan_finishing(self, examples: Examples) -> Position:
         state, now = self._state, self._clock()
-        wanted = (
-            math.ceil(FINISHING_SHARE * (state.result.best_epoch or 1)) * examples.steps_per_epoch
-        )
-        pace = state.position.steps / max(
-            state.result.seconds - state.position.schedule.start, 1e-9
-        )
-        steps = state.budget.finishing_steps(wanted, now, pace)
+        epochs = math.ceil(FINISHING_SHARE * (state.result.best_epoch or 1))
+        fitting_seconds = max(state.result.seconds - state.position.schedule.start, 1e-9)
+        pace = state.position.steps / fitting_seconds
+        steps = state.budget.finishing_steps(epochs * examples.steps_per_epoch, now, pace)
         schedule = Schedule(steps, now, state.budget.finishing_deadline)
         return Position(schedule, _FINISHING_RATE * self._settings.learning_rate)
 
