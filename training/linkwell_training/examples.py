@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from linkwell_core.arrays import Ids
-from linkwell_core.graph import Graph, with_reciprocals
+from linkwell_core.graph import Graph
 from linkwell_core.vocabulary import Vocabulary
 from linkwell_training.settings import Settings
 
@@ -57,14 +57,13 @@ class Examples:
 
     def narrow_to(self, facts: Ids, steps: int) -> None:
         """Shorten an epoch toward `steps`, keeping every query that `facts` answer."""
-        span = 2 * self._graph.relation_count
-        links = with_reciprocals(facts, self._graph.relation_count)
-        keys = self._entities * span + self._relations
-        needed = np.flatnonzero(np.isin(keys, links[:, 0] * span + links[:, 1]))
-        room = steps * self._settings.batch_size - len(needed)
-        if len(needed) + room < len(self):
-            others = np.random.default_rng(self._settings.seed).permutation(self._visits)
-            self._visits = np.concatenate([needed, others[: max(0, room)]])
+        size = steps * self._settings.batch_size
+        if size >= len(self):
+            return
+        rows, _ = Graph(facts, self._graph.relation_count).answers(self._entities, self._relations)
+        needed = np.unique(rows)
+        others = np.random.default_rng(self._settings.seed).permutation(self._visits)
+        self._visits = np.concatenate([needed, others[: max(0, size - len(needed))]])
 
     def answer_rates(self) -> Tensor:
         """The share [E] of queries that each entity answers, kept off 0 and 1."""
