@@ -55,14 +55,13 @@ def _best_run(runs: list[Run]) -> Run:
     if len(runs) == 1:
         return runs[0]
     usable = [run for run in runs if run.result().best_epoch is not None]
-    if usable and not len(runs[0].dataset.valid):
+    if not usable:
+        return runs[0]  # loading its model says why it cannot be exported
+    if not len(runs[0].dataset.valid):
         raise InputError("these runs have no validation facts to choose by; export one of them")
-    return max(usable, key=_validation_mrr) if usable else runs[0]
-
-
-def _validation_mrr(run: Run) -> float:
-    """Measured afresh, because a short time limit makes a run validate on fewer facts."""
-    return Steering(run.dataset).mrr(run.load_model(MEASURED))
+    # Measured afresh, because a short time limit makes a run validate on fewer facts.
+    steering = Steering(runs[0].dataset)
+    return max(usable, key=lambda run: steering.mrr(run.load_model(MEASURED)))
 
 
 def _contents(run: Run, result: TrainingResult, model: Model) -> bundle.Contents:
