@@ -136,7 +136,7 @@ def _split_quoted(lines: Iterable[str], delimiter: str) -> Iterator[Row]:
                 record.clear()
             return
         except csv.Error as error:
-            yield Row(number, [], f"has a misplaced or unclosed quote: {error}".expandtabs(1))
+            yield Row(number, [], f"has a misplaced or unclosed quote: {error}")
             # The lines that an open quote swallowed are rows of their own.
             again.extendleft(line for line in reversed(record[1:]) if line)
             number += 1

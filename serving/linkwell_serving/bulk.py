@@ -145,6 +145,7 @@ def _table(chunk: _Chunk, entities: pa.Array, is_tsv: bool) -> pa.Table:
         error = outcome if isinstance(outcome, str) else None
         if error and is_tsv:
             query = Query._make(name and escape_tsv_breaks(name) for name in query)
+            error = escape_tsv_breaks(error)
         found = outcome if isinstance(outcome, Ranking) else Ranking([], [])
         queries.append(query)
         errors.append(error)

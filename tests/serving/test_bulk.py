@@ -114,6 +114,12 @@ def test_parquet_is_written_as_it_goes(predict, world, tmp_path, monkeypatch):
     assert 1 < pyarrow.parquet.read_metadata(tmp_path / "out.parquet").num_row_groups < 8
 
 
+def test_an_error_that_mentions_a_tab_stays_in_its_tsv_cell(predict, world):
+    _, bad = predict(world.path, '"e1"\t"r"\n"e"2"\t"r"\n', ".tsv", k=1)
+    assert list(bad) == COLUMNS
+    assert "line 2 has a misplaced or unclosed quote" in bad["error"]
+
+
 def test_an_unclosed_quote_does_not_swallow_later_queries(predict, world):
     lines = predict(world.path, 'e1,r\n"e2,r\ne3,r\ne4,r\n', ".jsonl", "queries.csv")
     assert [line["head"] for line in lines] == ["e1", None, "e3", "e4"]
