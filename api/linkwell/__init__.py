@@ -1,6 +1,17 @@
 """linkwell: from a file of facts to a service that predicts the missing ones."""
 
-from linkwell.verbs import connect, embeddings, evaluate, export, load, predict, serve, train
+from linkwell.verbs import (
+    align,
+    connect,
+    embeddings,
+    evaluate,
+    export,
+    load,
+    predict,
+    search,
+    serve,
+    train,
+)
 from linkwell_core.errors import (
     DamagedError,
     InputError,
@@ -28,12 +39,14 @@ __all__ = [
     "SetupError",
     "UnavailableError",
     "UnknownNameError",
+    "align",
     "connect",
     "embeddings",
     "evaluate",
     "export",
     "load",
     "predict",
+    "search",
     "serve",
     "train",
 ]

@@ -8,11 +8,12 @@ import sys
 from dataclasses import asdict
 from importlib.metadata import version
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
-from linkwell import reports, verbs
+from linkwell import learning_commands, reports, verbs
+from linkwell.options import Bundle, Columns, Device, Force, option
 from linkwell.terminal import progress_display, remark, say, show_logs
 from linkwell_core.errors import InputError, LinkwellError
 from linkwell_core.facts import counted
@@ -21,21 +22,6 @@ from linkwell_serving.answers import DEFAULT_HOST, DEFAULT_K, DEFAULT_PORT, Quer
 _INTERRUPTED = 130  # Typer's exit code for Ctrl-C
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
-
-
-def _option(flag: str, help: str, **settings: Any) -> Any:
-    """An option that also reads LINKWELL_<OPTION>."""
-    variable = f"LINKWELL_{flag.lstrip('-').replace('-', '_').upper()}"
-    return typer.Option(flag, help=help, envvar=variable, show_envvar=False, **settings)
-
-
-Bundle = Annotated[Path, typer.Argument(help="A folder written by linkwell export.")]
-Columns = Annotated[
-    str | None,
-    _option("--columns", "The head, relation and tail columns, by name or number: 2,3,4."),
-]
-Device = Annotated[str, _option("--device", "auto, cpu or cuda.")]
-Force = Annotated[bool, _option("--force", "Replace the output if it exists.")]
 
 
 def _print_version(wanted: bool) -> None:
@@ -58,7 +44,7 @@ def _linkwell(
 
 @app.command()
 def demo(
-    out: Annotated[Path | None, _option("--out", "Keep the facts, run and bundle here.")] = None,
+    out: Annotated[Path | None, option("--out", "Keep the facts, run and bundle here.")] = None,
 ) -> None:
     """Train on a built-in graph, serve it, and ask it over gRPC."""
     from linkwell.demo import run_demo
@@ -66,46 +52,8 @@ def demo(
     run_demo(out)
 
 
-@app.command()
-def train(
-    data: Annotated[
-        Path, typer.Argument(help="A TSV or CSV file, or a folder of train, valid and test files.")
-    ],
-    out: Annotated[Path, _option("--out", "The run folder to write.")],
-    model: Annotated[
-        str | None, _option("--model", "acre-parallel (the default) or acre-serial.")
-    ] = None,
-    time_limit: Annotated[
-        str | None, _option("--time-limit", "For the whole command: 90s, 20m (the default), 2h.")
-    ] = None,
-    epochs: Annotated[
-        int | None, _option("--epochs", "The most epochs; replaces the default time limit.")
-    ] = None,
-    seed: Annotated[int | None, _option("--seed", "Seeds the split and the training.")] = None,
-    config: Annotated[Path | None, _option("--config", "A TOML file of settings.")] = None,
-    columns: Columns = None,
-    device: Device = "auto",
-    resume: Annotated[bool, _option("--resume", "Continue the run in --out.")] = False,
-    force: Force = False,
-) -> None:
-    """Train a model on facts, and measure it on some that were held out."""
-    with progress_display() as on_progress:
-        result = verbs.train(
-            data,
-            out,
-            model=model,
-            time_limit=time_limit,
-            epochs=epochs,
-            seed=seed,
-            config=config,
-            columns=columns,
-            device=device,
-            resume=resume,
-            force=force,
-            on_progress=on_progress,
-        )
-    reports.print_training(result)
-    remark(f"Next: linkwell export {shlex.quote(str(out))} --out BUNDLE")
+for command in (learning_commands.train, learning_commands.search, learning_commands.align):
+    app.command()(command)
 
 
 @app.command()
@@ -114,8 +62,8 @@ def evaluate(
     data: Annotated[
         Path | None, typer.Argument(help="For a bundle: a file or split folder of facts.")
     ] = None,
-    split: Annotated[str | None, _option("--split", "test (the default) or valid.")] = None,
-    as_json: Annotated[bool, _option("--json", "Print JSON.")] = False,
+    split: Annotated[str | None, option("--split", "test (the default) or valid.")] = None,
+    as_json: Annotated[bool, option("--json", "Print JSON.")] = False,
     columns: Columns = None,
     device: Device = "auto",
 ) -> None:
@@ -130,7 +78,7 @@ def evaluate(
 @app.command()
 def export(
     runs: Annotated[list[Path], typer.Argument(help="Of several runs, the best is exported.")],
-    out: Annotated[Path, _option("--out", "The bundle folder to write.")],
+    out: Annotated[Path, option("--out", "The bundle folder to write.")],
     force: Force = False,
 ) -> None:
     """Export a run to a bundle, checked against PyTorch."""
@@ -148,13 +96,13 @@ def predict(
     queries: Annotated[
         Path | None, typer.Argument(help="Facts with the wanted head or tail empty or ?.")
     ] = None,
-    out: Annotated[Path | None, _option("--out", "A .tsv, .csv, .jsonl or .parquet file.")] = None,
-    head: Annotated[str | None, _option("--head", "Print the tails of this entity.")] = None,
-    tail: Annotated[str | None, _option("--tail", "Print the heads of this entity.")] = None,
-    relation: Annotated[str | None, _option("--relation", "For --head, --tail or --all.")] = None,
-    all_: Annotated[bool, _option("--all", "Ask for every head of every relation.")] = False,
-    k: Annotated[int, _option("-k", "Answers for each query.")] = DEFAULT_K,
-    include_known: Annotated[bool, _option("--include-known", "Offer known facts too.")] = False,
+    out: Annotated[Path | None, option("--out", "A .tsv, .csv, .jsonl or .parquet file.")] = None,
+    head: Annotated[str | None, option("--head", "Print the tails of this entity.")] = None,
+    tail: Annotated[str | None, option("--tail", "Print the heads of this entity.")] = None,
+    relation: Annotated[str | None, option("--relation", "For --head, --tail or --all.")] = None,
+    all_: Annotated[bool, option("--all", "Ask for every head of every relation.")] = False,
+    k: Annotated[int, option("-k", "Answers for each query.")] = DEFAULT_K,
+    include_known: Annotated[bool, option("--include-known", "Offer known facts too.")] = False,
     columns: Columns = None,
     device: Device = "auto",
     force: Force = False,
@@ -197,7 +145,7 @@ def predict(
 @app.command()
 def embeddings(
     bundle: Bundle,
-    out: Annotated[Path, _option("--out", "A .tsv, .csv, .jsonl or .parquet file.")],
+    out: Annotated[Path, option("--out", "A .tsv, .csv, .jsonl or .parquet file.")],
     force: Force = False,
 ) -> None:
     """Write each entity's vector by name."""
@@ -207,8 +155,8 @@ def embeddings(
 @app.command()
 def serve(
     bundle: Bundle,
-    host: Annotated[str, _option("--host", "The address to listen on.")] = DEFAULT_HOST,
-    port: Annotated[int, _option("--port", "0 picks a free port.")] = DEFAULT_PORT,
+    host: Annotated[str, option("--host", "The address to listen on.")] = DEFAULT_HOST,
+    port: Annotated[int, option("--port", "0 picks a free port.")] = DEFAULT_PORT,
     device: Device = "auto",
 ) -> None:
     """Answer queries over gRPC, until Ctrl-C or SIGTERM."""

@@ -13,7 +13,13 @@ if TYPE_CHECKING:
     from linkwell_core.evaluation import Evaluation
     from linkwell_core.ranking import Metrics
     from linkwell_serving.answers import Prediction
+    from linkwell_training.alignment.aligning import AlignmentResult
     from linkwell_training.run import TrainingResult
+    from linkwell_training.search.searching import SearchResult
+    from linkwell_training.search.trial import Trial
+
+_LEADERS = 5
+_METHODS = {"propagation": "propagation", "cell": "the cell", "both": "propagation with the cell"}
 
 
 def print_training(result: TrainingResult) -> None:
@@ -26,15 +32,66 @@ def print_training(result: TrainingResult) -> None:
     if result.valid_mrr is None or result.best_epoch is None:
         say(f"{summary}. So few facts are held out that these metrics say little.")
     else:
-        say(f"{summary}. Validation was best in epoch {math.ceil(result.best_epoch)}.")
-    _print_metrics(
-        {
-            f"{split}, {counted(e.facts, 'fact')}": e.overall
-            for split, e in result.evaluations.items()
-        }
-    )
+        say(f"{summary}. Validation chose epoch {math.ceil(result.best_epoch)}.")
+    rows = {}
+    for split, evaluation in result.evaluations.items():
+        rows[f"{split}, {counted(evaluation.facts, 'fact')}"] = evaluation.as_served
+    _print_metrics(rows, "as served")
     if result.finished_on_facts:
         say(f"After measuring, the model was finished on all {result.finished_on_facts:,} facts.")
+
+
+def print_search(result: SearchResult) -> None:
+    best_of_each: dict[int, Trial] = {}
+    complete = [trial for trial in result.trials if trial.status == "complete"]
+    for trial in complete:
+        best_of_each.setdefault(trial.candidate, trial)
+    summary = f"{counted(len(complete), 'trial')} of {counted(len(best_of_each), 'candidate')}"
+    if failed := len(result.trials) - len(complete):
+        summary += f", and {failed:,} that failed"
+    say(f"Searched for {format_duration(result.seconds)}: {summary}.")
+    # The leaders, and then the best of each family that is not among them.
+    seen = set()
+    say()
+    say("rank  valid MRR  trained  model")
+    for rank, trial in enumerate(best_of_each.values(), 1):
+        if rank <= _LEADERS or trial.settings.family not in seen:
+            about = f"{trial.settings.model}: {result.descriptions[trial.number]}"
+            trained = format_duration(trial.training_seconds)
+            say(f"{rank:>4}  {trial.mrr:9.3f}  {trained:>7}  {about}")
+        seen.add(trial.settings.family)
+    say()
+    scores = [trial.mrr for trial in best_of_each.values()]
+    if scores != sorted(scores, reverse=True):
+        say("Where scores are as close as chance, longer trials and defaults rank first.")
+    say(f"Every trial is in {result.leaderboard}, and plotted in {result.plot}.")
+    say(f"The winner is {result.winner.model}.")
+    print_training(result.training)
+
+
+def print_alignment(result: AlignmentResult) -> None:
+    if result.cell_trials:
+        say(f"Tried {counted(len(result.cell_trials), 'cell')} briefly, on hidden seed pairs.")
+        say()
+        say("Hits@1  cell")
+        for cell, hits_at_1 in result.cell_trials[:_LEADERS]:
+            say(f"{hits_at_1:6.3f}  {cell}")
+        say()
+    say(f"Aligned by {_METHODS[result.method]} in {format_duration(result.seconds)}.")
+    if result.checks:
+        checks = {_METHODS[method]: metrics for method, metrics in result.checks.items()}
+        _print_metrics(checks, "on hidden seed pairs")
+    if result.reference and result.reference_before_balancing:
+        rows = {
+            "as matched": result.reference,
+            "before balancing": result.reference_before_balancing,
+        }
+        _print_metrics(rows, "on the reference pairs")
+    say()
+    say(
+        f"Wrote a match for {result.count:,} left entities to {result.matches}; "
+        f"{result.likely:,} score 0.5 or more, and so are likely right."
+    )
 
 
 def print_evaluation(evaluation: Evaluation) -> None:

@@ -20,9 +20,12 @@ if TYPE_CHECKING:
     from linkwell_serving.bulk import BulkResult
     from linkwell_serving.client import Client
     from linkwell_serving.predictor import Predictor
+    from linkwell_training.alignment.aligning import AlignmentResult
     from linkwell_training.run import TrainingResult
+    from linkwell_training.search.searching import SearchResult
 
 StrPath = str | PathLike[str]
+Config = StrPath | Mapping[str, Any] | None
 
 
 def train(
@@ -33,7 +36,8 @@ def train(
     time_limit: str | float | None = None,
     epochs: int | None = None,
     seed: int | None = None,
-    config: StrPath | Mapping[str, Any] | None = None,
+    config: Config = None,
+    cell: StrPath | None = None,
     columns: str | None = None,
     device: str = "auto",
     resume: bool = False,
@@ -43,19 +47,95 @@ def train(
     """Train on a file or split folder of facts, and leave a run in `out`.
 
     `config` is a TOML settings file, or a mapping of the same shape; arguments override it.
+    `cell` is the folder of a search, whose best Interstellar cell is trained.
     """
     started = time.monotonic()  # the time limit includes loading PyTorch
     with _train_extra():
         from linkwell_training import training
-        from linkwell_training.settings import read_settings_file
 
-    chosen = read_settings_file(Path(config)) if isinstance(config, str | PathLike) else config
-    given = {"model": model, "time_limit": time_limit, "epochs": epochs, "seed": seed}
-    chosen = {**(chosen or {}), **{name: v for name, v in given.items() if v is not None}}
+    chosen = _chosen(config, model=model, time_limit=time_limit, epochs=epochs, seed=seed)
+    if cell is not None:
+        from linkwell_training.search.record import with_best_cell
+
+        chosen = with_best_cell(chosen, Path(cell))
     job = training.TrainingJob(
         Path(data), Path(out), chosen, columns, device, resume, force, started
     )
     return training.train(job, on_progress)
+
+
+def search(
+    data: StrPath,
+    out: StrPath,
+    *,
+    model: str | None = None,
+    time_limit: str | float | None = None,
+    strategy: str | None = None,
+    seed: int | None = None,
+    config: Config = None,
+    cluster: str | None = None,
+    columns: str | None = None,
+    device: str = "auto",
+    resume: bool = False,
+    force: bool = False,
+    on_progress: OnProgress = ignore_progress,
+) -> SearchResult:
+    """Find the best model that `time_limit` allows, and leave it trained as a run in `out`.
+
+    Settings in `config` are fixed for every candidate. `cluster` is a Dask scheduler's address.
+    """
+    started = time.monotonic()
+    with _train_extra():
+        from linkwell_training.search import searching
+        from linkwell_training.search.job import SearchJob
+
+    chosen = _chosen(config, model=model, time_limit=time_limit, seed=seed)
+    job = SearchJob(
+        Path(data), Path(out), chosen, strategy, cluster, columns, device, resume, force, started
+    )
+    return searching.search(job, on_progress)
+
+
+def align(
+    left: StrPath,
+    right: StrPath,
+    seeds: StrPath,
+    out: StrPath,
+    *,
+    reference: StrPath | None = None,
+    method: str = "auto",
+    strategy: str | None = None,
+    time_limit: str | float | None = None,
+    seed: int | None = None,
+    config: Config = None,
+    columns: str | None = None,
+    device: str = "auto",
+    force: bool = False,
+    on_progress: OnProgress = ignore_progress,
+) -> AlignmentResult:
+    """Match the entities of two graphs, given a file of known pairs, into `out`/matches.tsv.
+
+    `reference` pairs only measure the result. A `strategy` searches for the cell.
+    """
+    started = time.monotonic()
+    with _train_extra():
+        from linkwell_training.alignment import aligning
+
+    job = aligning.AlignmentJob(
+        left=Path(left),
+        right=Path(right),
+        seeds=Path(seeds),
+        out=Path(out),
+        reference=None if reference is None else Path(reference),
+        method=method,
+        strategy=strategy,
+        chosen=_chosen(config, time_limit=time_limit, seed=seed),
+        columns=columns,
+        device=device,
+        force=force,
+        started=started,
+    )
+    return aligning.align(job, on_progress)
 
 
 def evaluate(
@@ -159,12 +239,20 @@ def embeddings(bundle: StrPath, out: StrPath, *, force: bool = False) -> int:
     return write_embeddings(read_bundle(Path(bundle)).contents, Path(out))
 
 
+def _chosen(config: Config, **given: object) -> dict[str, Any]:
+    """The settings of `config`, under the arguments that were `given`."""
+    from linkwell_training.settings import read_settings_file
+
+    chosen = read_settings_file(Path(config)) if isinstance(config, str | PathLike) else config
+    return {**(chosen or {}), **{name: v for name, v in given.items() if v is not None}}
+
+
 @contextmanager
 def _train_extra() -> Iterator[None]:
     try:
         yield
     except ModuleNotFoundError as error:
         raise SetupError(
-            f"training and export need {error.name}; install linkwell with its train extra, "
+            f"this command needs {error.name}; install linkwell with its train extra, "
             'for example pip install ".[cpu,train]" in its checkout'
         ) from error

@@ -17,7 +17,7 @@ def with_reciprocals(facts: Ids, relation_count: int) -> Ids:
     return np.concatenate([facts, facts[:, ::-1] + np.array([0, relation_count, 0])])
 
 
-def _enumerate_runs(counts: Ids) -> tuple[Ids, Ids]:
+def enumerate_runs(counts: Ids) -> tuple[Ids, Ids]:
     """For runs of these lengths laid end to end, each item's run and its place in it."""
     runs = np.arange(len(counts)).repeat(counts)
     return runs, np.arange(len(runs)) - (counts.cumsum() - counts)[runs]
@@ -45,7 +45,7 @@ class Graph:
     def answers(self, entities: Ids, relations: Ids) -> tuple[Ids, Ids]:
         """Every answer to the queries [B], as (row in the batch, entity), sorted."""
         starts, counts = self._spans(entities, relations)
-        rows, places = _enumerate_runs(counts)
+        rows, places = enumerate_runs(counts)
         return rows, self._answers[starts[rows] + places]
 
     def sampled_answers(
@@ -54,7 +54,7 @@ class Graph:
         """Like `answers`, with at most `limit` for each query; each is as likely as any other."""
         starts, counts = self._spans(entities, relations)
         kept = counts.clip(max=limit)
-        rows, places = _enumerate_runs(kept)
+        rows, places = enumerate_runs(kept)
         spaced = places * counts[rows] // kept[rows] + rng.integers(counts.clip(1))[rows]
         return rows, self._answers[starts[rows] + spaced % counts[rows]]
 

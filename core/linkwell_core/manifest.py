@@ -9,7 +9,7 @@ from linkwell_core.errors import DamagedError, InputError
 from linkwell_core.files import write_bytes
 
 _SEAL = "sha256"
-_ORIGIN = "linkwell train writes a run, and linkwell export turns it into a bundle"
+_ORIGIN = "linkwell train or search writes a run, and linkwell export turns it into a bundle"
 
 
 def checksum(path: Path) -> str:

@@ -11,8 +11,9 @@ from linkwell_core.files import check_new_folder, new_folder
 from linkwell_export.onnx_encoder import write_encoder
 from linkwell_export.parity import check_parity, make_probes
 from linkwell_serving.predictor import Predictor
+from linkwell_training.families import scorer
 from linkwell_training.measuring import Steering
-from linkwell_training.models import Model, scorer
+from linkwell_training.model import Model
 from linkwell_training.run import FINISHED, MEASURED, Run, TrainingResult
 
 log = logging.getLogger(__name__)
@@ -61,7 +62,7 @@ def _best_run(runs: list[Run]) -> Run:
         raise InputError("these runs have no validation facts to choose by; export one of them")
     # Measured afresh, because a short time limit makes a run validate on fewer facts.
     steering = Steering(runs[0].dataset)
-    return max(usable, key=lambda run: steering.mrr(run.load_model(MEASURED)))
+    return max(usable, key=lambda run: steering.metrics(run.load_model(MEASURED)).mrr)
 
 
 def _contents(run: Run, result: TrainingResult, model: Model) -> bundle.Contents:

@@ -18,12 +18,12 @@ from threadpoolctl import threadpool_limits
 from linkwell_core.errors import InputError
 from linkwell_core.files import new_file
 from linkwell_core.progress import OnProgress, Progress, ignore_progress
+from linkwell_core.tables import choose_format, escape_tsv_breaks, table_writer
 from linkwell_serving.answers import Query, answer_count
 from linkwell_serving.index import Ranking
 from linkwell_serving.predictor import BATCH_SIZE, Predictor
 from linkwell_serving.queries import Asked, Queries
 from linkwell_serving.runtime import usable_cores
-from linkwell_serving.tables import choose_format, escape_tsv_breaks, table_writer
 
 _MAX_CHUNK_PREDICTIONS = 100_000
 _MAX_WORKERS = 16  # more would only wait for the one thread that reads and writes

@@ -8,7 +8,7 @@ import pyarrow as pa
 from linkwell_core.arrays import Floats
 from linkwell_core.bundle import Contents
 from linkwell_core.files import new_file
-from linkwell_serving.tables import choose_format, table_writer
+from linkwell_core.tables import choose_format, table_writer
 
 _CHUNK_ROWS = 4096
 

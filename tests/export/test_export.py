@@ -10,7 +10,7 @@ import linkwell
 from linkwell.demo_graph import geography
 from linkwell_core.bundle import FILES
 from linkwell_training.acre import AcrE
-from linkwell_training.models import scorer
+from linkwell_training.families import scorer
 from linkwell_training.run import FINISHED, Run
 from support import SMALL_MODEL, run_cli, write_facts, write_splits
 

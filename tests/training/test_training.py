@@ -10,7 +10,7 @@ import torch
 import linkwell
 from linkwell.demo_graph import geography
 from linkwell_training import budget, hardware, measuring, stage, trainer
-from linkwell_training.models import copy_weights
+from linkwell_training.families import copy_weights
 from linkwell_training.run import CHECKPOINT, FINISHED, MEASURED, Run, sole_writer
 from linkwell_training.schedule import Schedule
 from support import SMALL_MODEL, facts_of, write_facts, write_splits

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from linkwell_training.model import Model, rows_of
 from linkwell_training.settings import AcreSettings
 
 _KERNEL = 3
@@ -112,47 +113,30 @@ class Network(nn.Module):
         return torch.relu(self.hidden_norm(self.hidden_dropout(self.projection(features))))
 
 
-class AcrE(nn.Module):
-    """`relation_count` includes the reciprocals. One entity table serves input and output."""
+class AcrE(Model):
+    """One entity table serves input and output."""
 
     def __init__(
         self, entity_count: int, relation_count: int, settings: AcreSettings, is_serial: bool
     ) -> None:
-        super().__init__()
-        self.embedding_width = settings.width
-        self.entities = nn.Parameter(torch.randn(entity_count, settings.width) * _INITIAL_SCALE)
-        self.relations = nn.Parameter(torch.randn(relation_count, settings.width) * _INITIAL_SCALE)
-        self.bias = nn.Parameter(torch.zeros(entity_count))
+        super().__init__(
+            torch.randn(entity_count, settings.width) * _INITIAL_SCALE,
+            torch.randn(relation_count, settings.width) * _INITIAL_SCALE,
+            has_bias=True,
+        )
         self.network = Network(settings, is_serial)
 
-    def forward(
-        self, entities: Tensor, relations: Tensor, candidates: Tensor | None = None
-    ) -> Tensor:
-        """Scores [B, E] of all entities, or [B, N] of `candidates` [N]."""
-        # Unlike indexing, `embedding` sums its gradients in a fixed order.
-        vectors = functional.embedding(entities, self.entities)
-        queries = self.network(
-            torch.cat([vectors, functional.embedding(relations, self.relations)], dim=1)
-        )
-        if candidates is None:
-            return functional.linear(queries, self.entities, self.bias)
-        rows = functional.embedding(candidates, self.entities)
-        return functional.linear(queries, rows, self.bias[candidates])
+    def encode(self, entities: Tensor, relations: Tensor) -> Tensor:
+        entity = rows_of(self.entities, entities)
+        relation = functional.embedding(relations, self.relations)
+        queries: Tensor = self.network(torch.cat([entity, relation], dim=1))
+        return queries
 
-    def embedding_tables(self) -> list[nn.Parameter]:
-        return [self.entities, self.relations]
-
-    @torch.no_grad()
-    def start_from_answer_rates(self, rates: Tensor) -> None:
-        """Begin by scoring each entity at how often it is an answer [E], to save learning that."""
-        self.bias.copy_(rates.logit())
-
-    def table(self) -> Tensor:
-        """Each entity's vector and bias [E, D + 1]."""
-        return torch.cat([self.entities, self.bias[:, None]], dim=1).detach()
+    @property
+    def values_per_query(self) -> int:
+        return self.network.projection.in_features
 
     def serving_encoder(self) -> nn.Module:
-        """A module whose output, times `table()`, gives this model's scores."""
         return FoldedEncoder(self).eval()
 
 

@@ -7,8 +7,9 @@ from typing import Self
 
 from linkwell_core.dataset import Dataset
 from linkwell_core.durations import format_duration
+from linkwell_training.families import scorer
 from linkwell_training.measuring import MAX_STEERING_FACTS, evaluator_for
-from linkwell_training.models import Model, scorer
+from linkwell_training.model import Model
 
 # Finishing on all the facts gets this many steps, or seconds, for each one of fitting.
 FINISHING_SHARE = 0.15

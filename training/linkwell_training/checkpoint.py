@@ -4,7 +4,7 @@ from dataclasses import asdict, dataclass, field
 from typing import Literal, Self
 
 from linkwell_training.budget import Budget
-from linkwell_training.models import Weights
+from linkwell_training.families import Weights
 from linkwell_training.run import CHECKPOINT, Run, TrainingResult
 from linkwell_training.schedule import Schedule
 from linkwell_training.stage import Position

@@ -1,49 +1,114 @@
 """Default settings that follow from a graph's shape."""
 
 import math
-from typing import Any
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any, Self
 
 from linkwell_core.dataset import Dataset
 from linkwell_core.graph import Graph
+from linkwell_training.measuring import MAX_STEERING_FACTS, chance_difference
 from linkwell_training.settings import Settings
 
 DEFAULT_TIME_LIMIT = 20 * 60
-_MAX_EPOCHS = 300
-
-# A graph is dense when a query's answers are, on average, this share of the entities. There the
-# paper's loss sees enough positives to beat softmax, and the model overfits unless held back.
+# A graph is dense when a query's answers are, on average, this share of the entities.
 _DENSE_FROM = 0.02
-_DENSE = {
-    "loss": "bce",
-    "answer_weighting": 0.0,
-    "batch_size": 128,
-    "weight_decay": 1.0,
-    "acre": {"input_dropout": 0.3, "channel_dropout": 0.3, "hidden_dropout": 0.4},
-}
-# The parallel form learns a dense graph sooner, and a longer schedule leaves it worse.
-_DENSE_EPOCHS = {"acre-parallel": 60, "acre-serial": 200}
-# From here, scoring every entity would be most of a step's work.
-_SAMPLED_FROM_ENTITIES = 20_000
-_NEGATIVES = 4096
 # A small graph gets smaller batches, so that an epoch still has several steps.
 _MIN_STEPS_PER_EPOCH = 8
 _MIN_BATCH_SIZE = 32
+# ComplEx and Interstellar get more epochs than usual on a small graph, to reach this many steps.
+_MIN_STEPS = 1000
+
+Changes = dict[str, Any]  # shaped like a settings file
 
 
-def settings_for(dataset: Dataset, chosen: dict[str, Any]) -> Settings:
-    """The user's `chosen` settings, over defaults for this graph."""
-    entity_count = len(dataset.vocabulary.entities)
-    _, _, answer_counts = Graph(dataset.train, len(dataset.vocabulary.relations)).queries()
-    settings = Settings(epochs=_MAX_EPOCHS)
-    if answer_counts.mean() / entity_count >= _DENSE_FROM:
-        settings = settings.updated(
-            _DENSE | {"epochs": _DENSE_EPOCHS[settings.updated(chosen).model]}
-        )
+@dataclass(frozen=True)
+class Shape:
+    entities: int
+    facts: int
+    queries: int  # that have an answer, in both directions
+    validation_facts: int
 
-    fitting_batch = max(_MIN_BATCH_SIZE, math.ceil(len(answer_counts) / _MIN_STEPS_PER_EPOCH))
-    defaults: dict[str, Any] = {"batch_size": min(settings.batch_size, fitting_batch)}
-    if entity_count >= _SAMPLED_FROM_ENTITIES:
-        defaults["negatives"] = _NEGATIVES
-    if chosen.get("epochs") is None:
-        defaults["time_limit"] = DEFAULT_TIME_LIMIT
-    return settings.updated(defaults).updated(chosen)
+    @classmethod
+    def of(cls, dataset: Dataset) -> Self:
+        _, _, counts = Graph(dataset.train, len(dataset.vocabulary.relations)).queries()
+        validation = min(len(dataset.valid), MAX_STEERING_FACTS)
+        return cls(len(dataset.vocabulary.entities), len(dataset.train), len(counts), validation)
+
+    @property
+    def is_dense(self) -> bool:
+        return 2 * self.facts / self.queries / self.entities >= _DENSE_FROM
+
+    def fitted_batch_size(self, usual: int) -> int:
+        return min(usual, max(_MIN_BATCH_SIZE, math.ceil(self.queries / _MIN_STEPS_PER_EPOCH)))
+
+
+def settings_for(shape: Shape, *chosen: Changes) -> Settings:
+    """The `chosen` settings, each over the last, over their model's defaults for this graph."""
+    asked = reduce(Settings.updated, chosen, Settings())
+    match asked.family:
+        case "complex":
+            defaults = [_bilinear(shape, epochs=30), _complex(shape)]
+        case "interstellar":
+            given = (c.get("interstellar", {}).get("walk_length") for c in reversed(chosen))
+            # Walks teach a cell to use its state. One that never reads it learns sooner without.
+            length = next(filter(None, given), 3 if asked.interstellar.cell.reads_state else 1)
+            defaults = [
+                _bilinear(shape, epochs=30 if length == 1 else 8),
+                _interstellar(shape, length),
+            ]
+        case _:
+            defaults = [_acre(shape, asked.model)]
+    limit = {"time_limit": DEFAULT_TIME_LIMIT if asked.epochs is None else None}
+    return reduce(Settings.updated, [*defaults, limit, *chosen], Settings())
+
+
+def _acre(shape: Shape, model: str) -> Changes:
+    # From 20,000 entities, scoring them all would be most of a step's work.
+    negatives = 4096 if shape.entities >= 20_000 else 0
+    if not shape.is_dense:
+        return {"epochs": 300, "batch_size": shape.fitted_batch_size(256), "negatives": negatives}
+    # Here the paper's loss sees enough positives to beat softmax, and the model overfits unless
+    # held back. The parallel form learns sooner, and a longer schedule leaves it worse.
+    return {
+        "epochs": 60 if model == "acre-parallel" else 200,
+        "batch_size": shape.fitted_batch_size(128),
+        "negatives": negatives,
+        "loss": "bce",
+        "answer_weighting": 0.0,
+        "weight_decay": 1.0,
+        "acre": {"input_dropout": 0.3, "channel_dropout": 0.3, "hidden_dropout": 0.4},
+    }
+
+
+def _bilinear(shape: Shape, epochs: int) -> Changes:
+    """ComplEx and Interstellar spend most of a step on scoring, so sampling pays early."""
+    is_large = shape.entities >= 5000
+    batch_size = shape.fitted_batch_size(1024 if is_large else 256)
+    epochs = max(epochs, math.ceil(_MIN_STEPS / math.ceil(2 * shape.facts / batch_size)))
+    return {
+        "epochs": epochs,
+        "patience": epochs,  # most of the gain comes as the rate falls
+        "tolerance": round(chance_difference(shape.validation_facts), 4),
+        "batch_size": batch_size,
+        "negatives": 1024 if is_large else 0,
+        "label_smoothing": 0.0,
+        "answer_weighting": 1.0,
+        "weight_decay": 0.0,
+    }
+
+
+def _complex(shape: Shape) -> Changes:
+    if shape.is_dense:  # two entities are then often linked, and the question is how
+        own = {"width": 1024, "n3": 0.02, "relation_loss": 2.0, "dropout": 0.3}
+    else:
+        own = {"n3": round(min(0.1, max(0.01, 0.0004 * math.sqrt(shape.entities))), 3)}
+    return {"learning_rate": 0.01, "complex": own}
+
+
+def _interstellar(shape: Shape, walk_length: int) -> Changes:
+    scale = 5.0 if shape.entities >= 5000 else 10.0
+    return {
+        "learning_rate": 0.005,
+        "interstellar": {"walk_length": walk_length, "score_scale": scale},
+    }

@@ -1,5 +1,7 @@
 """Chooses the training device, and checks that the model fits on it."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import psutil
@@ -8,7 +10,7 @@ import torch
 from linkwell_core.devices import check_device
 from linkwell_core.errors import SetupError
 from linkwell_core.vocabulary import Vocabulary
-from linkwell_training.models import build_model
+from linkwell_training.families import build_model
 from linkwell_training.settings import Settings
 
 _FLOAT_BYTES = 4
@@ -36,18 +38,27 @@ def choose_device(device: str) -> torch.device:
     return torch.device("cpu")
 
 
-def check_memory(settings: Settings, vocabulary: Vocabulary, device: torch.device) -> None:
+def memory_needed(settings: Settings, vocabulary: Vocabulary) -> int:
+    """Bytes for training on a CPU."""
+    weights, batch = _sizes(settings, vocabulary)
+    return (_DEVICE_COPIES + _HOST_COPIES) * weights + batch
+
+
+def _sizes(settings: Settings, vocabulary: Vocabulary) -> tuple[int, int]:
+    """The bytes of the weights, and of the work on one batch."""
     with torch.device("meta"):
         model = build_model(settings, vocabulary)
     weights = _FLOAT_BYTES * sum(parameter.numel() for parameter in model.parameters())
-    entity_count = len(vocabulary.entities)
-    per_query = entity_count  # a batch's answers are always scored, and a hub's may be most
+    queries = settings.batch_size
+    scores = len(vocabulary.entities)  # a batch's answers are always scored; a hub's may be most
     if settings.answers_per_visit:
-        sampled = settings.negatives + settings.batch_size * settings.answers_per_visit
-        per_query = min(entity_count, sampled)
-    per_query += 2 * settings.acre.width * settings.acre.channels
-    batch = _FLOAT_BYTES * _BATCH_COPIES * settings.batch_size * per_query
+        answers = queries if settings.walk_length > 1 else queries * settings.answers_per_visit
+        scores = min(scores, settings.negatives + answers)
+    return weights, _FLOAT_BYTES * _BATCH_COPIES * queries * (scores + model.values_per_query)
 
+
+def check_memory(settings: Settings, vocabulary: Vocabulary, device: torch.device) -> None:
+    weights, batch = _sizes(settings, vocabulary)
     on_device, on_host = _DEVICE_COPIES * weights + batch, _HOST_COPIES * weights
     needs = {"memory": (on_device + on_host, free_memory())}
     if device.type == "cuda":
@@ -57,14 +68,30 @@ def check_memory(settings: Settings, vocabulary: Vocabulary, device: torch.devic
         }
     for kind, (needed, free) in needs.items():
         if needed > free:
-            setting = "batch_size" if batch > needed / 2 else "acre.width"
+            setting = "batch_size" if batch > needed / 2 else f"{settings.family}.width"
             raise SetupError(
-                f"training on {entity_count:,} entities needs about {needed / 1e9:,.1f} GB of "
-                f"{kind}, and {free / 1e9:,.1f} GB is free; lower {setting} in a --config file"
+                f"training on {len(vocabulary.entities):,} entities needs about "
+                f"{needed / 1e9:,.1f} GB of {kind}, and {free / 1e9:,.1f} GB is free; lower "
+                f"{setting} in a --config file"
             )
 
 
-def is_out_of_memory(error: Exception) -> bool:
+@contextmanager
+def training_on(device: torch.device, settings: Settings) -> Iterator[None]:
+    """Keep the caller's random state, and turn a failed allocation into advice."""
+    try:
+        with torch.random.fork_rng([device] if device.type == "cuda" else []):
+            yield
+    except (RuntimeError, MemoryError) as error:
+        if not _is_out_of_memory(error):
+            raise
+        raise SetupError(
+            f"training ran out of memory; lower batch_size or {settings.family}.width in a "
+            "--config file"
+        ) from error
+
+
+def _is_out_of_memory(error: Exception) -> bool:
     # On a CPU, PyTorch raises a plain RuntimeError.
     return isinstance(error, MemoryError | torch.OutOfMemoryError) or "DefaultCPUAllocator" in str(
         error

@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn import functional
 
 from linkwell_training.examples import Batch
-from linkwell_training.models import Model
+from linkwell_training.model import Model
 from linkwell_training.settings import Settings
 
 
@@ -37,7 +37,7 @@ def batch_loss(model: Model, batch: Batch, entity_count: int, settings: Settings
     scores = model(batch.entities, batch.relations, candidates.ids)  # [B, N]
     loss = softmax_loss if settings.loss == "softmax" else bce_loss
     losses = loss(scores, batch.rows, candidates, entity_count, settings.label_smoothing)
-    return (losses * batch.weights).mean()
+    return (losses * batch.weights).mean() + model.penalty(batch)
 
 
 def bce_loss(

@@ -1,5 +1,6 @@
 """Measures a run's model on its held-out facts."""
 
+import math
 from collections.abc import Callable
 from pathlib import Path
 
@@ -11,12 +12,14 @@ from linkwell_core.errors import InputError
 from linkwell_core.evaluation import Evaluation, Evaluator, Scorer
 from linkwell_core.graph import Graph
 from linkwell_core.ranking import Metrics
+from linkwell_training.families import scorer
 from linkwell_training.hardware import choose_device
-from linkwell_training.models import Model, scorer
+from linkwell_training.model import Model
 from linkwell_training.run import MEASURED, Run
 
 MAX_STEERING_FACTS = 3000
 _MIN_TRUSTED_FACTS = 20
+_CHANCE_SPREAD = 0.35  # of one query's reciprocal rank
 
 
 def sample_of(facts: Ids, count: int) -> Ids:
@@ -32,19 +35,28 @@ def evaluator_for(dataset: Dataset, filter_splits: tuple[str, ...] = SPLITS) -> 
     return Evaluator(dataset.vocabulary, Graph(dataset.train, relation_count), true)
 
 
+def chance_difference(facts: int) -> float:
+    """About how far apart chance alone puts the MRRs of two like models on this many facts."""
+    return _CHANCE_SPREAD / math.sqrt(2 * max(facts, _MIN_TRUSTED_FACTS))
+
+
+def can_steer(dataset: Dataset) -> bool:
+    """The handful of facts that a tiny graph can spare would pick a model by luck."""
+    needed = _MIN_TRUSTED_FACTS if "valid" in dataset.borrowed else 1
+    return len(dataset.joined("valid")) >= needed
+
+
 class Steering:
-    """The validation that guides training. Test facts play no part in it, not even as a filter."""
+    """The validation behind every choice. Test facts play no part in it, not even as a filter."""
 
     def __init__(self, dataset: Dataset, max_facts: int = MAX_STEERING_FACTS) -> None:
         self.facts = sample_of(dataset.valid, min(max_facts, MAX_STEERING_FACTS))
-        # The handful that a tiny graph can spare would pick an epoch by luck.
-        self.is_trusted = (
-            "valid" not in dataset.borrowed or len(dataset.valid) >= _MIN_TRUSTED_FACTS
-        )
+        self.is_trusted = can_steer(dataset)
         self._evaluator = evaluator_for(dataset, ("train", "valid"))
 
-    def mrr(self, model: Model) -> float:
-        return Metrics.of(self._evaluator.ranks(scorer(model), self.facts)[0]).mrr
+    def metrics(self, model: Model) -> Metrics:
+        """As served, since that is what users get."""
+        return Metrics.of(self._evaluator.ranks(scorer(model), self.facts)[1])
 
 
 def measure_held_out(

@@ -2,7 +2,8 @@
 
 import torch
 
-from linkwell_training.models import Model, Weights
+from linkwell_training.families import Weights
+from linkwell_training.model import Model
 from linkwell_training.settings import Settings
 
 # An embedding's row gets a strong gradient only now and then, so it needs longer steps.
@@ -22,6 +23,14 @@ class Optimiser:
         self._adam = torch.optim.AdamW(
             groups, betas=_BETAS, weight_decay=settings.weight_decay, fused=True
         )
+
+    def clear_gradients(self) -> None:
+        """Tables keep their buffers: on a large graph, allocating them is a third of a step."""
+        tables, *others = self._adam.param_groups
+        for table in tables["params"]:
+            table.grad = torch.zeros_like(table) if table.grad is None else table.grad.zero_()
+        for parameter in (p for group in others for p in group["params"]):
+            parameter.grad = None
 
     def step(self, rate: float) -> None:
         for group in self._adam.param_groups:

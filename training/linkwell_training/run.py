@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
@@ -20,7 +20,8 @@ from linkwell_core.evaluation import Evaluation
 from linkwell_core.files import remove_scratch, write_bytes
 from linkwell_core.manifest import checksum, digest, read_manifest, verified, write_manifest
 from linkwell_core.vocabulary import Vocabulary
-from linkwell_training.models import Model, Weights, model_from
+from linkwell_training.families import Weights, model_from
+from linkwell_training.model import Model
 from linkwell_training.settings import Settings
 
 FORMAT_VERSION = 1
@@ -28,6 +29,7 @@ MANIFEST = "run.json"
 CHECKPOINT = "checkpoint.safetensors"  # the state to resume from; removed once the run is complete
 MEASURED = "measured.safetensors"  # the weights that validation chose
 FINISHED = "finished.safetensors"  # those weights, trained further on the held-out facts too
+SEARCH = "search.json"  # in a run that a search made, or is making
 _NAMES = "names.json"
 _SPLITS = "splits.safetensors"
 _RESULT = "result.json"
@@ -81,9 +83,7 @@ class Run:
     @classmethod
     def create(cls, path: Path, settings: Settings, dataset: Dataset, columns: str | None) -> Self:
         """Start a run in the existing folder `path`, in place of any earlier one."""
-        for name in FILES:
-            if name != _LOCK:
-                (path / name).unlink(missing_ok=True)
+        clear(path, FILES)
         write_bytes(path / _NAMES, dataset.vocabulary.to_json())
         write_bytes(path / _SPLITS, pack_arrays(dataset.splits))
         manifest = {
@@ -97,6 +97,11 @@ class Run:
 
     @classmethod
     def open(cls, path: Path) -> Self:
+        if (path / SEARCH).is_file() and not (path / MANIFEST).is_file():
+            raise InputError(
+                f"the search in {path} has not chosen a model yet; continue it with "
+                "linkwell search --resume"
+            )
         manifest = read_manifest(path / MANIFEST, "run", FORMAT_VERSION)
         names, splits = (verified(path / name, manifest["checksums"]) for name in (_NAMES, _SPLITS))
         dataset = Dataset(
@@ -137,10 +142,11 @@ class Run:
         """The MEASURED or FINISHED model, on the CPU."""
         result = self.result()
         if result.best_epoch is None:
+            command = "search" if self.has(SEARCH) else "train"
             remedy = (
                 "it diverged first; train again with a lower learning_rate"
                 if result.status == "diverged"
-                else "continue it with linkwell train --resume"
+                else f"continue it with linkwell {command} --resume"
             )
             raise InputError(f"{self.path} has no usable weights: {remedy}")
         return model_from(self.load_tensors(name)[0], self.settings, self.dataset.vocabulary)
@@ -161,6 +167,13 @@ class Run:
             seal.update(f"{name}{tuple(tensors[name].shape)}".encode())
             seal.update(tensors[name].numpy().data)
         return seal.hexdigest()
+
+
+def clear(path: Path, names: Iterable[str]) -> None:
+    """Delete these files of a folder that `sole_writer` holds."""
+    for name in names:
+        if name != _LOCK:
+            (path / name).unlink(missing_ok=True)
 
 
 @contextmanager

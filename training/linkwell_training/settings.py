@@ -1,16 +1,29 @@
 """The settings of a run, checked on construction. `defaults.py` adapts them to a graph."""
 
-import math
 import tomllib
-from dataclasses import asdict, dataclass, field, fields, replace
+from dataclasses import asdict, dataclass, field, fields, is_dataclass, replace
+from functools import reduce
 from pathlib import Path
 from typing import Any, Self
 
+import tomli_w
+
 from linkwell_core.durations import parse_duration
 from linkwell_core.errors import InputError
+from linkwell_core.files import write_bytes
+from linkwell_training.cell import Cell
+from linkwell_training.checks import (
+    check_choice,
+    check_even_width,
+    check_number,
+    check_whole,
+    invalid,
+)
 
-MODELS = ("acre-parallel", "acre-serial")
+MODELS = ("acre-parallel", "acre-serial", "complex", "interstellar")
+FAMILIES = ("complex", "interstellar", "acre")
 LOSSES = ("softmax", "bce")
+SETTINGS_FILE = "settings.toml"  # what a search or an alignment leaves for --config
 _SAMPLED_ANSWERS = 32
 
 
@@ -26,17 +39,48 @@ class AcreSettings:
     hidden_dropout: float = 0.2
 
     def __post_init__(self) -> None:
-        _check_whole("acre.width", self.width, 1, 10_000)
-        _check_whole("acre.channels", self.channels, 1, 10_000)
+        check_whole("acre.width", self.width, 1, 10_000)
+        check_whole("acre.channels", self.channels, 1, 10_000)
         if not isinstance(self.dilations, tuple) or not self.dilations:
-            raise _invalid("acre.dilations", self.dilations, "a list such as [1, 2, 5]")
+            raise invalid("acre.dilations", self.dilations, "a list such as [1, 2, 5]")
         for dilation in self.dilations:
-            _check_whole("each of acre.dilations", dilation, 1, 100)
+            check_whole("each of acre.dilations", dilation, 1, 100)
         if not isinstance(self.residual, bool):
-            raise _invalid("acre.residual", self.residual, "true or false")
-        _check_choice("acre.combine", self.combine, ("concat", "add"))
+            raise invalid("acre.residual", self.residual, "true or false")
+        check_choice("acre.combine", self.combine, ("concat", "add"))
         for name in ("input_dropout", "channel_dropout", "hidden_dropout"):
-            _check_number(f"acre.{name}", getattr(self, name), below=1)
+            check_number(f"acre.{name}", getattr(self, name), below=1)
+
+
+@dataclass(frozen=True)
+class ComplexSettings:
+    width: int = 512  # real and imaginary parts together
+    n3: float = 0.05
+    relation_loss: float = 0.1
+    dropout: float = 0.0
+
+    def __post_init__(self) -> None:
+        check_even_width("complex.width", self.width)
+        check_number("complex.n3", self.n3)
+        check_number("complex.relation_loss", self.relation_loss)
+        check_number("complex.dropout", self.dropout, below=1)
+
+
+@dataclass(frozen=True)
+class InterstellarSettings:
+    width: int = 256
+    dropout: float = 0.2
+    score_scale: float = 8.0  # rows have norm 1 at most, so this bounds how sure the model is
+    walk_length: int = 3
+    depth_bias: float = 0.7  # the paper's alpha
+    cell: Cell = field(default_factory=Cell)
+
+    def __post_init__(self) -> None:
+        check_even_width("interstellar.width", self.width)
+        check_number("interstellar.dropout", self.dropout, below=1)
+        check_number("interstellar.score_scale", self.score_scale, positive=True)
+        check_whole("interstellar.walk_length", self.walk_length, 1, 100)
+        check_number("interstellar.depth_bias", self.depth_bias, below=1, positive=True)
 
 
 @dataclass(frozen=True)
@@ -47,6 +91,7 @@ class Settings:
     time_limit: float | None = None
     epochs: int | None = None
     patience: int = 10
+    tolerance: float = 0.0  # later weights are kept unless validation was better by more than this
     loss: str = LOSSES[0]
     negatives: int = 0  # 0 scores every entity
     label_smoothing: float = 0.1
@@ -55,22 +100,32 @@ class Settings:
     learning_rate: float = 3e-3
     weight_decay: float = 0.1
     acre: AcreSettings = field(default_factory=AcreSettings)
+    complex: ComplexSettings = field(default_factory=ComplexSettings)
+    interstellar: InterstellarSettings = field(default_factory=InterstellarSettings)
 
     def __post_init__(self) -> None:
-        _check_choice("model", self.model, MODELS)
-        _check_choice("loss", self.loss, LOSSES)
-        _check_whole("seed", self.seed, 0, 2**63 - 1)
+        check_choice("model", self.model, MODELS)
+        check_choice("loss", self.loss, LOSSES)
+        check_whole("seed", self.seed, 0, 2**63 - 1)
         if self.epochs is not None:
-            _check_whole("epochs", self.epochs, 1)
-        _check_whole("patience", self.patience, 1)
-        _check_whole("negatives", self.negatives, 0)
-        _check_whole("batch_size", self.batch_size, 2)  # batch norm needs two
-        _check_number("label_smoothing", self.label_smoothing, below=1)
-        _check_number("answer_weighting", self.answer_weighting, below=2)
-        _check_number("weight_decay", self.weight_decay)
-        _check_number("learning_rate", self.learning_rate)
-        if self.learning_rate == 0:
-            raise _invalid("learning_rate", 0, "above 0")
+            check_whole("epochs", self.epochs, 1)
+        check_whole("patience", self.patience, 1)
+        check_number("tolerance", self.tolerance, below=1)
+        check_whole("negatives", self.negatives, 0)
+        check_whole("batch_size", self.batch_size, 2)  # batch norm needs two
+        check_number("label_smoothing", self.label_smoothing, below=1)
+        check_number("answer_weighting", self.answer_weighting, below=2)
+        check_number("weight_decay", self.weight_decay)
+        check_number("learning_rate", self.learning_rate, positive=True)
+
+    @property
+    def family(self) -> str:
+        return family_of(self.model)
+
+    @property
+    def walk_length(self) -> int:
+        """The predictions that one example makes. With 1, it is a query with all its answers."""
+        return self.interstellar.walk_length if self.model == "interstellar" else 1
 
     @property
     def answers_per_visit(self) -> int | None:
@@ -79,19 +134,46 @@ class Settings:
 
     def updated(self, changes: dict[str, Any]) -> Self:
         """These settings with `changes`, which are shaped like a settings file."""
-        changes = _known(changes, Settings, "")
-        acre = _known(changes.get("acre", {}), AcreSettings, "acre.")
-        if isinstance(acre.get("dilations"), list):
-            acre["dilations"] = tuple(acre["dilations"])
-        if changes.get("time_limit") is not None:
-            changes["time_limit"] = parse_duration(changes["time_limit"])
-        changes["acre"] = replace(self.acre, **acre)
-        return replace(self, **changes)
+        if isinstance(changes, dict) and changes.get("time_limit") is not None:
+            changes = changes | {"time_limit": parse_duration(changes["time_limit"])}
+        updated: Self = _updated(self, changes, "")
+        return updated
+
+    def with_cell(self, cell: Cell) -> Self:
+        return replace(self, interstellar=replace(self.interstellar, cell=cell))
+
+    def in_use(self) -> dict[str, Any]:
+        """Shaped like a settings file, without the tables of other families."""
+        unused = set(FAMILIES) - {self.family}
+        return {name: value for name, value in asdict(self).items() if name not in unused}
 
     def flat(self) -> dict[str, Any]:
-        values = asdict(self)
-        acre = values.pop("acre")
-        return values | {f"acre.{name}": value for name, value in acre.items()}
+        return flattened(self.in_use())
+
+
+def family_of(model: str) -> str:
+    """Also the name of the table that holds the family's own settings."""
+    return model.partition("-")[0]
+
+
+def flattened(tables: dict[str, Any]) -> dict[str, Any]:
+    """Nested settings by dotted name, such as `acre.width`."""
+    flat: dict[str, Any] = {}
+    for name, value in tables.items():
+        if isinstance(value, dict):
+            flat |= {f"{name}.{inner}": leaf for inner, leaf in flattened(value).items()}
+        else:
+            flat[name] = value
+    return flat
+
+
+def nested(flat: dict[str, Any]) -> dict[str, Any]:
+    """The reverse of `flattened`."""
+    tables: dict[str, Any] = {}
+    for name, value in flat.items():
+        *path, last = name.split(".")
+        reduce(lambda table, key: table.setdefault(key, {}), path, tables)[last] = value
+    return tables
 
 
 def read_settings_file(path: Path) -> dict[str, Any]:
@@ -105,31 +187,21 @@ def read_settings_file(path: Path) -> dict[str, Any]:
     return changes
 
 
-def _known(changes: object, kind: type, prefix: str) -> dict[str, Any]:
+def write_settings_file(path: Path, settings: Settings) -> None:
+    """A file that trains the same model, for as long as its reader chooses."""
+    tables = {k: v for k, v in settings.in_use().items() if k != "time_limit" and v is not None}
+    write_bytes(path, tomli_w.dumps(tables).encode())
+
+
+def _updated(table: Any, changes: object, prefix: str) -> Any:
     if not isinstance(changes, dict):
-        raise _invalid(prefix.rstrip(".") or "settings", changes, "a table of settings")
-    names = [setting.name for setting in fields(kind)]
-    for name in changes:
+        raise invalid(prefix.rstrip(".") or "settings", changes, "a table of settings")
+    names = [setting.name for setting in fields(table)]
+    values = {}
+    for name, value in changes.items():
         if name not in names:
             raise InputError(f"unknown setting {prefix}{name}; known are {', '.join(names)}")
-    return dict(changes)
-
-
-def _check_choice(name: str, value: object, choices: tuple[str, ...]) -> None:
-    if value not in choices:
-        raise _invalid(name, value, f"one of {', '.join(choices)}")
-
-
-def _check_whole(name: str, value: object, low: int, high: int = 10**9) -> None:
-    if type(value) is not int or not low <= value <= high:
-        raise _invalid(name, value, f"a whole number from {low} to {high:,}")
-
-
-def _check_number(name: str, value: object, below: float = math.inf) -> None:
-    if isinstance(value, bool) or not isinstance(value, int | float) or not 0 <= value < below:
-        bound = f" and below {below}" if below < math.inf else ""
-        raise _invalid(name, value, f"a number, at least 0{bound}")
-
-
-def _invalid(name: str, value: object, expected: str) -> InputError:
-    return InputError(f"{name} must be {expected}, not {value!r}")
+        if is_dataclass(inner := getattr(table, name)):
+            value = _updated(inner, value, f"{prefix}{name}.")
+        values[name] = tuple(value) if isinstance(value, list) else value
+    return replace(table, **values)

@@ -6,6 +6,7 @@ import threading
 from dataclasses import dataclass, replace
 from typing import Any, NoReturn
 
+import numpy as np
 import torch
 
 from linkwell_core.errors import ModelError
@@ -13,8 +14,8 @@ from linkwell_core.progress import OnProgress, Progress
 from linkwell_training.budget import FINISHING_SHARE, Budget, Clock
 from linkwell_training.checkpoint import Checkpoint
 from linkwell_training.examples import Examples
+from linkwell_training.families import Weights, build_examples, copy_weights, model_from, new_model
 from linkwell_training.measuring import Steering, measure_held_out
-from linkwell_training.models import Model, Weights, build_model, copy_weights
 from linkwell_training.run import CHECKPOINT, FINISHED, MEASURED, Check, Run, TrainingResult
 from linkwell_training.schedule import Schedule
 from linkwell_training.stage import Position, Stage
@@ -37,15 +38,21 @@ class Surroundings:
     stop_requested: threading.Event
 
 
+@dataclass(frozen=True)
+class Rival:
+    """The same model's weights from an earlier training, kept unless this one beats them."""
+
+    weights: Weights
+    epochs: float
+
+
 class Trainer:
-    def __init__(self, run: Run, surroundings: Surroundings) -> None:
+    def __init__(self, run: Run, surroundings: Surroundings, rival: Rival | None = None) -> None:
         self._run = run
         self._settings, self._dataset = run.settings, run.dataset
-        self._around = surroundings
+        self._around, self._rival = surroundings, rival
         self._examples = self._examples_of("train")
-        torch.manual_seed(self._settings.seed)
-        self._model: Model = build_model(self._settings, self._dataset.vocabulary)
-        self._model.start_from_answer_rates(self._examples.answer_rates())
+        self._model = new_model(self._settings, self._dataset.vocabulary, self._examples)
         self._model.to(surroundings.device)
 
         resumed = Checkpoint.load(run) if run.has(CHECKPOINT) else None
@@ -75,6 +82,14 @@ class Trainer:
         schedule = Schedule(steps, self._clock(), budget.fitting_deadline)
         return Checkpoint(budget, Position(schedule, settings.learning_rate))
 
+    def _admit(self, rival: Rival) -> None:
+        model = model_from(rival.weights, self._settings, self._dataset.vocabulary)
+        mrr = self._steering.metrics(model.to(self._around.device)).mrr
+        if mrr > (self._state.result.valid_mrr or 0):
+            log.info("The best trial's own weights validate better, and are kept.")
+            self._state.best = rival.weights
+            self._note(best_epoch=rival.epochs, valid_mrr=mrr)
+
     def _fit(self) -> None:
         stage = self._stage(self._examples)
         work = len(self._examples) * _COST_OF_TRAINING_OVER_SCORING * _VALIDATION_SHARE
@@ -93,6 +108,8 @@ class Trainer:
             log.warning(
                 "the time limit ended training in its first epoch; allow more for a good model"
             )
+        if self._rival:
+            self._admit(self._rival)
         self._state.phase = "measuring"
         self._save()
 
@@ -123,13 +140,13 @@ class Trainer:
         """None when there is too little to validate on."""
         self._check_finite(stage)
         try:
-            return self._steering.mrr(self._model) if self._steering.is_trusted else None
+            return self._steering.metrics(self._model).mrr if self._steering.is_trusted else None
         except ModelError:
             self._diverge(math.ceil(stage.epochs))
 
     def _is_best(self, mrr: float | None) -> bool:
-        best = self._state.result.valid_mrr
-        return mrr is None or best is None or mrr >= best
+        best = max((check.mrr for check in self._state.result.history), default=0.0)
+        return mrr is None or mrr >= best - self._settings.tolerance
 
     def _measure(self) -> None:
         def on_scored(fraction: float) -> None:
@@ -155,7 +172,8 @@ class Trainer:
         # When time is short, the facts that the model has not seen come before the others.
         schedule = state.position.schedule
         assert schedule.max_steps is not None
-        examples.narrow_to(self._dataset.joined(*self._dataset.borrowed), schedule.max_steps)
+        unseen = self._dataset.joined(*self._dataset.borrowed)
+        examples.narrow_to(unseen, schedule.max_steps, np.random.default_rng(self._settings.seed))
         schedule.max_steps = max(schedule.max_steps, examples.steps_per_epoch)
         stage = self._stage(examples)
         while not stage.is_over(self._clock()):
@@ -182,7 +200,7 @@ class Trainer:
 
     def _examples_of(self, *splits: str) -> Examples:
         dataset = self._dataset
-        return Examples(dataset.joined(*splits), dataset.vocabulary, self._settings)
+        return build_examples(dataset.joined(*splits), dataset.vocabulary, self._settings)
 
     def _stage(self, examples: Examples) -> Stage:
         state = self._state

@@ -3,6 +3,7 @@
 import logging
 import threading
 import time
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -11,16 +12,16 @@ import torch
 
 from linkwell_core.dataset import Dataset, load_dataset
 from linkwell_core.durations import format_duration
-from linkwell_core.errors import InputError, SetupError
+from linkwell_core.errors import InputError
 from linkwell_core.facts import counted
 from linkwell_core.files import check_new_folder
 from linkwell_core.interrupts import deferred_interrupts
 from linkwell_core.progress import OnProgress, ignore_progress
-from linkwell_training.defaults import settings_for
-from linkwell_training.hardware import check_memory, choose_device, is_out_of_memory
-from linkwell_training.run import FILES, MANIFEST, Run, TrainingResult, sole_writer
+from linkwell_training.defaults import Shape, settings_for
+from linkwell_training.hardware import check_memory, choose_device, training_on
+from linkwell_training.run import FILES, MANIFEST, SEARCH, Run, TrainingResult, sole_writer
 from linkwell_training.settings import Settings
-from linkwell_training.trainer import Surroundings, Trainer
+from linkwell_training.trainer import Rival, Surroundings, Trainer
 
 log = logging.getLogger(__name__)
 
@@ -40,7 +41,10 @@ class TrainingJob:
 
 def train(job: TrainingJob, on_progress: OnProgress = ignore_progress) -> TrainingResult:
     device = choose_device(job.device)
-    earlier = _earlier_run(job)
+    if (job.out / SEARCH).is_file():
+        raise InputError(f"{job.out} holds a search; use linkwell search, or choose another name")
+    resumes = holds_earlier(job.out / MANIFEST, job.resume, job.force, FILES)
+    earlier = Run.open(job.out) if resumes else None
     seed = (earlier.settings if earlier else Settings()).updated(job.chosen).seed
     columns = earlier.columns if earlier and job.columns is None else job.columns
     dataset, notes = load_dataset(job.data, seed, columns)
@@ -51,42 +55,43 @@ def train(job: TrainingJob, on_progress: OnProgress = ignore_progress) -> Traini
         if (result := earlier.result()).status == "complete":
             log.info("%s is complete already", job.out)
             return result
-    settings = earlier.settings if earlier else settings_for(dataset, job.chosen)
+    settings = earlier.settings if earlier else settings_for(Shape.of(dataset), job.chosen)
     check_memory(settings, dataset.vocabulary, device)
-    _announce(dataset, settings, device, earlier)
+    announce_data(dataset)
+    _announce(settings, device, earlier)
 
-    gpus = [device] if device.type == "cuda" else []
     stop = threading.Event()
-    with sole_writer(job.out), deferred_interrupts(stop.set), torch.random.fork_rng(gpus):
+    with sole_writer(job.out), deferred_interrupts(stop.set):
         run = earlier or Run.create(job.out, settings, dataset, columns)
         try:
-            return Trainer(run, Surroundings(device, job.started, on_progress, stop)).train()
+            return train_run(run, Surroundings(device, job.started, on_progress, stop))
         except KeyboardInterrupt:
             if run.result().best_epoch is not None:
                 log.info("Stopped. Continue %s with --resume, or export it as it is.", job.out)
             raise
-        except (RuntimeError, MemoryError) as error:
-            if not is_out_of_memory(error):
-                raise
-            raise SetupError(
-                "training ran out of memory; lower batch_size or acre.width in a --config file"
-            ) from error
 
 
-def _earlier_run(job: TrainingJob) -> Run | None:
-    """The run to resume, if any, once it is clear that nothing would be lost."""
-    if job.resume and job.force:
-        raise InputError("--resume continues a run and --force replaces it; pass only one")
-    if (job.out / MANIFEST).is_file():
-        if job.resume:
-            return Run.open(job.out)
-        if not job.force:
+def train_run(run: Run, around: Surroundings, rival: Rival | None = None) -> TrainingResult:
+    with training_on(around.device, run.settings):
+        return Trainer(run, around, rival).train()
+
+
+def holds_earlier(marker: Path, resume: bool, force: bool, own_files: Collection[str]) -> bool:
+    """Whether `marker`'s folder has work to resume, once it is clear that nothing would be lost."""
+    if resume and force:
+        raise InputError(
+            f"--resume continues a {marker.stem} and --force replaces it; pass only one"
+        )
+    if marker.is_file():
+        if resume:
+            return True
+        if not force:
             raise InputError(
-                f"{job.out} holds a run; pass --resume to continue it, --force to replace it, "
-                "or choose another name"
+                f"{marker.parent} holds a {marker.stem}; pass --resume to continue it, --force to "
+                "replace it, or choose another name"
             )
-    check_new_folder(job.out, job.force, FILES)
-    return None
+    check_new_folder(marker.parent, force, own_files)
+    return False
 
 
 def _check_resumable(run: Run, job: TrainingJob, dataset: Dataset) -> None:
@@ -94,7 +99,7 @@ def _check_resumable(run: Run, job: TrainingJob, dataset: Dataset) -> None:
     changes = [
         f"{name} was {_shown(name, value)} and is now {_shown(name, after[name])}"
         for name, value in before.items()
-        if value != after[name]
+        if value != after.get(name, value)
     ]
     if not changes and (parts := run.dataset.differences(dataset)):
         changes.append(f"the data in {job.data} has different {', '.join(parts)}")
@@ -114,13 +119,16 @@ def _shown(name: str, value: Any) -> str:
     return format_duration(value) if name == "time_limit" else str(value)
 
 
-def _announce(
-    dataset: Dataset, settings: Settings, device: torch.device, earlier: Run | None
-) -> None:
+def announce_data(dataset: Dataset) -> None:
     sizes = ", ".join(f"{len(facts):,} {split}" for split, facts in dataset.splits.items())
     entities, relations = len(dataset.vocabulary.entities), len(dataset.vocabulary.relations)
     log.info("Facts: %s. Entities: %s. Relations: %s.", sizes, f"{entities:,}", f"{relations:,}")
+
+
+def _announce(settings: Settings, device: torch.device, earlier: Run | None) -> None:
     bounds = [f"time limit {format_duration(settings.time_limit)}"] if settings.time_limit else []
     bounds += [f"at most {counted(settings.epochs, 'epoch')}"] if settings.epochs else []
     verb = "Resuming" if earlier else "Training"
     log.info("%s %s on %s: %s.", verb, settings.model, device.type, ", ".join(bounds))
+    if settings.family == "interstellar":
+        log.info("Cell: %s", settings.interstellar.cell)

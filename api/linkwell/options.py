@@ -1,0 +1,32 @@
+"""The arguments and options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+
+def option(flag: str, help: str, **settings: Any) -> Any:
+    """An option that also reads LINKWELL_<OPTION>."""
+    variable = f"LINKWELL_{flag.lstrip('-').replace('-', '_').upper()}"
+    return typer.Option(flag, help=help, envvar=variable, show_envvar=False, **settings)
+
+
+Bundle = Annotated[Path, typer.Argument(help="A folder written by linkwell export.")]
+Columns = Annotated[
+    str | None,
+    option("--columns", "The head, relation and tail columns, by name or number: 2,3,4."),
+]
+Device = Annotated[str, option("--device", "auto, cpu or cuda.")]
+Force = Annotated[bool, option("--force", "Replace the output if it exists.")]
+Data = Annotated[
+    Path, typer.Argument(help="A TSV or CSV file, or a folder of train, valid and test files.")
+]
+Seed = Annotated[int | None, option("--seed", "Seeds the split and the training.")]
+Config = Annotated[Path | None, option("--config", "A TOML file of settings.")]
+
+
+def time_limit_option(default: str) -> Any:
+    return option(
+        "--time-limit", f"For the whole command, such as 90s or 2h; {default} by default."
+    )

@@ -1,0 +1,188 @@
+"""Runs the methods within a time limit, chooses among them, and repeats the best on all seeds."""
+
+import logging
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from itertools import islice
+
+import numpy as np
+import torch
+
+from linkwell_core.arrays import Ids
+from linkwell_core.durations import format_duration
+from linkwell_core.errors import InputError, ModelError
+from linkwell_core.progress import OnProgress, Progress
+from linkwell_core.ranking import Metrics
+from linkwell_training.alignment.cell_training import FINISHING_SHARE, CellTraining
+from linkwell_training.alignment.confidence import Confidence
+from linkwell_training.alignment.evidence import Vectors
+from linkwell_training.alignment.graphs import Seeds, Sides, unpaired
+from linkwell_training.alignment.matching import Matching, match_by_cosine
+from linkwell_training.alignment.neighbourhoods import unit_rows
+from linkwell_training.alignment.propagation import Propagation
+from linkwell_training.search.cells import CellTrial
+from linkwell_training.settings import Settings
+
+METHODS = ("auto", "propagation", "cell")
+_MAX_ROUNDS = 6
+_SEARCH_SHARE = 0.5
+_MIN_CELL_SECONDS = 2
+_SAFETY = 1.25
+_EXIT_SECONDS = 1.5
+_SECONDS_TO_JUDGE_PACE = 2
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Aligned:
+    method: str  # propagation, cell or both
+    matching: Matching
+    confidence: Confidence
+
+
+@dataclass(frozen=True)
+class Timing:
+    started: float  # on `time.monotonic`
+    limit: float
+    on_progress: OnProgress
+
+    @property
+    def left(self) -> float:
+        return self.started + self.limit - _EXIT_SECONDS - time.monotonic()
+
+
+@dataclass
+class Aligner:
+    sides: Sides
+    seeds: Seeds
+    settings: Settings
+    device: torch.device
+    timing: Timing
+    strategy: str | None  # of the search for a cell; None takes the one in the settings
+    checks: dict[str, Metrics] = field(default_factory=dict)  # each method's, on hidden seeds
+    cell_trials: list[CellTrial] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self._cell = CellTraining(self.sides, self.settings, self.device, self._report)
+        self._task = ""
+
+    def by_cell(self) -> Aligned:
+        seeds, checking = self.seeds, self.seeds.checking
+        shown = np.concatenate([seeds.shown, seeds.fitting])
+        comparing = _SAFETY * self._time_one_comparison()
+        vectors = self._train_cell(shown, reserve=2 * comparing)
+        matching = self._by_cosine(vectors, shown)
+        self._check("cell", matching)
+        confidence = Confidence.fit(matching, checking)
+        if len(checking):
+            matching = self._by_cosine(self._finish_cell(checking, reserve=comparing), seeds.all)
+        return Aligned("cell", matching, confidence)
+
+    def by_propagation(self, tries_cell: bool) -> Aligned:
+        seeds, hidden = self.seeds, np.concatenate([self.seeds.fitting, self.seeds.checking])
+        propagation, began = Propagation(self.sides, self.settings.seed), time.monotonic()
+        best = self._first_pass(propagation)
+        a_pass, rounds = _SAFETY * (time.monotonic() - began), len(propagation.rankers)
+        self._check("propagation", best)
+        method, vectors = "propagation", None
+
+        # The cell needs time to train, to be compared alone, and for a pass that uses it.
+        reserve = (2 + 1 / rounds) * a_pass
+        if tries_cell and len(hidden) and self.timing.left - reserve < _MIN_CELL_SECONDS:
+            log.warning("there is no time to try the cell; a longer --time-limit would allow it")
+        elif tries_cell and len(hidden) and (cell := self._try_cell(reserve)):
+            combined = Propagation(self.sides, self.settings.seed)
+            self._task = "propagating with the cell"
+            both = _after(combined.rounds(seeds.shown, cell, self._report, seeds.fitting), rounds)
+            self._check("both", both)
+            if self.checks["both"].mrr > self.checks["propagation"].mrr:
+                method, propagation, best = "both", combined, both
+                vectors = self._finish_cell(hidden, reserve=a_pass)
+
+        confidence = Confidence.fit(best, hidden)
+        if len(hidden):
+            self._task = "propagating from all seeds"
+            best = _after(propagation.rounds(seeds.all, vectors, self._report), rounds)
+        return Aligned(method, best, confidence)
+
+    def _first_pass(self, propagation: Propagation) -> Matching:
+        """As many rounds as leave time for the same number from all the seeds."""
+        self._task, began = "propagating", time.monotonic()
+
+        def on_chunk(done: float) -> None:
+            self._report()
+            if not propagation.rankers:
+                self._refuse_if_too_slow(began, done, passes=2)
+
+        rounds = propagation.rounds(self.seeds.shown, None, on_chunk, self.seeds.fitting)
+        for count, matching in enumerate(rounds, 1):
+            a_round = _SAFETY * (time.monotonic() - began) / count
+            if count == _MAX_ROUNDS or (count + 2) * a_round > self.timing.left:
+                return matching
+        raise AssertionError("the rounds do not end")
+
+    def _try_cell(self, reserve: float) -> Vectors | None:
+        """None if it diverges, which must not cost the matches that propagation has found."""
+        try:
+            vectors = self._train_cell(self.seeds.shown, reserve)
+        except ModelError as error:
+            log.warning("the cell is left out: %s", error)
+            return None
+        self._check("cell", self._by_cosine(vectors, self.seeds.shown))
+        return vectors
+
+    def _train_cell(self, shown: Ids, reserve: float) -> Vectors:
+        if self.strategy:
+            self._task = "searching for a cell"
+            seconds = _SEARCH_SHARE * (self.timing.left - reserve)
+            seeds = self.seeds
+            self.cell_trials = self._cell.search(self.strategy, seeds.shown, seeds.fitting, seconds)
+            self.settings = self._cell.settings
+        self._task = "training the cell"
+        return self._cell.train(shown, (self.timing.left - reserve) / (1 + FINISHING_SHARE))
+
+    def _finish_cell(self, joined: Ids, reserve: float) -> Vectors:
+        self._task = "finishing the cell on all seeds"
+        return self._cell.finish(self.seeds.all, joined, self.timing.left - reserve)
+
+    def _by_cosine(self, vectors: Vectors, shown: Ids) -> Matching:
+        return match_by_cosine(vectors, unpaired(self.sides, shown), self._report)
+
+    def _time_one_comparison(self) -> float:
+        """The seconds that `_by_cosine` will take, from a sample of its rows."""
+        left, right = unpaired(self.sides, self.seeds.shown)
+        rng, width = np.random.default_rng(0), self.settings.interstellar.width
+        vectors = unit_rows(rng.random((max(map(len, self.sides)), width), np.float32))
+        sample, began = left[:512], time.monotonic()
+        match_by_cosine((vectors, vectors), (sample, right), self._report)
+        seconds = (time.monotonic() - began) * len(left) / len(sample)
+        if seconds > _SECONDS_TO_JUDGE_PACE and 3 * seconds > self.timing.left:
+            raise self._too_slow(3 * seconds)
+        return seconds
+
+    def _refuse_if_too_slow(self, began: float, done: float, passes: int) -> None:
+        spent = time.monotonic() - began
+        needed = passes * spent / done - spent
+        if spent > _SECONDS_TO_JUDGE_PACE and needed > self.timing.left:
+            raise self._too_slow(needed)
+
+    def _too_slow(self, seconds: float) -> InputError:
+        total = time.monotonic() - self.timing.started + _SAFETY * seconds
+        return InputError(
+            f"comparing {len(self.sides[0]):,} entities with {len(self.sides[1]):,} needs a "
+            f"--time-limit of about {format_duration(total)} or more"
+        )
+
+    def _check(self, method: str, matching: Matching) -> None:
+        if len(self.seeds.checking):
+            self.checks[method] = matching.metrics(self.seeds.checking)
+
+    def _report(self, _: float = 0.0) -> None:
+        left = max(0.0, self.timing.left)
+        self.timing.on_progress(Progress(self._task, 1 - left / self.timing.limit, left))
+
+
+def _after(rounds: Iterator[Matching], count: int) -> Matching:
+    return next(islice(rounds, count - 1, None))

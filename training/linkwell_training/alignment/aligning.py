@@ -1,0 +1,181 @@
+"""An alignment from files to files: reads the graphs and pairs, and writes the matches."""
+
+import json
+import logging
+import time
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import torch
+
+from linkwell_core.arrays import Ids
+from linkwell_core.errors import InputError
+from linkwell_core.facts import counted
+from linkwell_core.files import check_new_folder, new_folder
+from linkwell_core.pairs import read_pairs
+from linkwell_core.progress import OnProgress, ignore_progress
+from linkwell_core.ranking import Metrics
+from linkwell_core.tables import escape_tsv_breaks, table_writer
+from linkwell_core.vocabulary import fully_known
+from linkwell_training.alignment.aligner import METHODS, Aligned, Aligner, Timing
+from linkwell_training.alignment.graphs import MIN_SEEDS_TO_HIDE, Seeds, Side, Sides, unpaired
+from linkwell_training.alignment.joint_cell import alignment_settings
+from linkwell_training.checks import check_choice
+from linkwell_training.hardware import choose_device, training_on
+from linkwell_training.search.cells import STRATEGIES
+from linkwell_training.settings import SETTINGS_FILE, write_settings_file
+
+DEFAULT_TIME_LIMIT = 10 * 60
+LIKELY = 0.5
+_SUMMARY = "alignment.json"
+_FILES = ("matches.tsv", "matches.csv", _SUMMARY, SETTINGS_FILE)
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class AlignmentJob:
+    left: Path
+    right: Path
+    seeds: Path
+    out: Path
+    reference: Path | None = None
+    method: str = METHODS[0]
+    strategy: str | None = None
+    chosen: dict[str, Any] = field(default_factory=dict)  # shaped like a settings file
+    columns: str | None = None
+    device: str = "auto"
+    force: bool = False
+    started: float = field(default_factory=time.monotonic)
+
+
+@dataclass(frozen=True)
+class AlignmentResult:
+    matches: Path
+    method: str  # propagation, cell or both
+    count: int
+    likely: int  # matches that are more likely right than wrong
+    seconds: float
+    checks: dict[str, Metrics]  # each method's, on seed pairs that it was not shown
+    cell_trials: list[tuple[str, float]]  # each searched cell with its Hits@1, best first
+    reference: Metrics | None
+    reference_before_balancing: Metrics | None
+
+
+def align(job: AlignmentJob, on_progress: OnProgress = ignore_progress) -> AlignmentResult:
+    _check_options(job)
+    settings, device = alignment_settings(job.chosen), choose_device(job.device)
+    check_new_folder(job.out, job.force, _FILES)
+    rng = np.random.default_rng(settings.seed)
+    sides = _read_side(job.left, job.columns, rng), _read_side(job.right, job.columns, rng)
+    seeds = Seeds.split(fully_known(_read_pairs(job.seeds, sides)), rng)
+    _check_seeds(job, sides, seeds)
+    reference = _read_reference(job.reference, sides, seeds.all) if job.reference else None
+
+    facts = sum(len(side.facts) for side in sides)
+    settings = alignment_settings(job.chosen, facts, is_alone=job.method == "cell")
+    timing = Timing(job.started, settings.time_limit or DEFAULT_TIME_LIMIT, on_progress)
+    aligner = Aligner(sides, seeds, settings, device, timing, job.strategy)
+    with new_folder(job.out) as scratch, training_on(device, settings):
+        torch.manual_seed(settings.seed)
+        is_cell = job.method == "cell"
+        aligned = aligner.by_cell() if is_cell else aligner.by_propagation(job.method == "auto")
+        table = _table_of(aligned, sides)
+        matching, trials = aligned.matching, sorted(aligner.cell_trials, key=lambda t: -t.hits_at_1)
+        result = AlignmentResult(
+            matches=job.out / _write_matches(scratch, table),
+            method=aligned.method,
+            count=len(table),
+            likely=int((table["score"].to_numpy() >= LIKELY).sum()),
+            seconds=time.monotonic() - job.started,
+            checks=aligner.checks,
+            cell_trials=[(str(trial.draw.cell), trial.hits_at_1) for trial in trials],
+            reference=None if reference is None else matching.metrics(reference),
+            reference_before_balancing=(
+                None if reference is None else matching.metrics(reference, balanced=False)
+            ),
+        )
+        summary = asdict(result) | {"matches": result.matches.name}
+        (scratch / _SUMMARY).write_text(json.dumps(summary, indent=2, ensure_ascii=False), "utf-8")
+        write_settings_file(scratch / SETTINGS_FILE, aligner.settings)
+        check_new_folder(job.out, job.force, _FILES)  # it may have been filled since
+    return result
+
+
+def _check_options(job: AlignmentJob) -> None:
+    check_choice("method", job.method, METHODS)
+    if job.strategy is not None:
+        check_choice("strategy", job.strategy, STRATEGIES)
+        if job.method == "propagation":
+            raise InputError("--strategy searches for a cell, and --method propagation uses none")
+    if job.chosen.get("model", "interstellar") != "interstellar":
+        raise InputError(f"alignment trains an Interstellar cell, not {job.chosen['model']!r}")
+
+
+def _read_side(path: Path, columns: str | None, rng: np.random.Generator) -> Side:
+    side, notes = Side.read(path, columns, rng)
+    for note in notes:
+        log.warning("%s", note)
+    return side
+
+
+def _read_pairs(path: Path, sides: Sides) -> Ids:
+    pairs = read_pairs(path, sides[0].names, sides[1].names)
+    for note in pairs.notes:
+        log.warning("%s", note)
+    return pairs.ids
+
+
+def _check_seeds(job: AlignmentJob, sides: Sides, seeds: Seeds) -> None:
+    count = len(seeds.all)
+    for path, free in zip((job.left, job.right), unpaired(sides, seeds.all), strict=True):
+        if not len(free):
+            raise InputError(f"every entity of {path} is in a seed pair, so none is left to match")
+    if count < MIN_SEEDS_TO_HIDE:
+        if job.strategy:
+            raise InputError(
+                f"comparing cells needs {MIN_SEEDS_TO_HIDE} seed pairs, and {job.seeds} has {count}"
+            )
+        log.warning("with under %d seed pairs, scores are not calibrated", MIN_SEEDS_TO_HIDE)
+    log.info(
+        "Entities: %s left, %s right. Facts: %s left, %s right. Seed pairs: %s.",
+        *(f"{n:,}" for n in (*map(len, sides), *(len(side.facts) for side in sides), count)),
+    )
+
+
+def _read_reference(path: Path, sides: Sides, seeds: Ids) -> Ids:
+    """A pair with an unknown name stays, as a miss."""
+    pairs, partners = _read_pairs(path, sides), dict(seeds.tolist())
+    is_seed = np.array([partners.get(left) == right for left, right in pairs.tolist()])
+    if is_seed.all():
+        raise InputError(f"every pair in {path} is also a seed, so it cannot measure the matches")
+    if is_seed.any():
+        log.warning("%s: left out %s also among the seeds", path, counted(is_seed.sum(), "pair"))
+    unseen: Ids = pairs[~is_seed]
+    return unseen
+
+
+def _table_of(aligned: Aligned, sides: Sides) -> pa.Table:
+    matching = aligned.matching
+    left, right = (pa.array(side.names.names) for side in sides)
+    columns = {
+        "left": left.take(matching.left),
+        "right": right.take(matching.best()),
+        "score": aligned.confidence.of(matching).round(4),
+    }
+    return pa.table(columns).sort_by([("score", "descending"), ("left", "ascending")])
+
+
+def _write_matches(folder: Path, table: pa.Table) -> str:
+    """Returns the file's name."""
+    names = "".join(table["left"].to_pylist() + table["right"].to_pylist())
+    suffix = ".tsv" if escape_tsv_breaks(names) == names else ".csv"
+    if suffix == ".csv":
+        log.warning("a name holds a tab or a line break, so the matches are written as CSV")
+    path = folder / f"matches{suffix}"
+    with path.open("wb") as file, table_writer(file, suffix, table.schema) as write:
+        write(table)
+    return path.name

@@ -1,0 +1,74 @@
+"""The two graphs as ids, and the parts of the seed pairs."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+
+from linkwell_core.arrays import Ids
+from linkwell_core.facts import read_source
+from linkwell_core.vocabulary import Names, Vocabulary
+
+# Of the seed pairs, these shares are hidden at first: one to fit on, and one to choose by.
+_FITTING_SHARE = 0.15
+_CHECKING_SHARE = 0.1
+_MAX_HIDDEN = 3000
+MIN_SEEDS_TO_HIDE = 40
+
+
+@dataclass(frozen=True)
+class Side:
+    """One graph. Its ids are shuffled, so that no tie is broken by the order of the names."""
+
+    names: Names
+    facts: Ids
+    relation_count: int
+
+    @classmethod
+    def read(
+        cls, path: Path, columns: str | None, rng: np.random.Generator
+    ) -> tuple[Self, list[str]]:
+        """A file, or all the splits of a folder; and notes for the user."""
+        source = read_source(path, columns)
+        facts = [fact for split in source.splits.values() for fact in split]
+        ordered = Vocabulary.of(facts)
+        shuffled = [ordered.entities.names[at] for at in rng.permutation(len(ordered.entities))]
+        vocabulary = Vocabulary(Names("entity", shuffled), ordered.relations)
+        ids = np.unique(vocabulary.encode(facts), axis=0)
+        return cls(vocabulary.entities, ids, len(ordered.relations)), source.notes
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+
+Sides = tuple[Side, Side]
+
+
+@dataclass(frozen=True)
+class Seeds:
+    """Pairs [N, 2] of a left and a right entity."""
+
+    shown: Ids
+    fitting: Ids
+    checking: Ids
+
+    @classmethod
+    def split(cls, pairs: Ids, rng: np.random.Generator) -> Self:
+        pairs = rng.permutation(pairs)
+        shares = (_FITTING_SHARE, _CHECKING_SHARE) if len(pairs) >= MIN_SEEDS_TO_HIDE else (0, 0)
+        sizes = [min(_MAX_HIDDEN, round(share * len(pairs))) for share in shares]
+        fitting, checking, shown = np.split(pairs, np.cumsum(sizes))
+        return cls(shown, fitting, checking)
+
+    @property
+    def all(self) -> Ids:
+        return np.concatenate([self.shown, self.fitting, self.checking])
+
+
+def unpaired(sides: Sides, seeds: Ids) -> tuple[Ids, Ids]:
+    """The entities of each side that are in none of `seeds`, in order."""
+    left, right = (
+        np.setdiff1d(np.arange(len(s)), ids) for s, ids in zip(sides, seeds.T, strict=True)
+    )
+    return left, right

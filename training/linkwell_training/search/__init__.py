@@ -1,0 +1,1 @@
+"""Searches for the best model within a time limit."""

@@ -1,0 +1,161 @@
+"""Chooses each next trial from the record of those before it.
+
+Every family's defaults come first. The first rung then tries many new candidates briefly, most
+of them from the leading family. Each later rung trains the best of the last one for longer.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from linkwell_training.cell import Cell
+from linkwell_training.defaults import Changes, Shape, settings_for
+from linkwell_training.measuring import chance_difference
+from linkwell_training.search.cells import SEARCH_SETTINGS, CellTrial, draw_cell
+from linkwell_training.search.record import Record
+from linkwell_training.search.space import ranges_for, suggest
+from linkwell_training.search.timetable import WINNER_EPOCHS, Timetable
+from linkwell_training.search.trial import Trial
+from linkwell_training.settings import FAMILIES, Settings, family_of, flattened
+
+# New candidates go to the families in these proportions, from the leading one down.
+_FAMILY_SHARES = (8, 2, 1)
+_CELLS_PER_TUNED_TRIAL = 3
+_PROMOTED_SHARE = 1 / 3
+_MIN_PROMOTED = 2
+_MIN_TRIALS_TO_LEARN_FROM = 8
+
+
+class Planner:
+    def __init__(self, record: Record, timetable: Timetable) -> None:
+        self._record, self._plan, self._timetable = record, record.plan, timetable
+        self._shape = Shape.of(timetable.dataset)
+        self._fixed = flattened(self._plan.fixed)
+        self._models = {
+            family: models
+            for family in FAMILIES
+            if (models := [model for model in self._plan.models if family_of(model) == family])
+        }
+
+    def defaults(self) -> list[Settings]:
+        """Each family's, in the order of FAMILIES."""
+        return [self._default(models[0]) for models in self._models.values()]
+
+    def usual(self, model: str) -> Settings:
+        """What `linkwell train` would use for this model and graph."""
+        return settings_for(self._shape, {"model": model, "seed": self._plan.seed})
+
+    def next_trial(self, now: float, workers: int, running: Sequence[Trial]) -> Trial | None:
+        """None when no trial would end in time."""
+        timetable, begun = self._timetable, [*self._record.trials, *running]
+        end = timetable.end_of_trials(self._record.leader)
+        number = max((trial.number for trial in begun), default=0) + 1
+        rung = max([timetable.rung_at(now, end, workers), *(trial.rung for trial in begun)])
+        trial = (
+            self._retry(begun)
+            or self._untried_default(number, begun)
+            or self._promotion(rung, begun)
+            or self._new_candidate(number, rung, begun)
+        )
+        wanted = timetable.trial_seconds(trial.rung, workers)
+        seconds = min(wanted, end - now - timetable.overhead)
+        if seconds < wanted / 2:
+            return None
+        epochs = timetable.trial_epochs(trial.rung, trial.settings.epochs or 1)
+        trial = replace(trial, number=number, max_epochs=epochs, max_seconds=seconds)
+        return replace(trial, head_start=self._head_start(trial, begun))
+
+    def winner_settings(self, seconds: float) -> Settings:
+        """The leader's, for as long a training as `seconds` allow."""
+        leader = self._record.leader
+        settings = leader.settings if leader else self.defaults()[0]
+        epochs, patience = (WINNER_EPOCHS * (n or 1) for n in (settings.epochs, settings.patience))
+        return replace(settings, time_limit=seconds, epochs=epochs, patience=patience)
+
+    def _head_start(self, trial: Trial, begun: list[Trial]) -> float:
+        """Of many trials, some score well by luck. Longer ones and defaults win the close calls."""
+        is_default = any(
+            t.kind == "default" for t in [*begun, trial] if t.candidate == trial.candidate
+        )
+        facts = min(self._shape.validation_facts, self._timetable.validation_facts)
+        return (trial.rung + is_default) * chance_difference(facts) / 2
+
+    def _retry(self, begun: list[Trial]) -> Trial | None:
+        """A trial whose worker died may not have been the cause, so it gets one more chance."""
+        for lost in (trial for trial in begun if trial.status == "lost"):
+            if sum((t.candidate, t.rung) == (lost.candidate, lost.rung) for t in begun) == 1:
+                return replace(lost, status="running", error="")
+        return None
+
+    def _untried_default(self, number: int, begun: list[Trial]) -> Trial | None:
+        tried = {trial.settings.family for trial in begun}
+        untried = [settings for settings in self.defaults() if settings.family not in tried]
+        return Trial(number, "default", number, 0, untried[0], 0, 0) if untried else None
+
+    def _promotion(self, rung: int, begun: list[Trial]) -> Trial | None:
+        below = [trial for trial in self._record.ranked if trial.rung < rung]
+        if not below:
+            return None
+        last = max(trial.rung for trial in below)
+        below = [trial for trial in below if trial.rung == last]
+        best = below[: max(_MIN_PROMOTED, round(_PROMOTED_SHARE * len(below)))]
+        # A short trial favours settings that learn fast, so the defaults get a longer one too.
+        family = best[0].settings.family
+        best[1:1] = [t for t in below if t.kind == "default" and t.settings.family == family]
+        promoted = {trial.candidate for trial in begun if trial.rung == rung}
+        for trial in best:
+            if trial.candidate not in promoted:
+                settings = trial.settings
+                if trial.kind == "cell":  # back to the full width
+                    settings = self._default(settings.model, trial.draw.cell.as_settings())
+                return Trial(0, "promoted", trial.candidate, rung, settings, 0, 0)
+        return None
+
+    def _new_candidate(self, number: int, rung: int, begun: list[Trial]) -> Trial:
+        rng = np.random.default_rng([self._plan.seed, number])
+        family = self._next_family(begun)
+        kinds = [trial.kind for trial in begun if trial.settings.family == family]
+        searches_cells = family == "interstellar" and "cell" not in self._plan.fixed.get(family, {})
+        if searches_cells and kinds.count("cell") < _CELLS_PER_TUNED_TRIAL * (
+            kinds.count("tuned") + 1
+        ):
+            return self._cell_trial(number, rung, rng)
+        return Trial(number, "tuned", number, rung, self._tuned(family, rng), 0, 0)
+
+    def _next_family(self, begun: list[Trial]) -> str:
+        ranked = [trial.settings.family for trial in self._record.ranked]
+        order = list(dict.fromkeys([*ranked, *self._models]))
+        tried = [trial.settings.family for trial in begun if trial.kind != "promoted"]
+        shares = dict(zip(order, _FAMILY_SHARES, strict=False))
+        return min(order, key=lambda family: tried.count(family) / shares[family])
+
+    def _cell_trial(self, number: int, rung: int, rng: np.random.Generator) -> Trial:
+        ended = [t for t in self._record.trials if t.kind == "cell" and t.status != "lost"]
+        draw = draw_cell(self._plan.strategy, [CellTrial(t.draw, t.hits_at_1) for t in ended], rng)
+        settings = self._default("interstellar", SEARCH_SETTINGS, draw.cell.as_settings())
+        return Trial(number, "cell", number, rung, settings, 0, 0, draw.micro)
+
+    def _tuned(self, family: str, rng: np.random.Generator) -> Settings:
+        models = self._models[family]
+        ranges = ranges_for(self._default(models[0]), models)
+        ranges = {name: values for name, values in ranges.items() if name not in self._fixed}
+        # Scores compare only within a rung. A failure scores 0, which steers Optuna away.
+        ended = [
+            trial
+            for trial in self._record.trials
+            if trial.settings.family == family and trial.kind != "cell" and trial.status != "lost"
+        ]
+        rungs = [trial.rung for trial in ended]
+        rung = max((r for r in rungs if rungs.count(r) >= _MIN_TRIALS_TO_LEARN_FROM), default=0)
+        scored = [(trial.settings, trial.mrr) for trial in ended if trial.rung == rung]
+        changes = suggest(ranges, scored, int(rng.integers(2**32)))
+        best = (t.draw.cell for t in self._record.ranked if t.settings.family == "interstellar")
+        return self._default(models[0], changes, next(best, Cell()).as_settings())
+
+    def _default(self, model: str, *changes: Changes) -> Settings:
+        """The model's defaults for this graph, under `changes`, under what the user fixed."""
+        chosen = {"model": model, "seed": self._plan.seed}
+        return replace(
+            settings_for(self._shape, chosen, *changes, self._plan.fixed), time_limit=None
+        )

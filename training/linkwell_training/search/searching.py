@@ -1,0 +1,193 @@
+"""Starts or resumes a search: runs its trials, then trains the winner as an ordinary run."""
+
+import logging
+import threading
+import time
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from linkwell_core.dataset import Dataset, load_dataset
+from linkwell_core.durations import format_duration
+from linkwell_core.errors import InputError
+from linkwell_core.facts import counted
+from linkwell_core.interrupts import deferred_interrupts
+from linkwell_core.progress import OnProgress, Progress, ignore_progress
+from linkwell_training import run as run_files
+from linkwell_training.budget import Clock
+from linkwell_training.hardware import check_memory, choose_device, free_memory, memory_needed
+from linkwell_training.measuring import can_steer
+from linkwell_training.run import Run, TrainingResult, sole_writer
+from linkwell_training.search import leaderboard
+from linkwell_training.search import record as search_files
+from linkwell_training.search.cluster import ClusterWorkers
+from linkwell_training.search.job import SearchJob, check_same_data, plan_for
+from linkwell_training.search.planner import Planner
+from linkwell_training.search.record import Record, digest_of
+from linkwell_training.search.timetable import Timetable
+from linkwell_training.search.trial import Bench, Trial
+from linkwell_training.search.workers import LocalWorkers, Workers
+from linkwell_training.settings import SETTINGS_FILE, Settings, write_settings_file
+from linkwell_training.trainer import Surroundings
+from linkwell_training.training import announce_data, holds_earlier, train_run
+
+_POLL_SECONDS = 0.02
+_SAVE_SECONDS = 60
+_REPORTING_SECONDS = 1.0
+_FILES = (*search_files.FILES, *run_files.FILES)
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class SearchResult:
+    trials: list[Trial]  # best first, then those that failed
+    descriptions: dict[int, str]  # of each trial's settings, by its number
+    winner: Settings
+    training: TrainingResult  # the winner's
+    seconds: float
+    leaderboard: Path
+    plot: Path
+
+
+def search(job: SearchJob, on_progress: OnProgress = ignore_progress) -> SearchResult:
+    device = choose_device(job.device)
+    resumes = holds_earlier(job.out / run_files.SEARCH, job.resume, job.force, _FILES)
+    earlier = Record.open(job.out) if resumes else None
+    plan = plan_for(job, earlier)
+    dataset, notes = load_dataset(job.data, plan.seed, plan.columns)
+    for note in notes:
+        log.warning("%s", note)
+    if earlier:
+        check_same_data(job, earlier, dataset)
+    if not can_steer(dataset):
+        raise InputError(
+            f"{job.data} can spare only {counted(len(dataset.joined('valid')), 'fact')} for "
+            "validation, too few to compare models; use linkwell train"
+        )
+    announce_data(dataset)
+
+    clock = Clock(job.started, earlier.seconds if earlier else 0.0)
+    record = earlier or Record(job.out, plan, digest_of(dataset), clock())
+    stop = threading.Event()
+    search = _Search(record, dataset, clock, Surroundings(device, job.started, on_progress, stop))
+    is_choosing = not earlier or not (job.out / run_files.MANIFEST).is_file()
+    # The cluster is reached first, so that a wrong address replaces nothing.
+    with (
+        search.workers(job) if is_choosing else nullcontext() as workers,
+        sole_writer(job.out),
+        deferred_interrupts(stop.set),
+    ):
+        if not earlier:
+            run_files.clear(job.out, _FILES)
+            record.save(clock())
+        try:
+            if workers:
+                search.run_trials(workers)
+                workers.close()
+                search.begin_winner()
+            return search.train_winner()
+        except KeyboardInterrupt:
+            log.info("Stopped. Continue the search in %s with --resume.", job.out)
+            raise
+
+
+class _Search:
+    def __init__(
+        self, record: Record, dataset: Dataset, clock: Clock, around: Surroundings
+    ) -> None:
+        self._record, self._dataset, self._clock, self._around = record, dataset, clock, around
+        self._limit = record.plan.time_limit
+        self._timetable = Timetable(record.loaded_at, self._limit, dataset)
+        self._planner = Planner(record, self._timetable)
+
+    def workers(self, job: SearchJob) -> Workers:
+        dataset = replace(self._dataset, test=self._dataset.test[:0])
+        bench = Bench(dataset, self._timetable.validation_facts, job.device)
+        if job.cluster is not None:
+            return ClusterWorkers(bench, job.cluster)
+        if self._around.device.type == "cuda":
+            return LocalWorkers(bench, 1)
+        needed = max(memory_needed(s, dataset.vocabulary) for s in self._planner.defaults())
+        return LocalWorkers(bench, LocalWorkers.count_for(needed, free_memory()))
+
+    def run_trials(self, workers: Workers) -> None:
+        record, plan = self._record, self._record.plan
+        log.info(
+            "%s %s on %s: time limit %s.",
+            "Resuming the search of" if record.trials else "Searching",
+            ", ".join(plan.models),
+            counted(len(workers.threads()), "worker"),
+            format_duration(self._limit),
+        )
+        has_time = True
+        while (has_time or workers.running) and self._clock() < self._timetable.cut_off(
+            record.leader
+        ):
+            has_time = has_time and self._start_trials(workers)
+            is_stopping = self._around.stop_requested.wait(_POLL_SECONDS)
+            if is_stopping or self._clock() - record.seconds >= _SAVE_SECONDS:
+                record.save(self._clock())
+            if is_stopping:
+                raise KeyboardInterrupt
+            for outcome in workers.collect():
+                trial = replace(outcome.trial, ended_at=self._clock())
+                record.add(replace(outcome, trial=trial))
+                if trial.status != "complete":
+                    log.warning(
+                        "trial %d (%s), %s: %s",
+                        trial.number,
+                        trial.settings.model,
+                        trial.status,
+                        trial.error,
+                    )
+            self._show_progress()
+
+    def begin_winner(self) -> None:
+        record = self._record
+        if record.leader is None:
+            log.warning("no trial was completed, so the first family's defaults are trained")
+        record.save(self._clock())
+        seconds = max(self._limit - record.seconds - _REPORTING_SECONDS, _REPORTING_SECONDS)
+        settings = self._planner.winner_settings(seconds)
+        self._around = replace(self._around, started=time.monotonic())
+        Run.create(record.path, settings, self._dataset, record.plan.columns)
+        log.info("Training the winner, %s: %s.", settings.model, self._describe(settings))
+
+    def train_winner(self) -> SearchResult:
+        record, run = self._record, Run.open(self._record.path)
+        if (training := run.result()).status != "complete":
+            check_memory(run.settings, self._dataset.vocabulary, self._around.device)
+            training = train_run(run, self._around, record.rival())
+        trials = [*record.ranked, *(t for t in record.trials if t.status != "complete")]
+        descriptions = {trial.number: self._describe(trial.settings) for trial in trials}
+        table, plot = record.path / search_files.LEADERBOARD, record.path / search_files.PLOT
+        leaderboard.write_leaderboard(table, trials, descriptions)
+        complete = [trial for trial in record.trials if trial.status == "complete"]
+        leaderboard.write_plot(plot, complete, training.history, record.seconds)
+        write_settings_file(record.path / SETTINGS_FILE, run.settings)
+        (record.path / search_files.LEADER).unlink(missing_ok=True)
+        seconds = record.seconds + training.seconds
+        return SearchResult(trials, descriptions, run.settings, training, seconds, table, plot)
+
+    def _start_trials(self, workers: Workers) -> bool:
+        """Give each idle worker a trial. Returns False once there is no time for another."""
+        leader = self._record.leader
+        for worker in workers.idle():
+            count = max(1, len(workers.threads()))
+            trial = self._planner.next_trial(self._clock(), count, workers.running)
+            if trial is None:
+                return False
+            workers.start(worker, trial, leader.merit if leader else -1.0)
+        return True
+
+    def _describe(self, settings: Settings) -> str:
+        return leaderboard.describe(settings, self._planner.usual(settings.model))
+
+    def _show_progress(self) -> None:
+        now, detail = self._clock(), counted(len(self._record.trials), "trial")
+        if leader := self._record.leader:
+            detail += f", best validation MRR {leader.mrr:.3f} ({leader.settings.model})"
+        self._around.on_progress(
+            Progress("searching", now / self._limit, self._limit - now, detail)
+        )

@@ -1,0 +1,127 @@
+"""Where trials run. Each has a process to itself, so that its crash costs only that trial."""
+
+import os
+import signal
+import threading
+from abc import ABC, abstractmethod
+from concurrent.futures import BrokenExecutor
+from dataclasses import replace
+from typing import Any, Self
+
+import loky
+import psutil
+
+from linkwell_training.search.trial import Bench, Outcome, Trial, run_trial
+
+_MAX_LOCAL_WORKERS = 8
+_PROCESS_BYTES = 500 * 2**20
+
+
+class Workers(ABC):
+    """A set of workers, each known by a name, that run one trial at a time."""
+
+    def __init__(self, bench: Bench) -> None:
+        self._bench = bench
+        self._busy: dict[str, tuple[Trial, Any]] = {}  # with its future
+
+    @abstractmethod
+    def threads(self) -> dict[str, int]:
+        """The workers that there are now, each with its number of threads."""
+
+    @abstractmethod
+    def _submit(self, worker: str, *arguments: Any) -> Any:
+        """A future of `run_trial(*arguments)`."""
+
+    @abstractmethod
+    def close(self) -> None: ...
+
+    @property
+    def running(self) -> list[Trial]:
+        return [trial for trial, _ in self._busy.values()]
+
+    def idle(self) -> list[str]:
+        return [worker for worker in self.threads() if worker not in self._busy]
+
+    def start(self, worker: str, trial: Trial, merit_to_beat: float) -> None:
+        threads = self.threads().get(worker, 1)
+        future = self._submit(worker, trial, self._bench, merit_to_beat, threads)
+        self._busy[worker] = trial, future
+
+    def collect(self) -> list[Outcome]:
+        """The trials that have ended since the last call."""
+        present = self.threads()
+        ended = [w for w, (_, future) in self._busy.items() if future.done() or w not in present]
+        return [self._outcome(worker, *self._busy.pop(worker)) for worker in ended]
+
+    def _outcome(self, worker: str, trial: Trial, future: Any) -> Outcome:
+        try:
+            return self._result(worker, future)
+        except BrokenExecutor:
+            return Outcome(replace(trial, status="lost", error="its worker died"))
+        except Exception as error:
+            return Outcome(
+                replace(trial, status="failed", error=f"{type(error).__name__}: {error}")
+            )
+
+    @abstractmethod
+    def _result(self, worker: str, future: Any) -> Outcome:
+        """Raises BrokenExecutor if the worker died."""
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+class LocalWorkers(Workers):
+    """Processes on this machine. A small model trains faster in two than on two threads of one."""
+
+    def __init__(self, bench: Bench, count: int) -> None:
+        super().__init__(bench)
+        self._threads = {str(n): max(1, loky.cpu_count() // count) for n in range(count)}
+        self._pools: dict[str, Any] = {}
+
+    @staticmethod
+    def count_for(trial_bytes: int, free_bytes: int) -> int:
+        fitting = free_bytes // (trial_bytes + _PROCESS_BYTES)
+        return max(1, min(int(loky.cpu_count()), fitting, _MAX_LOCAL_WORKERS))
+
+    def threads(self) -> dict[str, int]:
+        return self._threads
+
+    def _submit(self, worker: str, *arguments: Any) -> Any:
+        if worker not in self._pools:
+            # Unlike multiprocessing, loky does not run the caller's script again in the worker.
+            self._pools[worker] = loky.ProcessPoolExecutor(
+                max_workers=1,
+                initializer=_follow,
+                initargs=(os.getpid(),),
+                env={"OMP_NUM_THREADS": str(self._threads[worker])},
+            )
+        try:
+            return self._pools[worker].submit(run_trial, *arguments)
+        except BrokenExecutor:  # it died in its last trial, or since
+            self._pools.pop(worker).shutdown(kill_workers=True)
+            return self._submit(worker, *arguments)
+
+    def _result(self, worker: str, future: Any) -> Outcome:
+        outcome: Outcome = future.result()
+        return outcome
+
+    def close(self) -> None:
+        for pool in self._pools.values():
+            pool.shutdown(kill_workers=True)
+
+
+def _follow(parent: int) -> None:
+    """In a worker: leave Ctrl-C to the search, and end when the search does, even by a kill."""
+
+    def watch() -> None:
+        try:
+            psutil.Process(parent).wait()
+        finally:
+            os._exit(1)
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    threading.Thread(target=watch, daemon=True).start()
