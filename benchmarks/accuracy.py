@@ -1,4 +1,4 @@
-"""Trains with default settings through the CLI, and prints test accuracy and the time used."""
+"""Trains or searches through the CLI, and prints test accuracy and the time used."""
 
 import argparse
 import subprocess
@@ -13,9 +13,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data")
     parser.add_argument("--out", required=True, help="the run folder to write")
+    parser.add_argument("--search", action="store_true", help="run search in place of train")
     arguments, passed_on = parser.parse_known_args()
 
-    command = [sys.executable, "-m", "linkwell", "train", arguments.data, "--out", arguments.out]
+    verb = "search" if arguments.search else "train"
+    command = [sys.executable, "-m", "linkwell", verb, arguments.data, "--out", arguments.out]
     started = time.monotonic()
     subprocess.run([*command, *passed_on], check=True)
     print(f"\nThe command took {time.monotonic() - started:.0f} s on {machine()}.")

@@ -1,12 +1,14 @@
 """The queries that the benchmarks ask: those of a run's test facts."""
 
 import argparse
-import os
 import platform
 import random
 from pathlib import Path
 
+import loky
+
 from linkwell import Query
+from linkwell_core.facts import counted
 from linkwell_core.vocabulary import fully_known
 from linkwell_training.run import Run
 
@@ -33,4 +35,5 @@ def held_out_queries(run: Path, both_sides: bool) -> list[Query]:
 
 
 def machine() -> str:
-    return f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}"
+    cores = counted(loky.cpu_count(), "core")
+    return f"{cores}, {platform.machine()}, Python {platform.python_version()}"

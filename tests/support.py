@@ -12,6 +12,7 @@ from onnx import TensorProto, helper, numpy_helper
 from linkwell_core import bundle
 from linkwell_core.facts import Fact
 from linkwell_core.vocabulary import Names, Vocabulary
+from linkwell_training.cell import MACRO_SIZES, MICRO_SIZES, Cell
 
 LINKWELL = [sys.executable, "-m", "linkwell"]
 SMALL_MODEL = {"batch_size": 64, "acre": {"width": 18, "channels": 4}}
@@ -32,6 +33,14 @@ def write_splits(folder, **splits):
     for name, facts in splits.items():
         write_facts(folder / f"{name}.tsv", facts_of(facts) if isinstance(facts, str) else facts)
     return folder
+
+
+def sample_cells(count):
+    rng = np.random.default_rng(0)
+    return [
+        Cell.from_macro(rng.integers(MACRO_SIZES)).with_micro(rng.integers(MICRO_SIZES))
+        for _ in range(count)
+    ]
 
 
 def make_bundle(path, entities, relations, facts, table, entity_parts, relation_parts):

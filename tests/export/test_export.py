@@ -12,7 +12,7 @@ from linkwell_core.bundle import FILES
 from linkwell_training.acre import AcrE
 from linkwell_training.families import scorer
 from linkwell_training.run import FINISHED, Run
-from support import SMALL_MODEL, run_cli, write_facts, write_splits
+from support import SMALL_MODEL, run_cli, sample_cells, write_facts, write_splits
 
 FACTS = geography()
 TEST, VALID = FACTS[::20], FACTS[1::20]
@@ -39,6 +39,18 @@ def test_the_bundle_scores_as_the_finished_model_does_at_any_batch_size(
     ids = np.arange(batch_size) % 123, np.arange(batch_size) % 10
     expected = scorer(Run.open(trained_run).load_model(FINISHED))(*ids)
     np.testing.assert_allclose(linkwell.load(trained_bundle).score_all(*ids), expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("cell", [None, *sample_cells(8)])
+def test_complex_and_any_cell_serve_as_pytorch_scores(cities, tmp_path, cell):
+    config = {"model": "interstellar", **cell.as_settings()} if cell else {"model": "complex"}
+    config.setdefault(config["model"], {})["width"] = 8
+    linkwell.train(cities, tmp_path / "run", epochs=1, config=config | {"batch_size": 512})
+    predictor = linkwell.load(linkwell.export(tmp_path / "run", tmp_path / "bundle").bundle)
+    model = Run.open(tmp_path / "run").load_model(FINISHED)
+    for size in (1, 123):
+        ids = np.arange(size), np.arange(size) % 10
+        np.testing.assert_allclose(predictor.score_all(*ids), scorer(model)(*ids), atol=1e-4)
 
 
 def test_a_bundle_measures_as_its_run_does(folder):

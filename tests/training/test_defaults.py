@@ -1,14 +1,14 @@
 import numpy as np
 
 from linkwell_core.dataset import load_dataset
-from linkwell_training.defaults import settings_for
+from linkwell_training.defaults import Shape, settings_for
 from support import write_facts
 
 
 def defaults(path, entities, facts, chosen=None):
     rows = np.random.default_rng(0).integers(entities, size=(facts, 2))
     write_facts(path / "f.tsv", [(f"e{head}", "r", f"e{tail}") for head, tail in rows])
-    return settings_for(load_dataset(path / "f.tsv", 0)[0], chosen or {})
+    return settings_for(Shape.of(load_dataset(path / "f.tsv", 0)[0]), chosen or {})
 
 
 def test_defaults_follow_the_graphs_shape(tmp_path):

@@ -4,7 +4,7 @@ import pytest
 from linkwell.demo_graph import geography
 from linkwell_core.facts import Fact
 from linkwell_core.vocabulary import Vocabulary
-from linkwell_training.examples import Examples
+from linkwell_training.examples import Queries
 from linkwell_training.settings import Settings
 from support import facts_of
 
@@ -13,7 +13,7 @@ from support import facts_of
 def test_five_examples_are_all_trained_on_and_never_alone(batch_size):
     facts = facts_of("a r b / a r c / d r e")
     vocabulary = Vocabulary.of(facts)
-    examples = Examples(
+    examples = Queries(
         vocabulary.encode(facts), vocabulary, Settings(batch_size=batch_size, answer_weighting=0)
     )
     rng = np.random.default_rng(0)
@@ -31,7 +31,7 @@ def test_five_examples_are_all_trained_on_and_never_alone(batch_size):
 def test_with_sampling_a_hub_gives_a_few_of_its_answers_and_each_as_often():
     facts = [Fact("hub", "r", f"x{n:03}") for n in range(100)]
     vocabulary, rng = Vocabulary.of(facts), np.random.default_rng(0)
-    examples = Examples(vocabulary.encode(facts), vocabulary, Settings(negatives=10))
+    examples = Queries(vocabulary.encode(facts), vocabulary, Settings(negatives=10))
     batch = examples.batch(np.zeros(1000, int), rng)
     assert {len(set(row)) for row in batch.answers.view(1000, -1).tolist()} == {32}
     assert np.bincount(batch.answers)[1:] == pytest.approx(np.full(100, 320), rel=0.2)
@@ -41,8 +41,8 @@ def test_with_sampling_a_hub_gives_a_few_of_its_answers_and_each_as_often():
 def test_a_narrowed_epoch_keeps_every_fact_asked_for(steps):
     vocabulary, rng = Vocabulary.of(geography()), np.random.default_rng(0)
     facts = vocabulary.encode(geography())
-    examples = Examples(facts, vocabulary, Settings(batch_size=16))
-    examples.narrow_to(facts[::30], steps)
+    examples = Queries(facts, vocabulary, Settings(batch_size=16))
+    examples.narrow_to(facts[::30], steps, rng)
     batch = examples.batch(np.concatenate(examples.epoch(rng)), rng)
     seen = np.stack(
         [batch.entities[batch.rows], batch.relations[batch.rows], batch.answers], 1

@@ -44,9 +44,12 @@ def when(task, fraction, action=lambda: signal.raise_signal(signal.SIGINT)):
 def script_validation(monkeypatch, scores):
     """Make validation give `scores`; returns the weights that each one saw."""
     scores, seen = iter(scores), []
-    monkeypatch.setattr(
-        measuring.Steering, "mrr", lambda _, model: seen.append(copy_weights(model)) or next(scores)
-    )
+
+    def metrics(_, model):
+        seen.append(copy_weights(model))
+        return SimpleNamespace(mrr=next(scores))
+
+    monkeypatch.setattr(measuring.Steering, "metrics", metrics)
     return seen
 
 

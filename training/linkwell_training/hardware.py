@@ -11,6 +11,7 @@ from linkwell_core.devices import check_device
 from linkwell_core.errors import SetupError
 from linkwell_core.vocabulary import Vocabulary
 from linkwell_training.families import build_model
+from linkwell_training.model import Model
 from linkwell_training.settings import Settings
 
 _FLOAT_BYTES = 4
@@ -40,17 +41,20 @@ def choose_device(device: str) -> torch.device:
 
 def memory_needed(settings: Settings, vocabulary: Vocabulary) -> int:
     """Bytes for training on a CPU."""
-    weights, batch = _sizes(settings, vocabulary)
+    weights, batch = _sizes(settings, _outline(settings, vocabulary))
     return (_DEVICE_COPIES + _HOST_COPIES) * weights + batch
 
 
-def _sizes(settings: Settings, vocabulary: Vocabulary) -> tuple[int, int]:
-    """The bytes of the weights, and of the work on one batch."""
+def _outline(settings: Settings, vocabulary: Vocabulary) -> Model:
     with torch.device("meta"):
-        model = build_model(settings, vocabulary)
+        return build_model(settings, vocabulary)
+
+
+def _sizes(settings: Settings, model: Model) -> tuple[int, int]:
+    """The bytes of the weights, and of the work on one batch."""
     weights = _FLOAT_BYTES * sum(parameter.numel() for parameter in model.parameters())
     queries = settings.batch_size
-    scores = len(vocabulary.entities)  # a batch's answers are always scored; a hub's may be most
+    scores = len(model.entities)  # a batch's answers are always scored; a hub's may be most
     if settings.answers_per_visit:
         answers = queries if settings.walk_length > 1 else queries * settings.answers_per_visit
         scores = min(scores, settings.negatives + answers)
@@ -58,7 +62,12 @@ def _sizes(settings: Settings, vocabulary: Vocabulary) -> tuple[int, int]:
 
 
 def check_memory(settings: Settings, vocabulary: Vocabulary, device: torch.device) -> None:
-    weights, batch = _sizes(settings, vocabulary)
+    check_model_fits(settings, _outline(settings, vocabulary), device)
+
+
+def check_model_fits(settings: Settings, model: Model, device: torch.device) -> None:
+    """Only the shapes of `model` are read, so it may be on the meta device."""
+    weights, batch = _sizes(settings, model)
     on_device, on_host = _DEVICE_COPIES * weights + batch, _HOST_COPIES * weights
     needs = {"memory": (on_device + on_host, free_memory())}
     if device.type == "cuda":
@@ -70,7 +79,7 @@ def check_memory(settings: Settings, vocabulary: Vocabulary, device: torch.devic
         if needed > free:
             setting = "batch_size" if batch > needed / 2 else f"{settings.family}.width"
             raise SetupError(
-                f"training on {len(vocabulary.entities):,} entities needs about "
+                f"training on {len(model.entities):,} entities needs about "
                 f"{needed / 1e9:,.1f} GB of {kind}, and {free / 1e9:,.1f} GB is free; lower "
                 f"{setting} in a --config file"
             )

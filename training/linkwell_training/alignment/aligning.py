@@ -22,7 +22,7 @@ from linkwell_core.tables import escape_tsv_breaks, table_writer
 from linkwell_core.vocabulary import fully_known
 from linkwell_training.alignment.aligner import METHODS, Aligned, Aligner, Timing
 from linkwell_training.alignment.graphs import MIN_SEEDS_TO_HIDE, Seeds, Side, Sides, unpaired
-from linkwell_training.alignment.joint_cell import alignment_settings
+from linkwell_training.alignment.joint_cell import alignment_settings, check_cell_fits
 from linkwell_training.checks import check_choice
 from linkwell_training.hardware import choose_device, training_on
 from linkwell_training.search.cells import STRATEGIES
@@ -77,6 +77,8 @@ def align(job: AlignmentJob, on_progress: OnProgress = ignore_progress) -> Align
 
     facts = sum(len(side.facts) for side in sides)
     settings = alignment_settings(job.chosen, facts, is_alone=job.method == "cell")
+    if job.method != "propagation":
+        check_cell_fits(sides, settings, device)
     timing = Timing(job.started, settings.time_limit or DEFAULT_TIME_LIMIT, on_progress)
     aligner = Aligner(sides, seeds, settings, device, timing, job.strategy)
     with new_folder(job.out) as scratch, training_on(device, settings):
@@ -150,8 +152,8 @@ def _read_reference(path: Path, sides: Sides, seeds: Ids) -> Ids:
     """A pair with an unknown name stays, as a miss."""
     pairs, partners = _read_pairs(path, sides), dict(seeds.tolist())
     is_seed = np.array([partners.get(left) == right for left, right in pairs.tolist()])
-    if is_seed.all():
-        raise InputError(f"every pair in {path} is also a seed, so it cannot measure the matches")
+    if not len(fully_known(pairs[~is_seed])):
+        raise InputError(f"every usable pair in {path} is also a seed, so it can measure nothing")
     if is_seed.any():
         log.warning("%s: left out %s also among the seeds", path, counted(is_seed.sum(), "pair"))
     unseen: Ids = pairs[~is_seed]

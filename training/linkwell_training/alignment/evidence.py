@@ -65,7 +65,7 @@ def gather_evidence(
         columns += [(other[best] @ own[rows, :, None])[..., 0] for own, other in blocks]
         places.append(best)
         cosines.append(torch.stack(columns, dim=2))
-    candidates = free[1][torch.cat(places)]
+    candidates = free[1][torch.cat(places).numpy()]
     features = _with_counts(torch.cat(cosines), graphs, matches, free[0][:, None], candidates)
     return Evidence(free[0], candidates, features)
 

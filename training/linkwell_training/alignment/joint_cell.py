@@ -17,6 +17,7 @@ from linkwell_training.alignment.matching import match_by_cosine
 from linkwell_training.alignment.neighbourhoods import unit_rows
 from linkwell_training.cell import Cell
 from linkwell_training.examples import Batch
+from linkwell_training.hardware import check_model_fits
 from linkwell_training.interstellar import Recurrence
 from linkwell_training.model import Model, rows_of
 from linkwell_training.settings import InterstellarSettings, Settings
@@ -103,6 +104,14 @@ class JointCell(Model):
     def penalty(self, batch: Batch) -> Tensor:
         """Wears away whatever the links do not explain, in which partners would differ."""
         return _L2 * rows_of(self.entities, batch.answers).square().sum(dim=1).mean()
+
+
+def check_cell_fits(sides: Sides, settings: Settings, device: torch.device) -> None:
+    relations = np.zeros(2 * sum(side.relation_count for side in sides), np.int64)
+    barred = np.zeros((2, sum(map(len, sides))), np.bool_)
+    with torch.device("meta"):
+        model = JointCell(relations, barred, settings.interstellar)
+    check_model_fits(settings, model, device)
 
 
 class JointTask:

@@ -99,4 +99,5 @@ def match_by_cosine(
         cosines = left[rows] @ right.T
         candidates.append(best_columns(cosines))
         scores.append(cosines.gather(1, candidates[-1]) * _COSINE_SCALE)
-    return Matching.balanced(free[0], free[1][torch.cat(candidates)], torch.cat(scores).numpy())
+    ids = free[1][torch.cat(candidates).numpy()]
+    return Matching.balanced(free[0], ids, torch.cat(scores).numpy())

@@ -68,7 +68,8 @@ class Distribution:
         self._drift = (1 - decay) * self._drift + math.sqrt(decay * (2 - decay)) * direction
         self._noise = (1 - decay) ** 2 * self._noise + decay * (2 - decay)
         excess = self._noise - self._drift @ self._drift / _SIGNAL_THRESHOLD
-        self._damping = min(_MAX_DAMPING, self._damping * math.exp(decay * excess))
+        # Steps longer than the first would throw away a settled choice on one bad comparison.
+        self._damping = min(_MAX_DAMPING, max(1.0, self._damping * math.exp(decay * excess)))
 
 
 def _whiten(gradient: np.ndarray, theta: np.ndarray) -> np.ndarray:

@@ -1,0 +1,86 @@
+"""Whole searches on a simulated clock, in which a trial's score follows from its settings."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from linkwell_core.dataset import Dataset
+from linkwell_core.vocabulary import Names, Vocabulary
+from linkwell_training.search.planner import Planner
+from linkwell_training.search.record import Plan, Record
+from linkwell_training.search.timetable import Timetable
+from linkwell_training.settings import MODELS
+
+
+def graph(entities, facts):
+    names = Names("entity", [f"e{n}" for n in range(entities)]), Names("relation", ["r", "s"])
+    ids = np.random.default_rng(0).integers((entities, 2, entities), size=(facts + 5000, 3))
+    return Dataset(
+        Vocabulary(*names), train=ids[5000:], valid=ids[:5000], test=ids[:0], borrowed=()
+    )
+
+
+def simulate(dataset, limit, score, workers=2, models=MODELS, fixed=None):
+    """An epoch takes 100 µs a fact. Returns the record and the planner."""
+    record = Record(None, Plan(limit, 0, models, "warm", fixed or {}, None), "", 3)
+    timetable = Timetable(3, limit, dataset)
+    planner, now, running = Planner(record, timetable), 3, []
+    an_epoch = 1e-4 * len(dataset.train)
+    while True:
+        while len(running) < workers and (trial := planner.next_trial(now, workers, running)):
+            seconds = min(trial.max_seconds, trial.max_epochs * an_epoch)
+            trial = replace(trial, epochs=seconds / an_epoch, training_seconds=seconds)
+            running.append(replace(trial, ended_at=now + seconds + timetable.overhead))
+        if not running:
+            return record, planner
+        running.remove(trial := min(running, key=lambda t: t.ended_at))
+        now = trial.ended_at
+        record.trials.append(replace(trial, status="complete", mrr=score(trial)))
+
+
+def likes_complex_at_a_high_rate(trial):
+    if trial.settings.family != "complex":
+        return 0.1
+    return 0.8 - abs(math.log(trial.settings.learning_rate / 0.02)) / 3
+
+
+@pytest.mark.parametrize("size", [(100, 5000), (15_000, 300_000), (200_000, 1_000_000)])
+@pytest.mark.parametrize(("limit", "workers"), [(120, 1), (1800, 4)])
+def test_trials_shorten_to_leave_the_winner_time_on_any_graph(size, limit, workers):
+    if size[0] == 100:
+        limit /= 6  # or hundreds of trials would be planned
+    record, _ = simulate(graph(*size), limit, likes_complex_at_a_high_rate, workers)
+    assert {trial.settings.family for trial in record.trials} == {"acre", "complex", "interstellar"}
+    assert max(trial.ended_at for trial in record.trials) < 0.91 * limit
+
+
+def test_weak_candidates_are_dropped_and_the_best_settings_win():
+    record, planner = simulate(graph(2000, 30_000), 1800, likes_complex_at_a_high_rate)
+    rungs = [[trial for trial in record.trials if trial.rung == rung] for rung in range(3)]
+    assert len(rungs[0]) > 3 * len(rungs[1]) >= 3 * len(rungs[2]) > 0
+    assert {trial.kind for trial in rungs[0]} == {"default", "tuned", "cell"}
+    assert {t.settings.family for t in record.trials if t.kind == "promoted"} == {"complex"}
+    assert rungs[2][0].training_seconds > 2 * rungs[0][0].training_seconds
+    winner = planner.winner_settings(100)
+    assert (winner.model, winner.time_limit) == ("complex", 100)
+    assert winner.learning_rate == pytest.approx(0.02, rel=0.15)  # the default is 0.01
+
+
+def test_a_lead_as_small_as_luck_does_not_unseat_the_defaults():
+    def score(trial):
+        return 0.5 + 0.001 * (trial.candidate > 1)
+
+    record, planner = simulate(graph(2000, 30_000), 600, score, models=("complex",))
+    assert len({trial.candidate for trial in record.trials}) > 10
+    assert record.leader.settings == planner.defaults()[0]
+
+
+def test_a_familys_variants_are_searched_and_fixed_settings_are_not():
+    fixed = {"learning_rate": 0.002, "acre": {"channels": 5}}
+    record, _ = simulate(graph(2000, 30_000), 600, lambda t: 0.5, models=MODELS[:2], fixed=fixed)
+    settings = [trial.settings for trial in record.trials]
+    assert {s.model for s in settings} == {"acre-parallel", "acre-serial"}
+    assert {s.acre.combine for s in settings} == {"concat", "add"}
+    assert {(s.learning_rate, s.acre.channels) for s in settings} == {(0.002, 5)}

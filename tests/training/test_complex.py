@@ -1,0 +1,46 @@
+import numpy as np
+import pytest
+import torch
+from scipy.special import log_softmax
+
+import linkwell
+from linkwell_training.complex import ComplEx
+from linkwell_training.examples import Batch
+from linkwell_training.settings import ComplexSettings
+
+HEADS, RELATIONS, TAILS = torch.tensor([[0, 3, 3], [1, 0, 3], [2, 6, 4]])
+
+
+@pytest.fixture
+def model():
+    torch.manual_seed(0)
+    model = ComplEx(7, 4, ComplexSettings(width=6, n3=0.3, relation_loss=2.0))
+    for parameter in model.requires_grad_(False).parameters():
+        parameter.normal_()
+    return model
+
+
+def complex_scores(model):
+    """[E, R, E] by NumPy's complex numbers, and the two tables."""
+    e, r = (t[:, :3].numpy() + 1j * t[:, 3:].numpy() for t in (model.entities, model.relations))
+    return np.einsum("hd,rd,td->hrt", e, r, e.conj()).real, e, r
+
+
+def test_scores_are_the_real_part_of_the_hermitian_product(model):
+    expected = complex_scores(model)[0][HEADS, RELATIONS]
+    np.testing.assert_allclose(model(HEADS, RELATIONS), expected, atol=1e-5)
+
+
+def test_the_penalty_is_n3_plus_the_loss_of_predicting_the_relation(model):
+    scores, e, r = complex_scores(model)
+    n3 = sum((abs(rows) ** 3).sum(1) for rows in (e[HEADS], r[RELATIONS], e[TAILS]))
+    missed = -log_softmax(scores, axis=1)[HEADS, RELATIONS, TAILS]
+    batch = Batch(HEADS, RELATIONS, torch.ones(3), torch.arange(3), TAILS)
+    assert model.penalty(batch).item() == pytest.approx((0.3 * n3 + 2 * missed).mean(), rel=1e-5)
+
+
+@pytest.mark.parametrize("negatives", [0, 30])
+def test_it_learns_the_graph(cities, tmp_path, negatives):
+    config = {"negatives": negatives, "complex": {"width": 32}}
+    result = linkwell.train(cities, tmp_path, model="complex", epochs=25, config=config)
+    assert result.evaluations["test"].as_served.mrr > 0.5  # chance is 0.04
