@@ -42,6 +42,12 @@ def print_training(result: TrainingResult) -> None:
 
 
 def print_search(result: SearchResult) -> None:
+    if any(trial.status == "complete" for trial in result.trials):
+        _print_leaders(result)
+    print_training(result.training)
+
+
+def _print_leaders(result: SearchResult) -> None:
     best_of_each: dict[int, Trial] = {}
     complete = [trial for trial in result.trials if trial.status == "complete"]
     for trial in complete:
@@ -49,7 +55,7 @@ def print_search(result: SearchResult) -> None:
     summary = f"{counted(len(complete), 'trial')} of {counted(len(best_of_each), 'candidate')}"
     if failed := len(result.trials) - len(complete):
         summary += f", and {failed:,} that failed"
-    say(f"Searched for {format_duration(result.seconds)}: {summary}.")
+    say(f"Ran {summary}; with the winner's training, {format_duration(result.seconds)}.")
     # The leaders, and then the best of each family that is not among them.
     seen = set()
     say()
@@ -66,7 +72,6 @@ def print_search(result: SearchResult) -> None:
         say("Where scores are as close as chance, longer trials and defaults rank first.")
     say(f"Every trial is in {result.leaderboard}, and plotted in {result.plot}.")
     say(f"The winner is {result.winner.model}.")
-    print_training(result.training)
 
 
 def print_alignment(result: AlignmentResult) -> None:

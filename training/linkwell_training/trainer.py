@@ -60,6 +60,7 @@ class Trainer:
         self._state = resumed or self._first_state()
         self._steering = Steering(self._dataset, self._state.budget.steering_facts)
         self._saved_at = self._clock()
+        self._rival_mrr = self._score(rival) if rival and self._state.phase == "fitting" else None
 
     def train(self) -> TrainingResult:
         """Continue to the end. On an interrupt, leaves a usable run and raises it again."""
@@ -82,16 +83,35 @@ class Trainer:
         schedule = Schedule(steps, self._clock(), budget.fitting_deadline)
         return Checkpoint(budget, Position(schedule, settings.learning_rate))
 
-    def _admit(self, rival: Rival) -> None:
+    def _score(self, rival: Rival) -> float:
         model = model_from(rival.weights, self._settings, self._dataset.vocabulary)
-        mrr = self._steering.metrics(model.to(self._around.device)).mrr
-        if mrr > (self._state.result.valid_mrr or 0):
-            log.info("The best trial's own weights validate better, and are kept.")
-            self._state.best = rival.weights
-            self._note(best_epoch=rival.epochs, valid_mrr=mrr)
+        return self._steering.metrics(model.to(self._around.device)).mrr
+
+    def _or_rival(self, weights: Weights, result: TrainingResult) -> tuple[Weights, TrainingResult]:
+        rival, mrr = self._rival, self._rival_mrr
+        if rival and mrr is not None and (result.valid_mrr is None or mrr > result.valid_mrr):
+            return rival.weights, replace(result, best_epoch=rival.epochs, valid_mrr=mrr)
+        return weights, result
 
     def _fit(self) -> None:
+        state = self._state
+        if self._rival:
+            self._publish(state.best, state.result)  # so the run is usable from its first step
         stage = self._stage(self._examples)
+        try:
+            self._fit_to_the_end(stage)
+        except ModelError:
+            if not self._rival:
+                raise
+            log.warning("the longer training diverged, so the best weights before that are kept")
+            self._note(status="unfinished", epochs=stage.epochs)
+        state.best, state.result = self._or_rival(state.best, state.result)
+        if self._rival and state.best is self._rival.weights:
+            log.info("The best trial's own weights validate better, and are kept.")
+        state.phase = "measuring"
+        self._save()
+
+    def _fit_to_the_end(self, stage: Stage) -> None:
         work = len(self._examples) * _COST_OF_TRAINING_OVER_SCORING * _VALIDATION_SHARE
         epochs_apart = max(1, math.floor(2 * len(self._steering.facts) / work))
         steps_apart = epochs_apart * self._examples.steps_per_epoch
@@ -108,10 +128,6 @@ class Trainer:
             log.warning(
                 "the time limit ended training in its first epoch; allow more for a good model"
             )
-        if self._rival:
-            self._admit(self._rival)
-        self._state.phase = "measuring"
-        self._save()
 
     def _validate(self, stage: Stage) -> None:
         state, mrr = self._state, self._current_mrr(stage)
@@ -252,6 +268,7 @@ class Trainer:
         self._saved_at = self._clock()
 
     def _publish(self, weights: Weights, result: TrainingResult) -> None:
+        weights, result = self._or_rival(weights, result)
         if weights:
             self._run.save_tensors(MEASURED, weights)
         else:  # an interrupt may have left weights before the first validation

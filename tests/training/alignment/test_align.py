@@ -1,11 +1,12 @@
 import csv
 import json
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import linkwell
-from linkwell_training.alignment import cell_training
+from linkwell_training.alignment import aligner, cell_training, evidence
 from linkwell_training.search import cells
 from linkwell_training.settings import Settings, read_settings_file
 from support import run_cli, write_facts
@@ -119,8 +120,9 @@ def test_a_search_trains_its_best_cell_and_leaves_it_in_a_settings_file(
     assert str(stored.interstellar.cell) == max(result.cell_trials, key=lambda t: t[1])[0]
 
 
-def test_a_diverging_cell_does_not_cost_the_matches(twins, caplog):
-    result = twins.align("auto", config=SMALL_CELL | {"learning_rate": 1e30})
+@pytest.mark.parametrize("fault", [{"learning_rate": 1e30}, {"batch_size": 10**9}])
+def test_a_failing_cell_does_not_cost_the_matches(twins, caplog, fault):
+    result = twins.align("auto", config=SMALL_CELL | fault)
     assert (result.method, result.reference.hits_at_1 > 0.95) == ("propagation", True)
     assert "the cell is left out" in caplog.text
 
@@ -136,6 +138,28 @@ def test_one_seed_pair_in_a_tiny_graph_is_enough(tmp_path, method, caplog):
     assert "not calibrated" in caplog.text
 
 
+def test_the_time_needed_is_judged_by_the_pace_after_set_up(twins, monkeypatch):
+    """On a simulated clock: a round takes 30 s to set up, and 1 s for each of 62 chunks."""
+    clock = SimpleNamespace(now=0.0)
+    for module in (aligner, linkwell.verbs):
+        monkeypatch.setattr(module, "time", SimpleNamespace(monotonic=lambda: clock.now))
+
+    def slow_chunks(rows, _, on_chunk):
+        clock.now += 30
+        for start in range(0, rows, 5):
+            yield slice(start, start + 5)
+            clock.now += 1
+            on_chunk(min(1, (start + 5) / rows))
+
+    monkeypatch.setattr(evidence, "chunks", slow_chunks)
+    with pytest.raises(linkwell.InputError, match="needs a --time-limit of about 3m"):
+        twins.align(time_limit=120)
+    assert clock.now < 40
+    clock.now = 0
+    assert twins.align(time_limit=500).reference.hits_at_1 > 0.9
+    assert 250 < clock.now < 500
+
+
 def test_bad_requests_are_refused_and_nothing_is_written(twins):
     refusals = [
         ({"method": "names"}, "auto, propagation"),
@@ -147,7 +171,7 @@ def test_bad_requests_are_refused_and_nothing_is_written(twins):
         with pytest.raises(linkwell.InputError, match=message):
             twins.align(**options)
     with pytest.raises(linkwell.SetupError, match=r"GB of memory.* lower batch_size"):
-        twins.align("auto", config={"batch_size": 10**9})
+        twins.align("cell", config={"batch_size": 10**9})
     assert not twins.out.exists()
     write_facts(twins.out / "notes.txt", [("mine",)])
     with pytest.raises(linkwell.InputError, match=r"notes\.txt"):

@@ -11,7 +11,7 @@ from linkwell_core.vocabulary import Names, Vocabulary
 from linkwell_training.search.planner import Planner
 from linkwell_training.search.record import Plan, Record
 from linkwell_training.search.timetable import Timetable
-from linkwell_training.settings import MODELS
+from linkwell_training.settings import FAMILIES, MODELS, Settings
 
 
 def graph(entities, facts):
@@ -29,7 +29,9 @@ def simulate(dataset, limit, score, workers=2, models=MODELS, fixed=None):
     planner, now, running = Planner(record, timetable), 3, []
     an_epoch = 1e-4 * len(dataset.train)
     while True:
-        while len(running) < workers and (trial := planner.next_trial(now, workers, running)):
+        for worker in sorted(set(map(str, range(workers))) - {t.worker for t in running}):
+            if not (trial := planner.next_trial(now, worker, workers, running)):
+                break
             seconds = min(trial.max_seconds, trial.max_epochs * an_epoch)
             trial = replace(trial, epochs=seconds / an_epoch, training_seconds=seconds)
             running.append(replace(trial, ended_at=now + seconds + timetable.overhead))
@@ -37,7 +39,8 @@ def simulate(dataset, limit, score, workers=2, models=MODELS, fixed=None):
             return record, planner
         running.remove(trial := min(running, key=lambda t: t.ended_at))
         now = trial.ended_at
-        record.trials.append(replace(trial, status="complete", mrr=score(trial)))
+        mrr = score(trial)
+        record.trials.append(replace(trial, status="complete" if mrr else "failed", mrr=mrr))
 
 
 def likes_complex_at_a_high_rate(trial):
@@ -75,6 +78,18 @@ def test_a_lead_as_small_as_luck_does_not_unseat_the_defaults():
     record, planner = simulate(graph(2000, 30_000), 600, score, models=("complex",))
     assert len({trial.candidate for trial in record.trials}) > 10
     assert record.leader.settings == planner.defaults()[0]
+
+
+def test_what_fails_on_one_worker_is_tried_on_another():
+    record, _ = simulate(graph(2000, 30_000), 600, lambda trial: 0.5 * (trial.worker != "0"))
+    assert {t.settings.family for t in record.ranked if t.kind == "default"} == set(FAMILIES)
+
+
+def test_with_every_setting_fixed_one_trial_is_enough():
+    fixed = Settings(model="complex", epochs=7).in_use()
+    record, planner = simulate(graph(2000, 30_000), 600, lambda _: 0.5, 2, ("complex",), fixed)
+    assert {trial.candidate for trial in record.trials} == {1}
+    assert planner.winner_settings(100).epochs == 7
 
 
 def test_a_familys_variants_are_searched_and_fixed_settings_are_not():

@@ -20,6 +20,7 @@ from linkwell_training.search.workers import Workers
 from linkwell_training.settings import FAMILIES
 from support import LINKWELL, facts_of, serving, write_facts
 
+LOOPBACK = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 50}
 SMALL = """
 epochs = 12
 acre = {width = 18, channels = 4}
@@ -51,9 +52,9 @@ def after_starting(patch, action):
     """Calls `action(workers, worker, trial)` as each trial starts."""
     start = Workers.start
 
-    def spy(workers, worker, trial, merit):
-        start(workers, worker, trial, merit)
-        action(workers, worker, trial)
+    def spy(workers, trial, merit):
+        start(workers, trial, merit)
+        action(workers, trial.worker, trial)
 
     patch.setattr(Workers, "start", spy)
 
@@ -165,29 +166,35 @@ def test_a_bad_request_is_refused_before_anything_is_written(tmp_path, options, 
     assert not (tmp_path / "run").exists()
 
 
-def test_a_failing_trial_costs_only_itself_and_no_trial_is_given_test_facts(
+def test_a_failing_trial_or_winner_costs_only_itself_and_no_trial_is_given_test_facts(
     cities, config, tmp_path, monkeypatch
 ):
     faults = {
         1: {"learning_rate": 1e30},
-        2: {"model": "acre-parallel", "acre": {"width": 10_000, "channels": 10_000}},
+        3: {"model": "acre-parallel", "acre": {"width": 10_000, "channels": 10_000}},
     }
     end_after(
         monkeypatch, 8, lambda t: replace(t, settings=t.settings.updated(faults.get(t.number, {})))
     )
     given = []
 
-    def kill_the_third(workers, worker, trial):
+    def kill_the_second(workers, worker, trial):
         given.append(workers._bench.dataset)
-        if trial.number == 3:
+        if trial.number == 2:
             [process] = workers._pools[worker]._processes
             psutil.Process(process).kill()
 
-    after_starting(monkeypatch, kill_the_third)
+    after_starting(monkeypatch, kill_the_second)
+    winner = Planner.winner_settings
+    monkeypatch.setattr("linkwell_training.trainer._FINISHING_RATE", 0)
+    monkeypatch.setattr(
+        Planner, "winner_settings", lambda *a: replace(winner(*a), learning_rate=1e30)
+    )
     result = linkwell.search(cities, tmp_path, config=config, device="cpu")
+    assert result.training.valid_mrr == pytest.approx(result.trials[0].mrr)
     trials = sorted(result.trials, key=lambda trial: trial.number)
-    assert [t.status for t in trials] == ["diverged", "out of memory", "lost"] + 5 * ["complete"]
-    assert [t.status for t in trials if t.candidate == 3] == ["lost", "complete"]
+    assert [t.status for t in trials[:3]] == ["diverged", "lost", "out of memory"]
+    assert {t.status for t in trials[3:] if t.candidate != trials[2].candidate} == {"complete"}
     assert result.training.evaluations["test"].as_served.mrr > 0.3  # chance is 0.04
 
     test = {*map(tuple, Run.open(tmp_path).dataset.test.tolist())}
@@ -196,12 +203,29 @@ def test_a_failing_trial_costs_only_itself_and_no_trial_is_given_test_facts(
     assert not test & seen
 
 
+def test_a_search_in_which_every_trial_fails_stops_early(cities, tmp_path):
+    with pytest.raises(linkwell.SetupError, match="GB of memory"):
+        linkwell.search(cities, tmp_path / "run", config={"batch_size": 10**9})
+    assert not (tmp_path / "run").exists()
+    with pytest.raises(linkwell.ModelError, match=r"every trial failed; the last: .*not finite"):
+        linkwell.search(cities, tmp_path, model="complex", config={"learning_rate": 1e30})
+
+
+def test_a_cluster_without_workers_is_refused(cities, tmp_path, monkeypatch):
+    monkeypatch.setattr("linkwell_training.search.cluster._TIMEOUT_SECONDS", 2)
+    with (
+        distributed.LocalCluster(n_workers=0, **LOOPBACK) as cluster,
+        pytest.raises(linkwell.UnavailableError, match="has no workers"),
+    ):
+        linkwell.search(cities, tmp_path / "run", cluster=cluster.scheduler_address)
+    assert not (tmp_path / "run").exists()
+
+
 def test_a_dask_cluster_runs_the_trials_and_survives_a_killed_worker(
     cities, config, tmp_path, monkeypatch
 ):
-    local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 50}
     with (
-        distributed.LocalCluster(n_workers=2, threads_per_worker=1, **local) as cluster,
+        distributed.LocalCluster(n_workers=2, threads_per_worker=1, **LOOPBACK) as cluster,
         distributed.Client(cluster, set_as_default=False) as client,
     ):
         processes = {nanny.worker_address: nanny.pid for nanny in cluster.workers.values()}

@@ -11,13 +11,14 @@ import torch
 
 from linkwell_core.arrays import Ids
 from linkwell_core.durations import format_duration
-from linkwell_core.errors import InputError, ModelError
+from linkwell_core.errors import InputError, ModelError, SetupError
 from linkwell_core.progress import OnProgress, Progress
 from linkwell_core.ranking import Metrics
 from linkwell_training.alignment.cell_training import FINISHING_SHARE, CellTraining
 from linkwell_training.alignment.confidence import Confidence
 from linkwell_training.alignment.evidence import Vectors
 from linkwell_training.alignment.graphs import Seeds, Sides, unpaired
+from linkwell_training.alignment.joint_cell import check_cell_fits
 from linkwell_training.alignment.matching import Matching, match_by_cosine
 from linkwell_training.alignment.neighbourhoods import unit_rows
 from linkwell_training.alignment.propagation import Propagation
@@ -66,9 +67,15 @@ class Aligner:
 
     def __post_init__(self) -> None:
         self._cell = CellTraining(self.sides, self.settings, self.device, self._report)
-        self._task = ""
+        self._task = "comparing"
 
-    def by_cell(self) -> Aligned:
+    def align(self, method: str) -> Aligned:
+        try:
+            return self._by_cell() if method == "cell" else self._by_propagation(method == "auto")
+        except MemoryError as error:
+            raise SetupError("comparing these graphs ran out of memory") from error
+
+    def _by_cell(self) -> Aligned:
         seeds, checking = self.seeds, self.seeds.checking
         shown = np.concatenate([seeds.shown, seeds.fitting])
         comparing = _SAFETY * self._time_one_comparison()
@@ -80,7 +87,7 @@ class Aligner:
             matching = self._by_cosine(self._finish_cell(checking, reserve=comparing), seeds.all)
         return Aligned("cell", matching, confidence)
 
-    def by_propagation(self, tries_cell: bool) -> Aligned:
+    def _by_propagation(self, tries_cell: bool) -> Aligned:
         seeds, hidden = self.seeds, np.concatenate([self.seeds.fitting, self.seeds.checking])
         propagation, began = Propagation(self.sides, self.settings.seed), time.monotonic()
         best = self._first_pass(propagation)
@@ -92,14 +99,15 @@ class Aligner:
         reserve = (2 + 1 / rounds) * a_pass
         if tries_cell and len(hidden) and self.timing.left - reserve < _MIN_CELL_SECONDS:
             log.warning("there is no time to try the cell; a longer --time-limit would allow it")
-        elif tries_cell and len(hidden) and (cell := self._try_cell(reserve)):
-            combined = Propagation(self.sides, self.settings.seed)
-            self._task = "propagating with the cell"
-            both = _after(combined.rounds(seeds.shown, cell, self._report, seeds.fitting), rounds)
-            self._check("both", both)
-            if self.checks["both"].mrr > self.checks["propagation"].mrr:
-                method, propagation, best = "both", combined, both
-                vectors = self._finish_cell(hidden, reserve=a_pass)
+        elif tries_cell and len(hidden):
+            try:
+                combined = Propagation(self.sides, self.settings.seed)
+                both = self._pass_with_cell(combined, rounds, reserve)
+                if self.checks["both"].mrr > self.checks["propagation"].mrr:
+                    vectors = self._finish_cell(hidden, reserve=a_pass)
+                    method, propagation, best = "both", combined, both
+            except (ModelError, SetupError) as error:  # propagation's matches are still good
+                log.warning("the cell is left out: %s", error)
 
         confidence = Confidence.fit(best, hidden)
         if len(hidden):
@@ -110,11 +118,13 @@ class Aligner:
     def _first_pass(self, propagation: Propagation) -> Matching:
         """As many rounds as leave time for the same number from all the seeds."""
         self._task, began = "propagating", time.monotonic()
+        marks: list[tuple[float, float]] = []
 
         def on_chunk(done: float) -> None:
             self._report()
             if not propagation.rankers:
-                self._refuse_if_too_slow(began, done, passes=2)
+                marks.append((time.monotonic(), done))
+                self._refuse_if_too_slow(began, marks)
 
         rounds = propagation.rounds(self.seeds.shown, None, on_chunk, self.seeds.fitting)
         for count, matching in enumerate(rounds, 1):
@@ -123,17 +133,17 @@ class Aligner:
                 return matching
         raise AssertionError("the rounds do not end")
 
-    def _try_cell(self, reserve: float) -> Vectors | None:
-        """None if it diverges, which must not cost the matches that propagation has found."""
-        try:
-            vectors = self._train_cell(self.seeds.shown, reserve)
-        except ModelError as error:
-            log.warning("the cell is left out: %s", error)
-            return None
-        self._check("cell", self._by_cosine(vectors, self.seeds.shown))
-        return vectors
+    def _pass_with_cell(self, propagation: Propagation, rounds: int, reserve: float) -> Matching:
+        shown = self.seeds.shown
+        vectors = self._train_cell(shown, reserve)
+        self._check("cell", self._by_cosine(vectors, shown))
+        self._task = "propagating with the cell"
+        both = _after(propagation.rounds(shown, vectors, self._report, self.seeds.fitting), rounds)
+        self._check("both", both)
+        return both
 
     def _train_cell(self, shown: Ids, reserve: float) -> Vectors:
+        check_cell_fits(self.sides, self.settings, self.device)
         if self.strategy:
             self._task = "searching for a cell"
             seconds = _SEARCH_SHARE * (self.timing.left - reserve)
@@ -162,11 +172,14 @@ class Aligner:
             raise self._too_slow(3 * seconds)
         return seconds
 
-    def _refuse_if_too_slow(self, began: float, done: float, passes: int) -> None:
-        spent = time.monotonic() - began
-        needed = passes * spent / done - spent
-        if spent > _SECONDS_TO_JUDGE_PACE and needed > self.timing.left:
-            raise self._too_slow(needed)
+    def _refuse_if_too_slow(self, began: float, marks: list[tuple[float, float]]) -> None:
+        """`marks` are the first round's times and shares done. Before the first came its set-up."""
+        (first, done_first), (now, done) = marks[0], marks[-1]
+        if now - first > _SECONDS_TO_JUDGE_PACE:
+            rest = (1 - done) * (now - first) / (done - done_first)
+            needed = rest + (now - began + rest)  # and the round again, from all the seeds
+            if needed > self.timing.left:
+                raise self._too_slow(needed)
 
     def _too_slow(self, seconds: float) -> InputError:
         total = time.monotonic() - self.timing.started + _SAFETY * seconds

@@ -22,9 +22,9 @@ from linkwell_core.tables import escape_tsv_breaks, table_writer
 from linkwell_core.vocabulary import fully_known
 from linkwell_training.alignment.aligner import METHODS, Aligned, Aligner, Timing
 from linkwell_training.alignment.graphs import MIN_SEEDS_TO_HIDE, Seeds, Side, Sides, unpaired
-from linkwell_training.alignment.joint_cell import alignment_settings, check_cell_fits
+from linkwell_training.alignment.joint_cell import alignment_settings
 from linkwell_training.checks import check_choice
-from linkwell_training.hardware import choose_device, training_on
+from linkwell_training.hardware import choose_device
 from linkwell_training.search.cells import STRATEGIES
 from linkwell_training.settings import SETTINGS_FILE, write_settings_file
 
@@ -77,14 +77,11 @@ def align(job: AlignmentJob, on_progress: OnProgress = ignore_progress) -> Align
 
     facts = sum(len(side.facts) for side in sides)
     settings = alignment_settings(job.chosen, facts, is_alone=job.method == "cell")
-    if job.method != "propagation":
-        check_cell_fits(sides, settings, device)
     timing = Timing(job.started, settings.time_limit or DEFAULT_TIME_LIMIT, on_progress)
     aligner = Aligner(sides, seeds, settings, device, timing, job.strategy)
-    with new_folder(job.out) as scratch, training_on(device, settings):
+    with new_folder(job.out) as scratch, torch.random.fork_rng([]):
         torch.manual_seed(settings.seed)
-        is_cell = job.method == "cell"
-        aligned = aligner.by_cell() if is_cell else aligner.by_propagation(job.method == "auto")
+        aligned = aligner.align(job.method)
         table = _table_of(aligned, sides)
         matching, trials = aligned.matching, sorted(aligner.cell_trials, key=lambda t: -t.hits_at_1)
         result = AlignmentResult(
@@ -104,6 +101,8 @@ def align(job: AlignmentJob, on_progress: OnProgress = ignore_progress) -> Align
         (scratch / _SUMMARY).write_text(json.dumps(summary, indent=2, ensure_ascii=False), "utf-8")
         write_settings_file(scratch / SETTINGS_FILE, aligner.settings)
         check_new_folder(job.out, job.force, _FILES)  # it may have been filled since
+    if result.seconds > timing.limit:
+        log.warning("loading and the least comparison took longer than the time limit")
     return result
 
 

@@ -10,8 +10,9 @@ import torch
 
 from linkwell_core.arrays import Ids
 from linkwell_training.alignment.evidence import Vectors
-from linkwell_training.alignment.graphs import Sides
+from linkwell_training.alignment.graphs import NO_PAIRS, Sides
 from linkwell_training.alignment.joint_cell import JointTask
+from linkwell_training.hardware import training_on
 from linkwell_training.model import Model
 from linkwell_training.search.cells import SEARCH_WIDTH, CellTrial, Draw, score_cell, search_cells
 from linkwell_training.settings import Settings
@@ -20,7 +21,6 @@ FINISHING_SHARE = 0.25
 _FINISHING_RATE = 0.5
 _SEARCH_TRIALS = 12
 _MIN_TRIAL_SECONDS = 0.5
-_NO_PAIRS = np.empty((0, 2), np.int64)
 
 log = logging.getLogger(__name__)
 
@@ -42,17 +42,21 @@ class CellTraining:
         task = JointTask(self.sides, seeds, hidden, settings, self.device)
         rng = np.random.default_rng(settings.seed)
         each = max(_MIN_TRIAL_SECONDS, seconds / _SEARCH_TRIALS)
-        trials = [score_cell(task, Draw(own.cell, None), each, rng, self.on_step)]
-        trials += search_cells(task, strategy, each, deadline, rng, self.on_step)
+        with training_on(self.device, settings):
+            trials = [score_cell(task, Draw(own.cell, None), each, rng, self.on_step)]
+            trials += search_cells(task, strategy, each, deadline, rng, self.on_step)
         self.settings = self.settings.with_cell(max(trials, key=lambda t: t.hits_at_1).draw.cell)
         return trials
 
     def train(self, seeds: Ids, seconds: float) -> Vectors:
         cell = self.settings.interstellar.cell
         log.info("Training the cell %s.", cell)
-        task = JointTask(self.sides, seeds, _NO_PAIRS, self.settings, self.device)
-        stage = task.stage(cell, self._epochs, seconds)
-        stage.run(on_step=self.on_step)
+        task = JointTask(self.sides, seeds, NO_PAIRS, self.settings, self.device)
+        with training_on(self.device, self.settings):
+            stage = task.stage(cell, self._epochs, seconds)
+            stage.run(on_step=self.on_step)
+        if stage.epochs < 1:
+            log.warning("the time limit ended the cell's training in its first epoch")
         self._model = stage.model
         return task.vectors(stage.model)
 
@@ -61,9 +65,10 @@ class CellTraining:
         assert self._model is not None
         rate = _FINISHING_RATE * self.settings.learning_rate
         settings = replace(self.settings, learning_rate=rate)
-        task = JointTask(self.sides, seeds, _NO_PAIRS, settings, self.device)
+        task = JointTask(self.sides, seeds, NO_PAIRS, settings, self.device)
         epochs = max(1, round(FINISHING_SHARE * self._epochs))
-        task.stage_after(self._model, joined, epochs, seconds).run(on_step=self.on_step)
+        with training_on(self.device, settings):
+            task.stage_after(self._model, joined, epochs, seconds).run(on_step=self.on_step)
         return task.vectors(self._model)
 
     @property

@@ -13,6 +13,7 @@ from linkwell_training.alignment.neighbourhoods import Neighbourhoods, Sparse, s
 
 _LABEL_WIDTH = 256
 _PROFILE_WIDTH = 96
+_MAX_ROLE_PAIRS = 2**20
 # Candidates are found by a sum of cosines with these weights; shared roles count 1.
 _NEIGHBOURS_WEIGHT = 0.5
 _VECTOR_WEIGHTS = (0.25, 0.0, 0.2, 0.2)  # two steps, three steps, relations, the cell
@@ -103,15 +104,18 @@ def _role_likeness(graphs: Graphs, matches: Sparse, relations: Sparse) -> Sparse
     """Two roles are alike if their neighbours match and their relations are alike."""
     left, right = graphs
     pairs = matches.tocoo()
-    counts = np.diff(left.role_starts)[pairs.row], np.diff(right.role_starts)[pairs.col]
-    pair, place = enumerate_runs(counts[0] * counts[1])
-    left_roles = left.role_starts[pairs.row[pair]] + place // counts[1][pair]
-    right_roles = right.role_starts[pairs.col[pair]] + place % counts[1][pair]
-    alike = np.sqrt(relations[left.role_relations[left_roles], right.role_relations[right_roles]])
-    shape = len(left.role_relations), len(right.role_relations)
-    likeness = sparse_of(pairs.data[pair] * alike, left_roles, right_roles, shape)
-    likeness.eliminate_zeros()
-    return likeness
+    pair, place = enumerate_runs(np.diff(left.role_starts)[pairs.row])
+    left_roles, chances = left.role_starts[pairs.row[pair]] + place, pairs.data[pair]
+    starts, counts = right.role_starts[pairs.col[pair]], np.diff(right.role_starts)[pairs.col[pair]]
+    # Two hubs have millions of pairs of roles, of which few are alike at all.
+    found = []
+    for part in np.array_split(np.arange(len(pair)), 1 + counts.sum() // _MAX_ROLE_PAIRS):
+        at, place = enumerate_runs(counts[part])
+        own, other = left_roles[part[at]], starts[part[at]] + place
+        alike = np.sqrt(relations[left.role_relations[own], right.role_relations[other]])
+        found.append([values[alike > 0] for values in (chances[part[at]] * alike, own, other)])
+    values, rows, columns = map(np.concatenate, zip(*found, strict=True))
+    return sparse_of(values, rows, columns, (len(left.role_relations), len(right.role_relations)))
 
 
 def _spread_labels(graphs: Graphs, matches: Sparse, rng: np.random.Generator) -> list[Vectors]:

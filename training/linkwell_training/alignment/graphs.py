@@ -15,6 +15,7 @@ _FITTING_SHARE = 0.15
 _CHECKING_SHARE = 0.1
 _MAX_HIDDEN = 3000
 MIN_SEEDS_TO_HIDE = 40
+NO_PAIRS = np.empty((0, 2), np.int64)
 
 
 @dataclass(frozen=True)

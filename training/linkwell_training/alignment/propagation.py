@@ -10,7 +10,7 @@ import numpy as np
 
 from linkwell_core.arrays import Ids
 from linkwell_training.alignment.evidence import Vectors, gather_evidence
-from linkwell_training.alignment.graphs import Sides, unpaired
+from linkwell_training.alignment.graphs import NO_PAIRS, Sides, unpaired
 from linkwell_training.alignment.matching import Matching, OnChunk
 from linkwell_training.alignment.neighbourhoods import Neighbourhoods, sparse_of
 from linkwell_training.alignment.ranker import Ranker
@@ -18,7 +18,6 @@ from linkwell_training.alignment.ranker import Ranker
 _MIN_CHANCE = 0.03
 # Neighbours correct each other in turn, and without a memory they would swing back and forth.
 _MEMORY = 0.3
-_NO_PAIRS = np.empty((0, 2), np.int64)
 
 
 class Propagation:
@@ -30,7 +29,7 @@ class Propagation:
         self.rankers: list[Ranker] = []
 
     def rounds(
-        self, seeds: Ids, cell: Vectors | None, on_chunk: OnChunk, fitting: Ids = _NO_PAIRS
+        self, seeds: Ids, cell: Vectors | None, on_chunk: OnChunk, fitting: Ids = NO_PAIRS
     ) -> Iterator[Matching]:
         """The matching after each round, without end. `fitting` pairs are not among `seeds`."""
         shape = len(self._sides[0]), len(self._sides[1])

@@ -1,5 +1,6 @@
 """Runs trials on a Dask cluster."""
 
+import logging
 import time
 import warnings
 from concurrent.futures import BrokenExecutor, CancelledError
@@ -12,6 +13,9 @@ from linkwell_training.search.workers import Workers
 
 _TIMEOUT_SECONDS = 10
 _ROLL_CALL_SECONDS = 0.5
+_DESERTED_SECONDS = 60
+
+log = logging.getLogger(__name__)
 
 
 class ClusterWorkers(Workers):
@@ -27,18 +31,27 @@ class ClusterWorkers(Workers):
         self._client = _connect(address)
         self._present: dict[str, int] = {}
         self._asked_at = -_ROLL_CALL_SECONDS
+        self._staffed_at = time.monotonic()
 
     def threads(self) -> dict[str, int]:
         if time.monotonic() - self._asked_at >= _ROLL_CALL_SECONDS:
             try:
                 present = self._client.nthreads(callback_timeout=_TIMEOUT_SECONDS)
             except Exception as error:  # Dask has no one error for a lost connection
-                raise UnavailableError(
-                    f"lost the Dask scheduler at {self._address}; the trials so far are kept, "
-                    "so continue with --resume"
-                ) from error
+                raise self._lost("the Dask scheduler") from error
+            if self._present and not present:
+                log.warning("the cluster has no worker left; waiting for one")
             self._present, self._asked_at = present, time.monotonic()
+            if present:
+                self._staffed_at = self._asked_at
+            elif self._asked_at - self._staffed_at > _DESERTED_SECONDS:
+                raise self._lost("every worker of the Dask scheduler")
         return self._present
+
+    def _lost(self, what: str) -> UnavailableError:
+        return UnavailableError(
+            f"lost {what} at {self._address}; the trials so far are kept, so continue with --resume"
+        )
 
     def _submit(self, worker: str, *arguments: Any) -> Any:
         # The facts travel with each trial, so that no worker holds the only copy.
@@ -77,6 +90,13 @@ def _connect(address: str) -> Any:
         ) from error
     except OSError as error:
         raise UnavailableError(f"cannot reach a Dask scheduler at {address}") from error
+    try:
+        client.wait_for_workers(1, timeout=_TIMEOUT_SECONDS)
+    except TimeoutError as error:
+        client.close()
+        raise UnavailableError(
+            f"the Dask scheduler at {address} has no workers; start one with dask worker {address}"
+        ) from error
     wanted = metadata.version("linkwell")
     for worker, found in client.run(metadata.version, "linkwell", on_error="return").items():
         if found != wanted:

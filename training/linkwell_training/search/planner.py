@@ -14,7 +14,7 @@ from linkwell_training.defaults import Changes, Shape, settings_for
 from linkwell_training.measuring import chance_difference
 from linkwell_training.search.cells import SEARCH_SETTINGS, CellTrial, draw_cell
 from linkwell_training.search.record import Record
-from linkwell_training.search.space import ranges_for, suggest
+from linkwell_training.search.space import Range, ranges_for, suggest
 from linkwell_training.search.timetable import WINNER_EPOCHS, Timetable
 from linkwell_training.search.trial import Trial
 from linkwell_training.settings import FAMILIES, Settings, family_of, flattened
@@ -37,6 +37,11 @@ class Planner:
             for family in FAMILIES
             if (models := [model for model in self._plan.models if family_of(model) == family])
         }
+        self._ranges = {family: self._open_ranges(own) for family, own in self._models.items()}
+
+    def searches_cells(self, family: str = "interstellar") -> bool:
+        is_fixed = "cell" in self._plan.fixed.get(family, {})
+        return family == "interstellar" and family in self._models and not is_fixed
 
     def defaults(self) -> list[Settings]:
         """Each family's, in the order of FAMILIES."""
@@ -46,32 +51,37 @@ class Planner:
         """What `linkwell train` would use for this model and graph."""
         return settings_for(self._shape, {"model": model, "seed": self._plan.seed})
 
-    def next_trial(self, now: float, workers: int, running: Sequence[Trial]) -> Trial | None:
-        """None when no trial would end in time."""
+    def next_trial(
+        self, now: float, worker: str, workers: int, running: Sequence[Trial]
+    ) -> Trial | None:
+        """None when no trial would end in time, or nothing is left to try."""
         timetable, begun = self._timetable, [*self._record.trials, *running]
         end = timetable.end_of_trials(self._record.leader)
         number = max((trial.number for trial in begun), default=0) + 1
         rung = max([timetable.rung_at(now, end, workers), *(trial.rung for trial in begun)])
         trial = (
-            self._retry(begun)
+            self._retry(begun, worker)
             or self._untried_default(number, begun)
             or self._promotion(rung, begun)
             or self._new_candidate(number, rung, begun)
         )
+        if trial is None:
+            return None
         wanted = timetable.trial_seconds(trial.rung, workers)
         seconds = min(wanted, end - now - timetable.overhead)
         if seconds < wanted / 2:
             return None
         epochs = timetable.trial_epochs(trial.rung, trial.settings.epochs or 1)
         trial = replace(trial, number=number, max_epochs=epochs, max_seconds=seconds)
-        return replace(trial, head_start=self._head_start(trial, begun))
+        return replace(trial, head_start=self._head_start(trial, begun), worker=worker)
 
     def winner_settings(self, seconds: float) -> Settings:
         """The leader's, for as long a training as `seconds` allow."""
         leader = self._record.leader
         settings = leader.settings if leader else self.defaults()[0]
-        epochs, patience = (WINNER_EPOCHS * (n or 1) for n in (settings.epochs, settings.patience))
-        return replace(settings, time_limit=seconds, epochs=epochs, patience=patience)
+        lengths = {"epochs": settings.epochs or 1, "patience": settings.patience}
+        longer = {name: WINNER_EPOCHS * n for name, n in lengths.items() if name not in self._fixed}
+        return replace(settings.updated(longer), time_limit=seconds)
 
     def _head_start(self, trial: Trial, begun: list[Trial]) -> float:
         """Of many trials, some score well by luck. Longer ones and defaults win the close calls."""
@@ -81,11 +91,14 @@ class Planner:
         facts = min(self._shape.validation_facts, self._timetable.validation_facts)
         return (trial.rung + is_default) * chance_difference(facts) / 2
 
-    def _retry(self, begun: list[Trial]) -> Trial | None:
-        """A trial whose worker died may not have been the cause, so it gets one more chance."""
-        for lost in (trial for trial in begun if trial.status == "lost"):
-            if sum((t.candidate, t.rung) == (lost.candidate, lost.rung) for t in begun) == 1:
-                return replace(lost, status="running", error="")
+    def _retry(self, begun: list[Trial], worker: str) -> Trial | None:
+        """Where the worker may have been the cause, a trial gets one more chance on another."""
+        for trial in begun:
+            is_doubtful = trial.status in ("failed", "out of memory") and trial.worker != worker
+            if (is_doubtful or trial.status == "lost") and (
+                sum((t.candidate, t.rung) == (trial.candidate, trial.rung) for t in begun) == 1
+            ):
+                return replace(trial, status="running", error="")
         return None
 
     def _untried_default(self, number: int, begun: list[Trial]) -> Trial | None:
@@ -112,46 +125,53 @@ class Planner:
                 return Trial(0, "promoted", trial.candidate, rung, settings, 0, 0)
         return None
 
-    def _new_candidate(self, number: int, rung: int, begun: list[Trial]) -> Trial:
+    def _new_candidate(self, number: int, rung: int, begun: list[Trial]) -> Trial | None:
         rng = np.random.default_rng([self._plan.seed, number])
-        family = self._next_family(begun)
+        if (family := self._next_family(begun)) is None:
+            return None
         kinds = [trial.kind for trial in begun if trial.settings.family == family]
-        searches_cells = family == "interstellar" and "cell" not in self._plan.fixed.get(family, {})
-        if searches_cells and kinds.count("cell") < _CELLS_PER_TUNED_TRIAL * (
-            kinds.count("tuned") + 1
+        cells_due = _CELLS_PER_TUNED_TRIAL * (kinds.count("tuned") + 1)
+        if self.searches_cells(family) and (
+            kinds.count("cell") < cells_due or not self._ranges[family]
         ):
             return self._cell_trial(number, rung, rng)
         return Trial(number, "tuned", number, rung, self._tuned(family, rng), 0, 0)
 
-    def _next_family(self, begun: list[Trial]) -> str:
+    def _next_family(self, begun: list[Trial]) -> str | None:
         ranked = [trial.settings.family for trial in self._record.ranked]
-        order = list(dict.fromkeys([*ranked, *self._models]))
+        order = [
+            family
+            for family in dict.fromkeys([*ranked, *self._models])
+            if self._ranges[family] or self.searches_cells(family)
+        ]
         tried = [trial.settings.family for trial in begun if trial.kind != "promoted"]
         shares = dict(zip(order, _FAMILY_SHARES, strict=False))
-        return min(order, key=lambda family: tried.count(family) / shares[family])
+        return min(order, key=lambda family: tried.count(family) / shares[family], default=None)
 
     def _cell_trial(self, number: int, rung: int, rng: np.random.Generator) -> Trial:
-        ended = [t for t in self._record.trials if t.kind == "cell" and t.status != "lost"]
+        ended = [t for t in self._record.trials if t.kind == "cell" and t.judges_candidate]
         draw = draw_cell(self._plan.strategy, [CellTrial(t.draw, t.hits_at_1) for t in ended], rng)
         settings = self._default("interstellar", SEARCH_SETTINGS, draw.cell.as_settings())
         return Trial(number, "cell", number, rung, settings, 0, 0, draw.micro)
 
     def _tuned(self, family: str, rng: np.random.Generator) -> Settings:
         models = self._models[family]
-        ranges = ranges_for(self._default(models[0]), models)
-        ranges = {name: values for name, values in ranges.items() if name not in self._fixed}
         # Scores compare only within a rung. A failure scores 0, which steers Optuna away.
         ended = [
             trial
             for trial in self._record.trials
-            if trial.settings.family == family and trial.kind != "cell" and trial.status != "lost"
+            if trial.settings.family == family and trial.kind != "cell" and trial.judges_candidate
         ]
         rungs = [trial.rung for trial in ended]
         rung = max((r for r in rungs if rungs.count(r) >= _MIN_TRIALS_TO_LEARN_FROM), default=0)
         scored = [(trial.settings, trial.mrr) for trial in ended if trial.rung == rung]
-        changes = suggest(ranges, scored, int(rng.integers(2**32)))
+        changes = suggest(self._ranges[family], scored, int(rng.integers(2**32)))
         best = (t.draw.cell for t in self._record.ranked if t.settings.family == "interstellar")
         return self._default(models[0], changes, next(best, Cell()).as_settings())
+
+    def _open_ranges(self, models: list[str]) -> dict[str, Range]:
+        ranges = ranges_for(self._default(models[0]), models).items()
+        return {name: r for name, r in ranges if name not in self._fixed and len(r) > 1}
 
     def _default(self, model: str, *changes: Changes) -> Settings:
         """The model's defaults for this graph, under `changes`, under what the user fixed."""

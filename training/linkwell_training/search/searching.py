@@ -9,7 +9,7 @@ from pathlib import Path
 
 from linkwell_core.dataset import Dataset, load_dataset
 from linkwell_core.durations import format_duration
-from linkwell_core.errors import InputError
+from linkwell_core.errors import InputError, ModelError
 from linkwell_core.facts import counted
 from linkwell_core.interrupts import deferred_interrupts
 from linkwell_core.progress import OnProgress, Progress, ignore_progress
@@ -103,13 +103,17 @@ class _Search:
 
     def workers(self, job: SearchJob) -> Workers:
         dataset = replace(self._dataset, test=self._dataset.test[:0])
+        needs = {s: memory_needed(s, dataset.vocabulary) for s in self._planner.defaults()}
+        # The winner trains here, wherever the trials run.
+        check_memory(min(needs, key=needs.__getitem__), dataset.vocabulary, self._around.device)
+        if job.strategy and not self._planner.searches_cells():
+            log.warning("--strategy has no effect, since no Interstellar cell is searched for")
         bench = Bench(dataset, self._timetable.validation_facts, job.device)
         if job.cluster is not None:
             return ClusterWorkers(bench, job.cluster)
         if self._around.device.type == "cuda":
             return LocalWorkers(bench, 1)
-        needed = max(memory_needed(s, dataset.vocabulary) for s in self._planner.defaults())
-        return LocalWorkers(bench, LocalWorkers.count_for(needed, free_memory()))
+        return LocalWorkers(bench, LocalWorkers.count_for(max(needs.values()), free_memory()))
 
     def run_trials(self, workers: Workers) -> None:
         record, plan = self._record, self._record.plan
@@ -131,22 +135,19 @@ class _Search:
             if is_stopping:
                 raise KeyboardInterrupt
             for outcome in workers.collect():
-                trial = replace(outcome.trial, ended_at=self._clock())
-                record.add(replace(outcome, trial=trial))
-                if trial.status != "complete":
-                    log.warning(
-                        "trial %d (%s), %s: %s",
-                        trial.number,
-                        trial.settings.model,
-                        trial.status,
-                        trial.error,
-                    )
+                record.add(replace(outcome, trial=replace(outcome.trial, ended_at=self._clock())))
             self._show_progress()
+            if workers.threads() and not workers.usable():
+                if record.leader is None:
+                    raise ModelError(f"every trial failed; the last: {record.trials[-1].error}")
+                return
+        if workers.running:
+            log.info("Out of time for trials: %s given up.", counted(len(workers.running), "trial"))
 
     def begin_winner(self) -> None:
         record = self._record
         if record.leader is None:
-            log.warning("no trial was completed, so the first family's defaults are trained")
+            log.warning("no trial ended in time, so the first family's defaults are trained")
         record.save(self._clock())
         seconds = max(self._limit - record.seconds - _REPORTING_SECONDS, _REPORTING_SECONDS)
         settings = self._planner.winner_settings(seconds)
@@ -156,16 +157,16 @@ class _Search:
 
     def train_winner(self) -> SearchResult:
         record, run = self._record, Run.open(self._record.path)
-        if (training := run.result()).status != "complete":
-            check_memory(run.settings, self._dataset.vocabulary, self._around.device)
-            training = train_run(run, self._around, record.rival())
         trials = [*record.ranked, *(t for t in record.trials if t.status != "complete")]
         descriptions = {trial.number: self._describe(trial.settings) for trial in trials}
         table, plot = record.path / search_files.LEADERBOARD, record.path / search_files.PLOT
         leaderboard.write_leaderboard(table, trials, descriptions)
+        write_settings_file(record.path / SETTINGS_FILE, run.settings)
+        if (training := run.result()).status != "complete":
+            check_memory(run.settings, self._dataset.vocabulary, self._around.device)
+            training = train_run(run, self._around, record.rival())
         complete = [trial for trial in record.trials if trial.status == "complete"]
         leaderboard.write_plot(plot, complete, training.history, record.seconds)
-        write_settings_file(record.path / SETTINGS_FILE, run.settings)
         (record.path / search_files.LEADER).unlink(missing_ok=True)
         seconds = record.seconds + training.seconds
         return SearchResult(trials, descriptions, run.settings, training, seconds, table, plot)
@@ -174,11 +175,11 @@ class _Search:
         """Give each idle worker a trial. Returns False once there is no time for another."""
         leader = self._record.leader
         for worker in workers.idle():
-            count = max(1, len(workers.threads()))
-            trial = self._planner.next_trial(self._clock(), count, workers.running)
+            count = max(1, len(workers.usable()))
+            trial = self._planner.next_trial(self._clock(), worker, count, workers.running)
             if trial is None:
                 return False
-            workers.start(worker, trial, leader.merit if leader else -1.0)
+            workers.start(trial, leader.merit if leader else -1.0)
         return True
 
     def _describe(self, settings: Settings) -> str:

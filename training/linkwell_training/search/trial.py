@@ -39,6 +39,7 @@ class Trial:
     # Of a cell's micro level: where its search starts and, afterwards, where it ended.
     micro: Probabilities | None = None
     head_start: float = 0.0  # added to its MRR when trials are ranked
+    worker: str = ""
 
     status: Status = "running"
     mrr: float = 0.0  # as served
@@ -52,6 +53,11 @@ class Trial:
     @property
     def merit(self) -> float:
         return self.mrr + self.head_start
+
+    @property
+    def judges_candidate(self) -> bool:
+        """Whether it ended in a way that says something about its settings."""
+        return self.status not in ("running", "lost", "failed")
 
     @property
     def draw(self) -> Draw:

@@ -1,9 +1,11 @@
 """Where trials run. Each has a process to itself, so that its crash costs only that trial."""
 
+import logging
 import os
 import signal
 import threading
 from abc import ABC, abstractmethod
+from collections import Counter
 from concurrent.futures import BrokenExecutor
 from dataclasses import replace
 from typing import Any, Self
@@ -15,6 +17,9 @@ from linkwell_training.search.trial import Bench, Outcome, Trial, run_trial
 
 _MAX_LOCAL_WORKERS = 8
 _PROCESS_BYTES = 500 * 2**20
+_MAX_FAILURES_IN_A_ROW = 5
+
+log = logging.getLogger(__name__)
 
 
 class Workers(ABC):
@@ -23,6 +28,7 @@ class Workers(ABC):
     def __init__(self, bench: Bench) -> None:
         self._bench = bench
         self._busy: dict[str, tuple[Trial, Any]] = {}  # with its future
+        self._failures: Counter[str] = Counter()  # since each worker's last complete trial
 
     @abstractmethod
     def threads(self) -> dict[str, int]:
@@ -40,18 +46,35 @@ class Workers(ABC):
         return [trial for trial, _ in self._busy.values()]
 
     def idle(self) -> list[str]:
-        return [worker for worker in self.threads() if worker not in self._busy]
+        return [worker for worker in self.usable() if worker not in self._busy]
 
-    def start(self, worker: str, trial: Trial, merit_to_beat: float) -> None:
-        threads = self.threads().get(worker, 1)
-        future = self._submit(worker, trial, self._bench, merit_to_beat, threads)
-        self._busy[worker] = trial, future
+    def usable(self) -> list[str]:
+        """A worker that fails at once would otherwise take most of the trials."""
+        return [w for w in self.threads() if self._failures[w] < _MAX_FAILURES_IN_A_ROW]
+
+    def start(self, trial: Trial, merit_to_beat: float) -> None:
+        threads = self.threads().get(trial.worker, 1)
+        future = self._submit(trial.worker, trial, self._bench, merit_to_beat, threads)
+        self._busy[trial.worker] = trial, future
 
     def collect(self) -> list[Outcome]:
         """The trials that have ended since the last call."""
         present = self.threads()
         ended = [w for w, (_, future) in self._busy.items() if future.done() or w not in present]
-        return [self._outcome(worker, *self._busy.pop(worker)) for worker in ended]
+        outcomes = [self._outcome(worker, *self._busy.pop(worker)) for worker in ended]
+        for worker, outcome in zip(ended, outcomes, strict=True):
+            self._count(worker, outcome.trial)
+        return outcomes
+
+    def _count(self, worker: str, trial: Trial) -> None:
+        if trial.status == "complete":
+            self._failures[worker] = 0
+            return
+        about = trial.number, trial.settings.model, trial.status, trial.error
+        log.warning("trial %d (%s), %s: %s", *about)
+        self._failures[worker] += 1
+        if self._failures[worker] == _MAX_FAILURES_IN_A_ROW:
+            log.warning("worker %s keeps failing, and gets no more trials", worker)
 
     def _outcome(self, worker: str, trial: Trial, future: Any) -> Outcome:
         try:
