@@ -11,7 +11,7 @@ demo: $(INSTALLED)
 	$(BIN)/linkwell demo
 
 test: $(READY)
-	$(BIN)/pytest -q
+	OMP_NUM_THREADS=1 $(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadfile
 
 lint: $(READY) check-stubs
 	$(BIN)/ruff check .
