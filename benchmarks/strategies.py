@@ -106,7 +106,7 @@ def report(results: dict, plot: Path) -> None:
         axes.set(title=f"{graph}: {about}", xlabel="Seconds", ylabel="Best validation Hits@1")
         axes.set(xlim=(0, seconds), ylim=(0, None))
         axes.grid(alpha=0.3)
-        axes.legend(loc="lower right")
+        axes.legend(loc="center right" if graph in PUBLISHED else "lower right")
     figure.savefig(plot, dpi=100)
 
 
