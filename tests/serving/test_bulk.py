@@ -8,7 +8,7 @@ import pytest
 
 import linkwell
 from linkwell import Query
-from linkwell_serving import tables
+from linkwell_core import tables
 from support import fixed_bundle
 
 COLUMNS = ["head", "relation", "tail", "rank", "entity", "score", "error"]
