@@ -4,8 +4,10 @@ import argparse
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import linkwell
+from linkwell_training.run import Run
 from workload import machine
 
 
@@ -21,8 +23,13 @@ def main() -> None:
     started = time.monotonic()
     subprocess.run([*command, *passed_on], check=True)
     print(f"\nThe command took {time.monotonic() - started:.0f} s on {machine()}.")
-    evaluation = linkwell.evaluate(arguments.out, split="test")
+    run = Run.open(Path(arguments.out))
+    evaluation = run.result().evaluations["test"]
+    if evaluation.facts < len(run.dataset.test):
+        evaluation = linkwell.evaluate(run.path, split="test")
     print(f"Model alone: {evaluation.overall}\nAs served: {evaluation.as_served}")
+    print(f"Without re-ranking: {evaluation.without_reranking or 'the same'}")
+    print(f"Calibration error: {evaluation.calibration_error}")
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Bulk prediction against eager PyTorch at batch 256, on a run's test queries.
+"""Bulk prediction without re-ranking, against eager PyTorch at batch 256, on a run's test queries.
 
 linkwell's time is a whole job: it loads the bundle, reads a file and writes one. The baseline's
 is its loop alone, from names in memory to names in memory.
@@ -12,7 +12,7 @@ from pathlib import Path
 
 import linkwell
 from baseline import Baseline
-from workload import K, held_out_queries, machine, parser
+from workload import K, held_out_queries, machine, parser, write_queries
 
 
 def eager(baseline: Baseline, queries: list[linkwell.Query]) -> None:
@@ -27,14 +27,12 @@ def main() -> None:
     queries = held_out_queries(arguments.run, both_sides=True)
 
     with tempfile.TemporaryDirectory() as scratch:
-        file = Path(scratch, "queries.tsv")
-        lines = ("\t".join(name or "" for name in query) + "\n" for query in queries)
-        file.write_text("".join(lines), encoding="utf-8")
+        file = write_queries(Path(scratch, "queries.tsv"), queries)
         jobs = {
             "PyTorch": partial(eager, Baseline(arguments.run), queries),
             "PyTorch, shifted copies": partial(eager, Baseline(arguments.run, True), queries),
         }
-        predict = partial(linkwell.predict, arguments.bundle, file, k=K, force=True)
+        predict = partial(linkwell.predict, arguments.bundle, file, k=K, rerank=False, force=True)
         for suffix in (".tsv", ".csv", ".jsonl", ".parquet"):
             jobs[f"linkwell to {suffix}"] = partial(predict, out=Path(scratch, f"answers{suffix}"))
         seconds = {name: [] for name in jobs}

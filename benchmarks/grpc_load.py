@@ -78,7 +78,15 @@ def main() -> None:
     ]
     baseline = [sys.executable, str(Path(__file__).with_name("baseline.py")), str(arguments.run)]
     servers = {
-        "linkwell": [sys.executable, "-m", "linkwell", "serve", str(arguments.bundle), "--port=0"],
+        "linkwell": [
+            sys.executable,
+            "-m",
+            "linkwell",
+            "serve",
+            str(arguments.bundle),
+            "--port=0",
+            "--no-rerank",
+        ],
         "PyTorch": baseline,
         "PyTorch, 1 thread a call": [*baseline, "1"],
     }

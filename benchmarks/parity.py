@@ -12,7 +12,7 @@ def main() -> None:
     options = parser(__doc__)
     options.add_argument("data", help="the split folder that the run was trained on")
     arguments = options.parse_args()
-    baseline, predictor = Baseline(arguments.run), linkwell.load(arguments.bundle)
+    baseline, predictor = Baseline(arguments.run), linkwell.load(arguments.bundle, rerank=False)
     queries, ids = (
         held_out_queries(arguments.run, both_sides=True),
         baseline.vocabulary.entities.ids,
@@ -25,7 +25,7 @@ def main() -> None:
         for row, answer in zip(
             baseline.scores(batch), predictor.predict_batch(batch, K), strict=True
         ):
-            ours, best = [ids[entity] for entity, _ in answer.predictions], row.topk(K)
+            ours, best = [ids[p.entity] for p in answer.predictions], row.topk(K)
             theirs = row[ours].tolist()
             largest = max(
                 largest,

@@ -34,6 +34,12 @@ def held_out_queries(run: Path, both_sides: bool) -> list[Query]:
     return queries
 
 
+def write_queries(file: Path, queries: list[Query]) -> Path:
+    lines = ("\t".join(name or "" for name in query) + "\n" for query in queries)
+    file.write_text("".join(lines), encoding="utf-8")
+    return file
+
+
 def machine() -> str:
     cores = counted(loky.cpu_count(), "core")
     return f"{cores}, {platform.machine()}, Python {platform.python_version()}"

@@ -6,7 +6,7 @@ from hypothesis import HealthCheck, settings
 
 import linkwell
 from linkwell.demo_graph import geography
-from support import SMALL_MODEL, World, write_facts
+from support import SMALL_MODEL, WEAK_MODEL, World, workplaces, write_facts
 
 settings.register_profile(
     "linkwell",
@@ -50,6 +50,15 @@ def trained_run(cities, tmp_path_factory):
 @pytest.fixture(scope="session")
 def trained_bundle(trained_run):
     return linkwell.export(trained_run, trained_run.parent / "bundle").bundle
+
+
+@pytest.fixture(scope="session")
+def reranked(tmp_path_factory):
+    """A folder with the data, run and bundle of a weak model that paths can help."""
+    folder = tmp_path_factory.mktemp("reranked")
+    linkwell.train(workplaces(folder / "data"), folder / "run", config=WEAK_MODEL, device="cpu")
+    linkwell.export(folder / "run", folder / "bundle")
+    return folder
 
 
 @pytest.fixture(scope="session")

@@ -9,12 +9,14 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
+from linkwell import Prediction
 from linkwell_core import bundle
 from linkwell_core.facts import Fact
 from linkwell_core.vocabulary import Names, Vocabulary
 from linkwell_training.cell import MACRO_SIZES, MICRO_SIZES, Cell
 
 LINKWELL = [sys.executable, "-m", "linkwell"]
+WEAK_MODEL = {"model": "complex", "epochs": 3, "complex": {"width": 16}}
 SMALL_MODEL = {"batch_size": 64, "acre": {"width": 18, "channels": 4}}
 
 
@@ -33,6 +35,25 @@ def write_splits(folder, **splits):
     for name, facts in splits.items():
         write_facts(folder / f"{name}.tsv", facts_of(facts) if isinstance(facts, str) else facts)
     return folder
+
+
+def workplaces(folder, test_seed=0):
+    """A split folder in which most people live where their employer is based.
+
+    `test_seed` picks which half of the spare facts is the test file.
+    """
+    rng = np.random.default_rng(0)
+    cities, employers = rng.integers(150, size=200), rng.integers(200, size=900)
+    train = [(f"firm{f}", "based_in", f"city{city}") for f, city in enumerate(cities)]
+    train += [(f"person{p}", "works_at", f"firm{firm}") for p, firm in enumerate(employers)]
+    homes = np.where(rng.random(900) < 0.8, cities[employers], rng.choice(cities, 900))
+    lives = [(f"person{p}", "lives_in", f"city{city}") for p, city in enumerate(homes)]
+    spare = np.random.default_rng(test_seed).permutation(lives[600:])[:150].tolist()
+    return write_splits(folder, train=train + lives[:450], valid=lives[450:600], test=spare)
+
+
+def read_facts(path):
+    return [Fact(*line.split("\t")) for line in path.read_text(encoding="utf-8").splitlines()]
 
 
 def sample_cells(count):
@@ -120,11 +141,18 @@ class World:
         directed = self.relations.index(relation) + (0 if head else 2)
         scores = self.table @ (self.entity_parts[int(given[1:])] + self.relation_parts[directed])
         barred = set() if relation == "loops" else {given}
+        pairs = ((h, t) if head else (t, h) for h, r, t in self.facts if r == relation)
+        known = {answer for asked, answer in pairs if asked == given}
         if not include_known:
-            pairs = ((h, t) if head else (t, h) for h, r, t in self.facts if r == relation)
-            barred |= {answer for asked, answer in pairs if asked == given}
+            barred |= known
         ranked = sorted(zip(self.entities, scores.tolist(), strict=True), key=lambda pair: -pair[1])
-        return [pair for pair in ranked if pair[0] not in barred][:k]
+        return [
+            Prediction(*pair, known=pair[0] in known) for pair in ranked if pair[0] not in barred
+        ][:k]
+
+
+def scored(predictions):
+    return [(p.entity, p.score) for p in predictions]
 
 
 def run_cli(*arguments, env=None, **options):

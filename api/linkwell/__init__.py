@@ -22,12 +22,17 @@ from linkwell_core.errors import (
     UnavailableError,
     UnknownNameError,
 )
+from linkwell_core.facts import Fact
+from linkwell_core.paths.evidence import Evidence
 from linkwell_core.progress import Progress
-from linkwell_serving.answers import Answer, ModelInfo, Prediction, Query
+from linkwell_serving.answers import Answer, Explanation, ModelInfo, Prediction, Query, TripleScore
 
 __all__ = [
     "Answer",
     "DamagedError",
+    "Evidence",
+    "Explanation",
+    "Fact",
     "InputError",
     "LinkwellError",
     "ModelError",
@@ -37,6 +42,7 @@ __all__ = [
     "Progress",
     "Query",
     "SetupError",
+    "TripleScore",
     "UnavailableError",
     "UnknownNameError",
     "align",

@@ -13,11 +13,11 @@ from typing import Annotated
 import typer
 
 from linkwell import learning_commands, reports, verbs
-from linkwell.options import Bundle, Columns, Device, Force, option
+from linkwell.options import Bundle, Columns, Device, Force, NoRerank, option
 from linkwell.terminal import progress_display, remark, say, show_logs
 from linkwell_core.errors import InputError, LinkwellError
-from linkwell_core.facts import counted
-from linkwell_serving.answers import DEFAULT_HOST, DEFAULT_K, DEFAULT_PORT, Query
+from linkwell_core.facts import Fact, counted
+from linkwell_serving.answers import DEFAULT_HOST, DEFAULT_K, DEFAULT_PATHS, DEFAULT_PORT, Query
 
 _INTERRUPTED = 130  # Typer's exit code for Ctrl-C
 
@@ -103,6 +103,8 @@ def predict(
     all_: Annotated[bool, option("--all", "Ask for every head of every relation.")] = False,
     k: Annotated[int, option("-k", "Answers for each query.")] = DEFAULT_K,
     include_known: Annotated[bool, option("--include-known", "Offer known facts too.")] = False,
+    explain: Annotated[bool, option("--explain", "Give each answer's evidence.")] = False,
+    no_rerank: NoRerank = False,
     columns: Columns = None,
     device: Device = "auto",
     force: Force = False,
@@ -111,9 +113,9 @@ def predict(
     if head is not None or tail is not None:
         if relation is None or queries or all_ or out:
             raise InputError("--head and --tail need --relation, and take no file, --all or --out")
-        predictor = verbs.load(bundle, device=device)
+        predictor = verbs.load(bundle, device=device, rerank=not no_rerank)
         query = Query(head, relation, tail)
-        [answer] = predictor.predict_batch([query], k, include_known=include_known)
+        [answer] = predictor.predict_batch([query], k, include_known=include_known, explain=explain)
         if answer.error:
             raise answer.error
         reports.print_predictions(answer.predictions)
@@ -129,6 +131,8 @@ def predict(
             relation=relation,
             k=k,
             include_known=include_known,
+            explain=explain,
+            rerank=not no_rerank,
             columns=columns,
             device=device,
             force=force,
@@ -140,6 +144,23 @@ def predict(
             f"{counted(result.failed, 'row')} failed, each with its reason in {out}; "
             f"the first: {result.first_error}"
         )
+
+
+@app.command()
+def explain(
+    bundle: Bundle,
+    head: Annotated[str, option("--head", "The fact's head.")],
+    relation: Annotated[str, option("--relation", "Its relation.")],
+    tail: Annotated[str, option("--tail", "Its tail.")],
+    paths: Annotated[int, option("--paths", "The most paths to show.")] = DEFAULT_PATHS,
+    no_rerank: NoRerank = False,
+    device: Device = "auto",
+) -> None:
+    """Print a fact's rank and probability, and the known facts that support it."""
+    predictor = verbs.load(bundle, device=device, rerank=not no_rerank)
+    reports.print_explanation(
+        Fact(head, relation, tail), predictor.explain(head, relation, tail, paths)
+    )
 
 
 @app.command()
@@ -157,11 +178,17 @@ def serve(
     bundle: Bundle,
     host: Annotated[str, option("--host", "The address to listen on.")] = DEFAULT_HOST,
     port: Annotated[int, option("--port", "0 picks a free port.")] = DEFAULT_PORT,
+    no_rerank: NoRerank = False,
     device: Device = "auto",
 ) -> None:
     """Answer queries over gRPC, until Ctrl-C or SIGTERM."""
     verbs.serve(
-        bundle, host=host, port=port, device=device, on_ready=lambda at: say(f"Listening on {at}")
+        bundle,
+        host=host,
+        port=port,
+        device=device,
+        rerank=not no_rerank,
+        on_ready=lambda at: say(f"Listening on {at}"),
     )
 
 

@@ -11,6 +11,7 @@ from linkwell.options import Columns, Config, Data, Device, Force, Seed, option,
 from linkwell.terminal import progress_display, remark
 
 RunFolder = Annotated[Path, option("--out", "The run folder to write.")]
+NoRerank = Annotated[bool, option("--no-rerank", "Fit no re-ranker.")]
 Resume = Annotated[bool, option("--resume", "Continue the work in --out.")]
 
 
@@ -30,6 +31,7 @@ def train(
     cell: Annotated[
         Path | None, option("--cell", "A search's folder; trains its best Interstellar cell.")
     ] = None,
+    no_rerank: NoRerank = False,
     columns: Columns = None,
     device: Device = "auto",
     resume: Resume = False,
@@ -48,6 +50,7 @@ def train(
             cell=cell,
             columns=columns,
             device=device,
+            rerank=False if no_rerank else None,
             resume=resume,
             force=force,
             on_progress=on_progress,
@@ -74,6 +77,7 @@ def search(
     config: Annotated[
         Path | None, option("--config", "A TOML file of settings that are fixed, not tuned.")
     ] = None,
+    no_rerank: NoRerank = False,
     columns: Columns = None,
     device: Device = "auto",
     resume: Resume = False,
@@ -92,6 +96,7 @@ def search(
             cluster=cluster,
             columns=columns,
             device=device,
+            rerank=False if no_rerank else None,
             resume=resume,
             force=force,
             on_progress=on_progress,

@@ -19,6 +19,7 @@ Columns = Annotated[
 ]
 Device = Annotated[str, option("--device", "auto, cpu or cuda.")]
 Force = Annotated[bool, option("--force", "Replace the output if it exists.")]
+NoRerank = Annotated[bool, option("--no-rerank", "Keep the model's own order of answers.")]
 Data = Annotated[
     Path, typer.Argument(help="A TSV or CSV file, or a folder of train, valid and test files.")
 ]

@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from linkwell.terminal import say
 from linkwell_core.durations import format_duration
-from linkwell_core.facts import counted
+from linkwell_core.facts import Fact, counted
+from linkwell_core.paths.evidence import NO_EVIDENCE, Evidence
 
 if TYPE_CHECKING:
     from linkwell_core.evaluation import Evaluation
     from linkwell_core.ranking import Metrics
-    from linkwell_serving.answers import Prediction
+    from linkwell_serving.answers import Explanation, Prediction
     from linkwell_training.alignment.aligning import AlignmentResult
-    from linkwell_training.run import TrainingResult
+    from linkwell_training.run import RerankingResult, TrainingResult
     from linkwell_training.search.searching import SearchResult
     from linkwell_training.search.trial import Trial
 
@@ -33,12 +35,33 @@ def print_training(result: TrainingResult) -> None:
         say(f"{summary}. So few facts are held out that these metrics say little.")
     else:
         say(f"{summary}. Validation chose epoch {math.ceil(result.best_epoch)}.")
+    if result.reranking:
+        say(_reranking_in_words(result.reranking))
+    suffix = ", without re-ranking" if result.reranking and result.reranking.is_on else ""
     rows = {}
     for split, evaluation in result.evaluations.items():
-        rows[f"{split}, {counted(evaluation.facts, 'fact')}"] = evaluation.as_served
+        name = f"{split}, {counted(evaluation.facts, 'fact')}"
+        rows[name + suffix] = evaluation.without_reranking or evaluation.as_served
+        if evaluation.without_reranking:
+            rows[f"{name}, re-ranked"] = evaluation.as_served
     _print_metrics(rows, "as served")
     if result.finished_on_facts:
         say(f"After measuring, the model was finished on all {result.finished_on_facts:,} facts.")
+
+
+def _reranking_in_words(result: RerankingResult) -> str:
+    mined = f"Mined {counted(result.rules, 'rule')}."
+    if not result.fitting_facts:
+        return f"{mined} There are too few validation facts for re-ranking or probabilities."
+    if result.before is None or result.after is None:
+        return f"{mined} Re-ranking is off, as asked."
+    change = (
+        f"on validation facts that it was not fitted on, it took MRR from {result.before.mrr:.3f} "
+        f"to {result.after.mrr:.3f}"
+    )
+    if result.is_on:
+        return f"{mined} Re-ranking is on: {change}."
+    return f"{mined} Re-ranking is off: {change}, which is no gain beyond chance."
 
 
 def print_search(result: SearchResult) -> None:
@@ -103,16 +126,45 @@ def print_evaluation(evaluation: Evaluation) -> None:
     say(f"Filtered ranks of {counted(evaluation.facts, 'fact')} ({evaluation.split}).")
     if unknown := evaluation.facts_with_unknown_names:
         say(f"Counted as missed: {counted(unknown, 'fact')} with a name that is not in training.")
-    _print_metrics({"model alone": evaluation.overall, "as served": evaluation.as_served})
-    _print_metrics(evaluation.by_side, "by side")
-    _print_metrics(evaluation.by_category, "by category")
-    _print_metrics(evaluation.by_relation, "by relation")
+    plain = evaluation.without_reranking
+    rows = {"model alone": evaluation.overall}
+    rows["as served, without re-ranking"] = plain or evaluation.as_served
+    _print_metrics(rows | ({"as served, re-ranked": evaluation.as_served} if plain else {}))
+    if (error := evaluation.calibration_error) is not None:
+        other = evaluation.calibration_error_without_reranking
+        also = "" if other is None else f", and {other:.3f} without re-ranking"
+        say()
+        say(f"The top answer's probability has a calibration error of {error:.3f}{also}.")
+    _print_metrics(evaluation.by_side, "model alone, by side")
+    _print_metrics(evaluation.by_category, "model alone, by category")
+    _print_metrics(evaluation.by_relation, "model alone, by relation")
 
 
 def print_predictions(predictions: list[Prediction]) -> None:
-    say("rank     score  entity")
-    for rank, (entity, score) in enumerate(predictions, 1):
-        say(f"{rank:>4}  {score:>8.3f}  {entity}")
+    say("rank     score  probability  entity")
+    for rank, (entity, score, probability, known, evidence) in enumerate(predictions, 1):
+        chance = "known" if known else "" if probability is None else f"{probability:.3f}"
+        say(f"{rank:>4}  {score:>8.3f}  {chance:>11}  {entity}")
+        if evidence is not None:
+            _print_evidence(evidence, " " * 6)
+
+
+def print_explanation(fact: Fact, explanation: Explanation) -> None:
+    _, probability, rank, known = explanation.triple
+    if rank is None:
+        standing = "is never offered, because this relation links no entity to itself"
+    elif known:
+        standing = "is a known fact"
+    else:
+        standing = f"is answer {rank:,} for its head and relation, counting known facts"
+        standing += "" if probability is None else f", with probability {probability:.3g}"
+    say(f"({', '.join(fact)}) {standing}.")
+    _print_evidence(explanation.evidence, " " * 2)
+
+
+def _print_evidence(evidence: Sequence[Evidence], indent: str) -> None:
+    for line in [*map(str, evidence)] or [NO_EVIDENCE]:
+        say(f"{indent}{line}")
 
 
 def _epochs(epochs: float) -> str:

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 from linkwell_core.errors import InputError, SetupError
 from linkwell_core.files import check_new_file
 from linkwell_core.progress import OnProgress, ignore_progress
-from linkwell_serving.answers import DEFAULT_HOST, DEFAULT_K, DEFAULT_PORT, DEFAULT_TIMEOUT
+from linkwell_serving.answers import DEFAULT_HOST, DEFAULT_K, DEFAULT_PORT, DEFAULT_TIMEOUT, Options
 
 if TYPE_CHECKING:
     from linkwell_core.evaluation import Evaluation
@@ -38,6 +38,7 @@ def train(
     seed: int | None = None,
     config: Config = None,
     cell: StrPath | None = None,
+    rerank: bool | None = None,
     columns: str | None = None,
     device: str = "auto",
     resume: bool = False,
@@ -53,7 +54,9 @@ def train(
     with _train_extra():
         from linkwell_training import training
 
-    chosen = _chosen(config, model=model, time_limit=time_limit, epochs=epochs, seed=seed)
+    chosen = _chosen(
+        config, model=model, time_limit=time_limit, epochs=epochs, seed=seed, rerank=rerank
+    )
     if cell is not None:
         from linkwell_training.search.record import with_best_cell
 
@@ -74,6 +77,7 @@ def search(
     seed: int | None = None,
     config: Config = None,
     cluster: str | None = None,
+    rerank: bool | None = None,
     columns: str | None = None,
     device: str = "auto",
     resume: bool = False,
@@ -89,7 +93,7 @@ def search(
         from linkwell_training.search import searching
         from linkwell_training.search.job import SearchJob
 
-    chosen = _chosen(config, model=model, time_limit=time_limit, seed=seed)
+    chosen = _chosen(config, model=model, time_limit=time_limit, seed=seed, rerank=rerank)
     job = SearchJob(
         Path(data), Path(out), chosen, strategy, cluster, columns, device, resume, force, started
     )
@@ -171,11 +175,11 @@ def export(runs: StrPath | Sequence[StrPath], out: StrPath, *, force: bool = Fal
         return exporting.export([Path(path) for path in paths], Path(out), force)
 
 
-def load(bundle: StrPath, *, device: str = "auto") -> Predictor:
+def load(bundle: StrPath, *, device: str = "auto", rerank: bool = True) -> Predictor:
     """Load a bundle to query in this process."""
     from linkwell_serving.predictor import Predictor
 
-    return Predictor(bundle, device)
+    return Predictor(bundle, device, rerank=rerank)
 
 
 def connect(
@@ -193,12 +197,13 @@ def serve(
     host: str = DEFAULT_HOST,
     port: int = DEFAULT_PORT,
     device: str = "auto",
+    rerank: bool = True,
     on_ready: Callable[[str], None] | None = None,
 ) -> None:
     """Serve a bundle over gRPC until SIGINT or SIGTERM. `on_ready` gets the address."""
     from linkwell_serving.server import run_server
 
-    run_server(Path(bundle), device, host, port, on_ready)
+    run_server(lambda: load(bundle, device=device, rerank=rerank), host, port, on_ready)
 
 
 def predict(
@@ -210,6 +215,8 @@ def predict(
     relation: str | None = None,
     k: int = DEFAULT_K,
     include_known: bool = False,
+    explain: bool = False,
+    rerank: bool = True,
     columns: str | None = None,
     device: str = "auto",
     force: bool = False,
@@ -224,7 +231,7 @@ def predict(
     if relation is not None and not all:
         raise InputError("--relation goes with --all, --head or --tail, not with a file of queries")
     check_new_file(Path(out), force)
-    job = BulkJob(Path(bundle), device, k, include_known)
+    job = BulkJob(Path(bundle), device, Options(k, include_known, explain), rerank)
     if queries is None:
         return job.write(all_queries(job.predictor, relation), Path(out), on_progress)
     return job.write(read_queries(Path(queries), columns), Path(out), on_progress)

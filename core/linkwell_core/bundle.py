@@ -9,17 +9,19 @@ import safetensors.numpy
 
 from linkwell_core.arrays import Floats, Ids, pack_arrays
 from linkwell_core.manifest import checksum, digest, read_manifest, verified, write_manifest
+from linkwell_core.reranking.stored import Reranking
 from linkwell_core.vocabulary import Vocabulary
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST = "manifest.json"
 ENCODER = "encoder.onnx"
 _TABLE = "table.npy"
 _NAMES = "names.json"
 _FACTS = "facts.safetensors"
 _PROBES = "probes.safetensors"
+_RERANKING = "reranking.safetensors"  # not in format 1
 _DATA_FILES = (ENCODER, _TABLE, _NAMES, _FACTS, _PROBES)
-FILES = (MANIFEST, *_DATA_FILES)
+FILES = (MANIFEST, *_DATA_FILES, _RERANKING)
 
 # The encoder maps int64 [B] and int64 [B] to float32 [B, D].
 ENCODER_INPUTS = ("entity", "relation")
@@ -48,6 +50,7 @@ class Contents:
     other_known_facts: Ids  # [N, 3]
     probes: Probes
     metrics: dict[str, float]
+    reranking: Reranking | None = None
 
     @property
     def known_facts(self) -> Ids:
@@ -69,6 +72,9 @@ def write_bundle(folder: Path, contents: Contents) -> None:
     (folder / _FACTS).write_bytes(pack_arrays(facts))
     (folder / _PROBES).write_bytes(pack_arrays(asdict(contents.probes)))
     checksums = {name: checksum(folder / name) for name in _DATA_FILES}
+    if contents.reranking:
+        (folder / _RERANKING).write_bytes(pack_arrays(contents.reranking.to_arrays()))
+        checksums[_RERANKING] = checksum(folder / _RERANKING)
     manifest = {
         "model": contents.model,
         "model_version": digest(checksums)[:12],
@@ -85,6 +91,10 @@ def read_bundle(folder: Path) -> Bundle:
         verified(folder / name, manifest["checksums"])
     facts: dict[str, Any] = safetensors.numpy.load_file(folder / _FACTS)
     probes: dict[str, Any] = safetensors.numpy.load_file(folder / _PROBES)
+    reranking = None
+    if _RERANKING in manifest["checksums"]:
+        path = verified(folder / _RERANKING, manifest["checksums"])
+        reranking = Reranking.from_arrays(safetensors.numpy.load_file(path))
     contents = Contents(
         model=manifest["model"],
         vocabulary=Vocabulary.from_json((folder / _NAMES).read_bytes()),
@@ -94,5 +104,6 @@ def read_bundle(folder: Path) -> Bundle:
         other_known_facts=facts["other_known"],
         probes=Probes(**probes),
         metrics=manifest["metrics"],
+        reranking=reranking,
     )
     return Bundle(folder, manifest["model_version"], contents)

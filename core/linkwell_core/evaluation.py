@@ -1,6 +1,6 @@
 """Filtered evaluation of anything that scores queries, by side, relation and category."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -8,8 +8,10 @@ import numpy as np
 
 from linkwell_core.arrays import Floats, Ids, Ranks
 from linkwell_core.graph import CATEGORIES, Graph, with_reciprocals
-from linkwell_core.ranking import Metrics, filtered_rank
-from linkwell_core.vocabulary import UNKNOWN, Vocabulary
+from linkwell_core.ranking import Metrics, calibration_error, filtered_rank
+from linkwell_core.reranking.pools import Judge
+from linkwell_core.shortlist import Excluded, Shortlist
+from linkwell_core.vocabulary import UNKNOWN, Vocabulary, fully_known
 
 # Entities [B] and relations [B] to a new array of scores [B, E].
 Scorer = Callable[[Ids, Ids], Floats]
@@ -23,8 +25,8 @@ _UNKNOWN_RELATION = "(not in training)"
 class Evaluation:
     """Metrics over the head and tail queries of a split.
 
-    `as_served` never offers an ineligible entity, and counts such an answer as a miss. All the
-    others are for the model alone, which ranks every entity, as papers do.
+    `as_served` never offers an ineligible entity, and counts such an answer as a miss. `overall`
+    and the tables are for the model alone, which ranks every entity, as papers do.
     """
 
     split: str
@@ -35,15 +37,29 @@ class Evaluation:
     by_side: dict[str, Metrics]
     by_category: dict[str, Metrics]
     by_relation: dict[str, Metrics]
+    # The rest are None on the facts that the re-ranker and the probabilities were fitted on.
+    calibration_error: float | None = None  # of the top answer, as served
+    # These two are set where `as_served` is re-ranked.
+    without_reranking: Metrics | None = None
+    calibration_error_without_reranking: float | None = None
 
     @classmethod
     def from_dict(cls, stored: dict[str, Any]) -> Self:
         values = dict(stored)
-        for name in ("overall", "as_served"):
-            values[name] = Metrics(**stored[name])
+        for name in ("overall", "as_served", "without_reranking"):
+            values[name] = Metrics(**stored[name]) if stored.get(name) else None
         for name in ("by_side", "by_category", "by_relation"):
             values[name] = {key: Metrics(**metrics) for key, metrics in stored[name].items()}
         return cls(**values)
+
+
+@dataclass(frozen=True)
+class Serving:
+    """How queries are answered, beyond the model's scores."""
+
+    known: Graph
+    shortlist: Callable[[Ids, Ids, Excluded, int], Shortlist]  # to a depth
+    judges: Sequence[Judge]  # at least one; the last serves by default
 
 
 @dataclass(frozen=True)
@@ -53,18 +69,16 @@ class Evaluator:
     true: Graph  # every split: another true answer is no rival
 
     def ranks(self, score: Scorer, facts: Ids) -> tuple[Ranks, Ranks]:
-        """Ranks [2N] of tails, then heads, of `facts` [N, 3]: for the model alone and as served."""
-        queries = with_reciprocals(facts, len(self.vocabulary.relations))
-        alone, served = np.full((2, len(queries)), np.inf)
-        answerable = np.flatnonzero(np.tile((facts != UNKNOWN).all(axis=1), 2))
-        size = min(_MAX_CHUNK_ROWS, max(1, _MAX_CHUNK_SCORES // len(self.vocabulary.entities)))
-        for start in range(0, len(answerable), size):
-            chunk = answerable[start : start + size]
-            alone[chunk], served[chunk] = self._rank_chunk(score, queries[chunk])
-        return alone, served
+        """Ranks [2N] of tails, then heads, of `facts` [N, 3]: of all entities, and of eligible."""
+        alone, eligible, _ = self._ranks(score, facts, None)
+        return alone, eligible
 
-    def evaluate(self, score: Scorer, split: str, facts: Ids) -> Evaluation:
-        alone, served = self.ranks(score, facts)
+    def evaluate(
+        self, score: Scorer, split: str, facts: Ids, serving: Serving | None = None
+    ) -> Evaluation:
+        reranks = bool(serving and serving.judges[-1].reranks)
+        alone, eligible, served = self._ranks(score, facts, serving if reranks else None)
+        errors = self._calibration_errors(serving, fully_known(facts)) if serving else []
         relations = np.tile(facts[:, 1], 2)
         # UNKNOWN is -1, so it picks the last label.
         names = [*self.vocabulary.relations.names, _UNKNOWN_RELATION]
@@ -78,18 +92,74 @@ class Evaluator:
             by_side=_grouped(alone, np.arange(2).repeat(len(facts)), ("tail", "head")),
             by_category=_grouped(alone, kinds[relations], (*CATEGORIES, _UNKNOWN_RELATION)),
             by_relation=_grouped(alone, relations, names),
+            calibration_error=errors[-1] if errors else None,
+            without_reranking=Metrics.of(eligible) if reranks else None,
+            calibration_error_without_reranking=errors[0] if len(errors) > 1 else None,
         )
 
-    def _rank_chunk(self, score: Scorer, queries: Ids) -> tuple[Ranks, Ranks]:
+    def chunks(self, count: int) -> Iterator[slice]:
+        """Batches whose scores of every entity fit in memory."""
+        size = min(_MAX_CHUNK_ROWS, max(1, _MAX_CHUNK_SCORES // len(self.vocabulary.entities)))
+        return (slice(start, start + size) for start in range(0, count, size))
+
+    def excluded(self, entities: Ids, relations: Ids, answers: Ids) -> Excluded:
+        """What is no rival to `answers`: other true ones, and an ineligible own entity."""
+        rows, others = self.true.answers(entities, relations)
+        is_other = others != answers[rows]
+        barred = np.flatnonzero(self.learnt.bars_own_entity(relations))
+        return (
+            np.concatenate([rows[is_other], barred]),
+            np.concatenate([others[is_other], entities[barred]]),
+        )
+
+    def _ranks(self, score: Scorer, facts: Ids, serving: Serving | None) -> Ranks:
+        """[3, 2N]: of all entities, of the eligible ones, and as `serving` orders those."""
+        queries = with_reciprocals(facts, len(self.vocabulary.relations))
+        ranks = np.full((3, len(queries)), np.inf)
+        answerable = np.flatnonzero(np.tile((facts != UNKNOWN).all(axis=1), 2))
+        for chunk in self.chunks(len(answerable)):
+            at = answerable[chunk]
+            ranks[:, at] = self._rank_chunk(score, queries[at], serving)
+        return ranks
+
+    def _rank_chunk(self, score: Scorer, queries: Ids, serving: Serving | None) -> Ranks:
         entities, relations, answers = np.ascontiguousarray(queries.T)
         scores = score(entities, relations)
         alone = filtered_rank(scores, answers, self.true.answers(entities, relations))
         rows = np.arange(len(queries))
         own, target = scores[rows, entities], scores[rows, answers]
         barred = self.learnt.bars_own_entity(relations)
-        served = alone - barred * ((own > target) + (own == target) / 2)
-        served[barred & (entities == answers)] = np.inf
-        return alone, served
+        served = eligible = alone - barred * ((own > target) + (own == target) / 2)
+        if serving:
+            judge, excluded = serving.judges[-1], self.excluded(entities, relations, answers)
+            scores[excluded] = -np.inf
+            pool = judge.pool(serving.shortlist(entities, relations, excluded, judge.depth))
+            served = pool.ranks(answers, scores)
+        ranks = np.stack([alone, eligible, served])
+        ranks[1:, barred & (entities == answers)] = np.inf
+        return ranks
+
+    def _calibration_errors(self, serving: Serving, facts: Ids) -> list[float]:
+        """For each judge. The top answer is the one that a caller gets: other held-out facts are
+        not filtered from it, since nobody who asks knows them.
+        """
+        if not len(facts):
+            return []
+        links = with_reciprocals(facts, len(self.vocabulary.relations))
+        queries, asked = np.unique(links[:, :2], axis=0, return_inverse=True)
+        shape = len(serving.judges), len(queries)
+        tops, chances = np.empty(shape, np.int64), np.empty(shape)
+        for chunk in self.chunks(len(queries)):
+            entities, relations = np.ascontiguousarray(queries[chunk].T)
+            excluded = serving.known.excluded(entities, relations)
+            shortlist = serving.shortlist(entities, relations, excluded, serving.judges[-1].depth)
+            for at, judge in enumerate(serving.judges):
+                ids, logs, _ = judge.pool(shortlist)
+                tops[at, chunk], chances[at, chunk] = ids[:, 0], np.exp(logs[:, 0])
+        return [
+            calibration_error(chance[asked], top[asked] == links[:, 2])
+            for top, chance in zip(tops, chances, strict=True)
+        ]
 
 
 def _grouped(ranks: Ranks, groups: Ids, labels: Sequence[str]) -> dict[str, Metrics]:

@@ -68,15 +68,11 @@ class Graph:
         """Whether a query's own entity is ineligible: its relation links nothing to itself."""
         return ~self._links_to_self[relations]
 
-    def excluded(self, entities: Ids, relations: Ids, include_known: Mask) -> tuple[Ids, Ids]:
-        """The candidates that the queries [B] may not be offered, as (row in the batch, entity)."""
+    def excluded(self, entities: Ids, relations: Ids) -> tuple[Ids, Ids]:
+        """The candidates that cannot be new answers to the queries [B], as (row, entity)."""
         rows, known = self.answers(entities, relations)
-        hidden = ~include_known[rows]
         barred = np.flatnonzero(self.bars_own_entity(relations))
-        return (
-            np.concatenate([rows[hidden], barred]),
-            np.concatenate([known[hidden], entities[barred]]),
-        )
+        return np.concatenate([rows, barred]), np.concatenate([known, entities[barred]])
 
     def categories(self) -> list[str]:
         """Each relation's category, from its mean number of heads per tail and tails per head."""

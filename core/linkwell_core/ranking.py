@@ -6,8 +6,10 @@ from typing import Self
 
 import numpy as np
 
-from linkwell_core.arrays import Floats, Ids, Ranks
+from linkwell_core.arrays import Floats, Ids, Mask, Ranks
 from linkwell_core.errors import ModelError
+
+_CALIBRATION_BINS = 10
 
 
 def filtered_rank(scores: Floats, answers: Ids, skipped: tuple[Ids, Ids]) -> Ranks:
@@ -27,6 +29,12 @@ def filtered_rank(scores: Floats, answers: Ids, skipped: tuple[Ids, Ids]) -> Ran
     # Ties count half, or a constant scorer would earn a perfect MRR.
     ranks: Ranks = 1 + better + tied / 2
     return ranks
+
+
+def calibration_error(probabilities: Ranks, outcomes: Mask) -> float:
+    """The mean gap between probability and frequency, over bins of equal width."""
+    bins = (probabilities * _CALIBRATION_BINS).astype(np.int64).clip(max=_CALIBRATION_BINS - 1)
+    return float(np.abs(np.bincount(bins, probabilities - outcomes)).sum() / len(outcomes))
 
 
 @dataclass(frozen=True)

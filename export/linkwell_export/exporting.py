@@ -2,18 +2,26 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
+import torch
+
 from linkwell_core import bundle
+from linkwell_core.arrays import Ids
 from linkwell_core.errors import InputError
 from linkwell_core.files import check_new_folder, new_folder
+from linkwell_core.paths.links import Links
+from linkwell_core.paths.mining import recounted
+from linkwell_core.reranking.stored import Reranking
 from linkwell_export.onnx_encoder import write_encoder
 from linkwell_export.parity import check_parity, make_probes
 from linkwell_serving.predictor import Predictor
 from linkwell_training.families import scorer
+from linkwell_training.frozen import Frozen
 from linkwell_training.measuring import Steering
 from linkwell_training.model import Model
+from linkwell_training.reranking.building import build_reranking
 from linkwell_training.run import FINISHED, MEASURED, Run, TrainingResult
 
 log = logging.getLogger(__name__)
@@ -39,7 +47,7 @@ def export(runs: Sequence[Path], out: Path, force: bool = False) -> ExportResult
     with new_folder(out) as scratch:
         write_encoder(model.serving_encoder(), scratch / bundle.ENCODER)
         bundle.write_bundle(scratch, contents)
-        predictor = Predictor(scratch, "cpu")
+        predictor = Predictor(scratch, "cpu", rerank=False)
         difference = check_parity(predictor, scorer(model))
     return ExportResult(out, run.path, predictor.bundle.model_version, difference)
 
@@ -62,7 +70,12 @@ def _best_run(runs: list[Run]) -> Run:
         raise InputError("these runs have no validation facts to choose by; export one of them")
     # Measured afresh, because a short time limit makes a run validate on fewer facts.
     steering = Steering(runs[0].dataset)
-    return max(usable, key=lambda run: steering.metrics(run.load_model(MEASURED)).mrr)
+
+    def served_mrr(run: Run) -> float:
+        reranking = run.result().reranking
+        return steering.metrics(run.load_model(MEASURED)).mrr + (reranking.gain if reranking else 0)
+
+    return max(usable, key=served_mrr)
 
 
 def _contents(run: Run, result: TrainingResult, model: Model) -> bundle.Contents:
@@ -78,9 +91,30 @@ def _contents(run: Run, result: TrainingResult, model: Model) -> bundle.Contents
         learnt_facts=learnt,
         other_known_facts=dataset.joined(*other_splits),
         probes=make_probes(scorer(model), learnt, len(dataset.vocabulary.relations)),
-        metrics={
-            f"{split}_{name}": value
-            for split, evaluation in result.evaluations.items()
-            for name, value in asdict(evaluation.overall).items()
-        },
+        metrics=_metrics(result),
+        reranking=_reranking(run, learnt),
     )
+
+
+def _metrics(result: TrainingResult) -> dict[str, float]:
+    metrics: dict[str, float] = {}
+    for split, evaluation in result.evaluations.items():
+        kinds = {split: evaluation.overall}
+        if evaluation.without_reranking:
+            kinds[f"{split}_reranked"] = evaluation.as_served
+        for prefix, values in kinds.items():
+            metrics |= {f"{prefix}_{name}": value for name, value in asdict(values).items()}
+    return metrics
+
+
+def _reranking(run: Run, learnt: Ids) -> Reranking:
+    dataset, reranking = run.dataset, run.load_reranking()
+    if reranking is None:
+        log.info("%s has no rules or probabilities yet; fitting them for the bundle.", run.path)
+        with torch.random.fork_rng([]):
+            reranking, _ = build_reranking(Frozen(run.load_model(MEASURED)), dataset, run.settings)
+    if len(learnt) == len(dataset.train):
+        return reranking
+    # Evidence quotes the counts, so they must be those of the graph that the bundle walks.
+    links = Links(learnt, len(dataset.vocabulary.entities), len(dataset.vocabulary.relations))
+    return replace(reranking, rules=recounted(links, reranking.rules))

@@ -7,7 +7,8 @@ from linkwell_core.bundle import Probes
 from linkwell_core.errors import ModelError
 from linkwell_core.evaluation import Scorer
 from linkwell_core.graph import with_reciprocals
-from linkwell_serving.predictor import SCORE_TOLERANCE, Lookup, Predictor, score_error
+from linkwell_serving.predictor import SCORE_TOLERANCE, Predictor, score_error
+from linkwell_serving.ranker import Lookup
 
 _PROBE_COUNT = 8
 _K = 10
@@ -36,8 +37,8 @@ def check_parity(predictor: Predictor, score: Scorer) -> float:
         errors = [score_error(predictor.score_all(entities, relations), expected)]
 
         k = min(_K, len(vocabulary.entities))
-        lookups = [Lookup(*query, k, False) for query in zip(entities, relations, strict=True)]
-        excluded = predictor.known.excluded(entities, relations, np.zeros(size, np.bool_))
+        lookups = [Lookup(*query, k) for query in zip(entities, relations, strict=True)]
+        excluded = predictor.known.excluded(entities, relations)
         scale = np.abs(expected).max(axis=1).clip(1)
         expected[excluded] = -np.inf
         for row, ranking, unit in zip(expected, predictor.search(lookups), scale, strict=True):

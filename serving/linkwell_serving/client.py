@@ -7,15 +7,21 @@ from typing import Any, Self, TypeVar
 import grpc
 
 from linkwell_core.errors import InputError, error_for_status
+from linkwell_core.facts import Fact
+from linkwell_core.paths.evidence import Evidence
 from linkwell_serving.answers import (
     DEFAULT_K,
+    DEFAULT_PATHS,
     DEFAULT_TIMEOUT,
     Answer,
+    Explanation,
     ModelInfo,
     Prediction,
     Query,
+    TripleScore,
     answer_count,
     as_query,
+    path_count,
 )
 from linkwell_serving.generated import link_prediction_pb2 as pb
 from linkwell_serving.generated.link_prediction_pb2_grpc import LinkPredictionServiceStub
@@ -43,42 +49,69 @@ class Client:
         self._stub = LinkPredictionServiceStub(self._channel)
 
     def predict_tail(
-        self, head: str, relation: str, k: int = DEFAULT_K, *, include_known: bool = False
+        self,
+        head: str,
+        relation: str,
+        k: int = DEFAULT_K,
+        *,
+        include_known: bool = False,
+        explain: bool = False,
     ) -> list[Prediction]:
         """The `k` most likely tails of (head, relation, ?), best first."""
-        fields = _texts(head=head, relation=relation) | _options(k, include_known)
+        fields = _texts(head=head, relation=relation) | _options(k, include_known, explain)
         return _predictions(self._call(self._stub.PredictTail, pb.PredictTailRequest(**fields)))
 
     def predict_head(
-        self, tail: str, relation: str, k: int = DEFAULT_K, *, include_known: bool = False
+        self,
+        tail: str,
+        relation: str,
+        k: int = DEFAULT_K,
+        *,
+        include_known: bool = False,
+        explain: bool = False,
     ) -> list[Prediction]:
         """The `k` most likely heads of (?, relation, tail), best first."""
-        fields = _texts(tail=tail, relation=relation) | _options(k, include_known)
+        fields = _texts(tail=tail, relation=relation) | _options(k, include_known, explain)
         return _predictions(self._call(self._stub.PredictHead, pb.PredictHeadRequest(**fields)))
 
     def predict_batch(
-        self, queries: Iterable[Query], k: int = DEFAULT_K, *, include_known: bool = False
+        self,
+        queries: Iterable[Query],
+        k: int = DEFAULT_K,
+        *,
+        include_known: bool = False,
+        explain: bool = False,
     ) -> list[Answer]:
         """An answer for each query, in order, in as many calls as the server's limits need."""
         limits = self._first_info.limits
         per_query = answer_count(k, self._first_info.entity_count)
-        size = min(limits.max_batch_size, max(1, limits.max_predictions // per_query))
+        most = limits.max_explained_predictions if explain else limits.max_predictions
+        size = min(limits.max_batch_size, max(1, most // per_query))
         checked = [_query_message(query) for query in queries]
         answers: list[Answer] = []
         for part in _parts((query for query in checked if isinstance(query, pb.Query)), size):
-            request = pb.PredictBatchRequest(queries=part, **_options(k, include_known))
+            request = pb.PredictBatchRequest(queries=part, **_options(k, include_known, explain))
             answers += map(_answer, self._call(self._stub.PredictBatch, request).results)
         remote = iter(answers)
         return [next(remote) if isinstance(q, pb.Query) else Answer([], q) for q in checked]
 
-    def score_triples(self, triples: Iterable[tuple[str, str, str]]) -> list[float]:
-        """The score that `predict_tail` gives each triple's tail."""
+    def score_triples(self, triples: Iterable[tuple[str, str, str]]) -> list[TripleScore]:
+        """What `predict_tail`, with the known facts included, says of each triple's tail."""
         messages = (pb.Triple(**_texts(head=h, relation=r, tail=t)) for h, r, t in triples)
-        scores = []
+        scores: list[TripleScore] = []
         for part in _parts(messages, self._first_info.limits.max_batch_size):
             response = self._call(self._stub.ScoreTriples, pb.ScoreTriplesRequest(triples=part))
-            scores += [triple.score for triple in response.scores]
+            scores += map(_triple_score, response.scores)
         return scores
+
+    def explain(
+        self, head: str, relation: str, tail: str, max_paths: int = DEFAULT_PATHS
+    ) -> Explanation:
+        """A triple's score, and the strongest paths of other known facts that support it."""
+        names = _texts(head=head, relation=relation, tail=tail)
+        request = pb.ExplainRequest(**names, max_paths=path_count(max_paths))
+        response = self._call(self._stub.Explain, request)
+        return Explanation(_triple_score(response.triple), _evidence(response.evidence))
 
     def model_info(self) -> ModelInfo:
         info = self._call(self._stub.GetModelInfo, pb.GetModelInfoRequest())
@@ -90,6 +123,8 @@ class Client:
             known_fact_count=info.known_fact_count,
             relations=list(info.relations),
             metrics=dict(info.metrics),
+            reranks=info.reranks,
+            rule_count=info.rule_count,
         )
 
     def close(self) -> None:
@@ -129,13 +164,43 @@ def _query_message(query: Query) -> pb.Query | InputError:
         return error
 
 
-def _options(k: int, include_known: bool) -> dict[str, Any]:
-    options = pb.PredictOptions(include_known=include_known)
+def _options(k: int, include_known: bool, explain: bool) -> dict[str, Any]:
+    options = pb.PredictOptions(include_known=include_known, explain=explain)
     return {"k": answer_count(k, _MAX_UINT32), "options": options}
 
 
 def _predictions(message: Any) -> list[Prediction]:
-    return [Prediction(p.entity, p.score) for p in message.predictions]
+    return [
+        Prediction(
+            p.entity,
+            p.score,
+            _optional(p, "probability"),
+            p.known,
+            _evidence(p.evidence) if p.HasField("evidence") else None,
+        )
+        for p in message.predictions
+    ]
+
+
+def _triple_score(message: pb.TripleScore) -> TripleScore:
+    probability, rank = _optional(message, "probability"), _optional(message, "rank")
+    return TripleScore(message.score, probability, rank, message.known)
+
+
+def _evidence(message: pb.Evidence) -> list[Evidence]:
+    return [
+        Evidence(
+            tuple(Fact(fact.head, fact.relation, fact.tail) for fact in path.facts),
+            path.support,
+            path.cases,
+            path.sampled,
+        )
+        for path in message.paths
+    ]
+
+
+def _optional(message: Any, field: str) -> Any:
+    return getattr(message, field) if message.HasField(field) else None
 
 
 def _answer(result: pb.QueryResult) -> Answer:

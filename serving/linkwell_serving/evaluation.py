@@ -5,8 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
+from linkwell_core.arrays import Ids
 from linkwell_core.errors import InputError
-from linkwell_core.evaluation import Evaluation, Evaluator
+from linkwell_core.evaluation import Evaluation, Evaluator, Serving
 from linkwell_core.facts import read_source
 from linkwell_core.graph import Graph
 from linkwell_core.vocabulary import fully_known
@@ -42,4 +43,18 @@ def evaluate_bundle(
         )
     true_facts = fully_known(np.concatenate([contents.known_facts, *splits.values()]))
     true = Graph(true_facts, len(vocabulary.relations))
-    return Evaluator(vocabulary, learnt, true).evaluate(predictor.score_all, split, facts)
+    serving = _serving(predictor, fully_known(facts))
+    return Evaluator(vocabulary, learnt, true).evaluate(predictor.score_all, split, facts, serving)
+
+
+def _serving(predictor: Predictor, facts: Ids) -> Serving | None:
+    if not predictor.judges:
+        return None
+    if fitted := int(predictor.known.contains(facts).sum()):
+        log.warning(
+            "measuring without re-ranking or probabilities, which were fitted on validation "
+            "facts: %s of these are among them",
+            f"{fitted:,}",
+        )
+        return None
+    return Serving(predictor.known, predictor.ranker.shortlist, predictor.judges)

@@ -1,13 +1,12 @@
 """Finds the table rows with the highest inner product, leaving out excluded ones."""
 
-from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from typing import NamedTuple
 
 import numpy as np
 
-from linkwell_core.arrays import Floats, Ids
+from linkwell_core.arrays import Floats, Ids, Mask
 from linkwell_core.errors import SetupError
+from linkwell_core.shortlist import NO_ENTITY, Excluded, best_of
 from linkwell_serving.runtime import faiss
 
 # The index returns k rows plus the excluded ones. Past this depth a plain product is faster
@@ -16,13 +15,6 @@ _MAX_DEPTH = {"cpu": 64, "cuda": 2048}
 _MAX_PRODUCT_SCORES = 2**22
 _BLAS_FROM_QUERIES = 4
 _GPU_SCRATCH_BYTES = 256 * 2**20
-
-
-class Ranking(NamedTuple):
-    """Entity ids and scores, by falling score and then rising id."""
-
-    ids: list[int]
-    scores: list[float]
 
 
 class _CpuFlat:
@@ -69,60 +61,48 @@ class Index:
     """Exact search. Exclusions apply after it, since FAISS on a GPU ignores an IDSelector."""
 
     def __init__(self, table: Floats, device: str, threads: int) -> None:
-        self._table = table
+        self.table = table
         self._max_depth = _MAX_DEPTH[device]
         self._flat = _GpuFlat(table) if device == "cuda" else _CpuFlat(table, threads)
 
-    def search(self, vectors: Floats, ks: Ids, excluded: tuple[Ids, Ids]) -> list[Ranking]:
-        """The best `ks` [B] entities for `vectors` [B, D], without `excluded` (rows, entities)."""
-        counts = np.bincount(excluded[0], minlength=len(ks))
+    def search(self, vectors: Floats, k: int, excluded: Excluded) -> tuple[Ids, Floats]:
+        """The ids and scores [B, k] of a shortlist for `vectors` [B, D]."""
+        count = len(vectors)
+        ids, scores = np.full((count, k), NO_ENTITY), np.full((count, k), -np.inf, np.float32)
         # One more than is needed shows whether a tie continues past the end.
-        depths = np.minimum(ks + counts + 1, len(self._table))
-        found: dict[int, Ranking] = {}
-        shallow = np.flatnonzero(depths <= self._max_depth)
-        if len(shallow):
-            part = vectors[shallow], ks[shallow], _select(excluded, shallow, len(ks))
-            rankings = self._search_index(*part, depth=int(depths[shallow].max()))
-            found = {row: r for row, r in zip(shallow.tolist(), rankings, strict=True) if r}
-        rest = np.array([row for row in range(len(ks)) if row not in found], np.int64)
-        step = max(1, _MAX_PRODUCT_SCORES // len(self._table))
+        depths = np.minimum(k + np.bincount(excluded[0], minlength=count) + 1, len(self.table))
+        needs_scan = depths > self._max_depth
+        if len(rows := np.flatnonzero(~needs_scan)):
+            part = vectors[rows], k, _select(excluded, rows, count), int(depths[rows].max())
+            width = min(k, len(self.table))
+            ids[rows, :width], scores[rows, :width], needs_scan[rows] = self._search_index(*part)
+        rest = np.flatnonzero(needs_scan)
+        step = max(1, _MAX_PRODUCT_SCORES // len(self.table))
         for start in range(0, len(rest), step):
             rows = rest[start : start + step]
-            scanned = self._scan(vectors[rows], ks[rows], _select(excluded, rows, len(ks)))
-            found.update(zip(rows.tolist(), scanned, strict=True))
-        return [found[row] for row in range(len(ks))]
+            products = vectors[rows] @ self.table.T  # [B, E]
+            products[_select(excluded, rows, count)] = -np.inf
+            ids[rows], scores[rows] = best_of(products, k)
+        return ids, scores
 
     def _search_index(
-        self, vectors: Floats, ks: Ids, excluded: tuple[Ids, Ids], depth: int
-    ) -> Iterator[Ranking | None]:
-        """A ranking for each row, or None where FAISS cut through a tie that reaches the top k."""
-        entity_count = len(self._table)
+        self, vectors: Floats, k: int, excluded: Excluded, depth: int
+    ) -> tuple[Ids, Floats, Mask]:
+        """Also says for which rows FAISS cut through a tie that reaches the top k."""
+        entity_count = len(self.table)
         scores, ids = self._flat.search(vectors, depth)  # [B, depth]
-        floors = scores[:, -1].tolist() if depth < entity_count else [-np.inf] * len(ks)
-        rows = np.arange(len(ks))[:, None]
+        floors = scores[:, -1].copy()
+        rows = np.arange(len(vectors))[:, None]
         barred = np.append(np.sort(excluded[0] * entity_count + excluded[1]), -1)
         keys = rows * entity_count + ids
-        scores[barred[barred[:-1].searchsorted(keys)] == keys] = -np.inf
-        order = np.lexsort((ids, -scores))[:, : ks.max()]  # [B, K]
+        is_barred = barred[barred[:-1].searchsorted(keys)] == keys
+        ids[is_barred], scores[is_barred] = NO_ENTITY, -np.inf
+        order = np.lexsort((ids, -scores))[:, :k]
         ids, scores = ids[rows, order], scores[rows, order]
-        sizes = np.minimum(ks, (scores > -np.inf).sum(axis=1)).tolist()
-        for row_ids, row_scores, size, floor in zip(
-            ids.tolist(), scores.tolist(), sizes, floors, strict=True
-        ):
-            is_cut = size > 0 and row_scores[size - 1] <= floor
-            yield None if is_cut else Ranking(row_ids[:size], row_scores[:size])
-
-    def _scan(self, vectors: Floats, ks: Ids, excluded: tuple[Ids, Ids]) -> Iterator[Ranking]:
-        scores = vectors @ self._table.T  # [B, E]
-        scores[excluded] = -np.inf
-        for row, k in zip(scores, ks.tolist(), strict=True):
-            kth_best = np.partition(row, -k)[-k]
-            ids = np.flatnonzero(row >= max(kth_best, np.finfo(np.float32).min))
-            ids = ids[np.argsort(-row[ids], kind="stable")[:k]]
-            yield Ranking(ids.tolist(), row[ids].tolist())
+        return ids, scores, (scores[:, -1] <= floors) & (depth < entity_count)
 
 
-def _select(excluded: tuple[Ids, Ids], chosen: Ids, size: int) -> tuple[Ids, Ids]:
+def _select(excluded: Excluded, chosen: Ids, size: int) -> Excluded:
     """The exclusions of the `chosen` rows of a batch, renumbered from 0."""
     if len(chosen) == size:
         return excluded

@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Sequence
 from os import PathLike
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
@@ -11,85 +10,116 @@ from linkwell_core.arrays import Floats, Ids
 from linkwell_core.bundle import ENCODER, read_bundle
 from linkwell_core.errors import InputError, ModelError
 from linkwell_core.graph import Graph
+from linkwell_core.paths.evidence import Evidence, Explainer
+from linkwell_core.paths.links import Links
+from linkwell_core.reranking.pools import Judge
 from linkwell_serving.answers import (
     DEFAULT_K,
+    DEFAULT_PATHS,
     Answer,
+    Explanation,
     ModelInfo,
+    Options,
     Prediction,
     Query,
+    TripleScore,
     answer_count,
     as_query,
+    path_count,
 )
 from linkwell_serving.encoder import Encoder
-from linkwell_serving.index import Index, Ranking
+from linkwell_serving.index import Index
+from linkwell_serving.ranker import Lookup, Ranker, Ranking
 from linkwell_serving.runtime import choose_device, spinning_threads, usable_cores
 
-# Larger batches are no faster per query, and take more memory.
-BATCH_SIZE = 256
 # Probe scores may differ from PyTorch's by this share of the query's largest score (at least 1).
 SCORE_TOLERANCE = 2e-4
 # A suggestion scans every name, so a batch of unknown names gets only so many.
 _MAX_SUGGESTIONS = 10
 
 
-class Lookup(NamedTuple):
-    """A checked query, as ids. For a head query, `relation` is the reciprocal."""
-
-    entity: int
-    relation: int
-    k: int
-    include_known: bool
-
-
 class Predictor:
     """A bundle, loaded and checked on its device. Safe to share between threads."""
 
     def __init__(
-        self, bundle: str | PathLike[str], device: str = "auto", threads: int | None = None
+        self,
+        bundle: str | PathLike[str],
+        device: str = "auto",
+        threads: int | None = None,
+        rerank: bool = True,
     ) -> None:
         self.bundle = read_bundle(Path(bundle))
         self.device = choose_device(device)
         contents = self.bundle.contents
         self.vocabulary = contents.vocabulary
-        self.known = Graph(contents.known_facts, len(self.vocabulary.relations))
+        sizes = len(self.vocabulary.entities), len(self.vocabulary.relations)
+        self.known = Graph(contents.known_facts, sizes[1])
         threads = threads or usable_cores()
         self._encoder = Encoder(self.bundle.path / ENCODER, self.device, threads)
         self._index = Index(contents.table, self.device, spinning_threads(threads))
         self._replay_probes()
 
+        self.judges: list[Judge] = []
+        self._explainer: Explainer | None = None
+        if contents.reranking:
+            links = Links(contents.learnt_facts, *sizes)
+            judges = contents.reranking.judges(links, contents.table)
+            self.judges = [judge for judge in judges if rerank or not judge.reranks]
+            self._explainer = Explainer(links, contents.reranking.rules, self.vocabulary)
+        judge = self.judges[-1] if self.judges else None
+        self.ranker = Ranker(self._encoder, self._index, self.known, judge)
+
     def predict_tail(
-        self, head: str, relation: str, k: int = DEFAULT_K, *, include_known: bool = False
+        self,
+        head: str,
+        relation: str,
+        k: int = DEFAULT_K,
+        *,
+        include_known: bool = False,
+        explain: bool = False,
     ) -> list[Prediction]:
         """The `k` most likely tails of (head, relation, ?), best first."""
-        lookup = self.resolve(Query(head, relation, None), k, include_known)
+        lookup = self.resolve(Query(head, relation, None), Options(k, include_known, explain))
         return self._named(self.search([lookup])[0])
 
     def predict_head(
-        self, tail: str, relation: str, k: int = DEFAULT_K, *, include_known: bool = False
+        self,
+        tail: str,
+        relation: str,
+        k: int = DEFAULT_K,
+        *,
+        include_known: bool = False,
+        explain: bool = False,
     ) -> list[Prediction]:
         """The `k` most likely heads of (?, relation, tail), best first."""
-        lookup = self.resolve(Query(None, relation, tail), k, include_known)
+        lookup = self.resolve(Query(None, relation, tail), Options(k, include_known, explain))
         return self._named(self.search([lookup])[0])
 
     def predict_batch(
-        self, queries: Iterable[Query], k: int = DEFAULT_K, *, include_known: bool = False
+        self,
+        queries: Iterable[Query],
+        k: int = DEFAULT_K,
+        *,
+        include_known: bool = False,
+        explain: bool = False,
     ) -> list[Answer]:
         """An answer for each query, in order. A bad query gets an error and fails alone."""
         return [
             Answer([], outcome) if isinstance(outcome, InputError) else Answer(self._named(outcome))
-            for outcome in self.rank_batch(queries, k, include_known)
+            for outcome in self.rank_batch(queries, Options(k, include_known, explain))
         ]
 
-    def score_triples(self, triples: Iterable[tuple[str, str, str]]) -> list[float]:
-        """The score that `predict_tail` gives each triple's tail."""
-        entity, relation = self.vocabulary.entities.id, self.vocabulary.relations.id
-        facts = np.array([(entity(h), relation(r), entity(t)) for h, r, t in triples], np.int64)
-        scores = []
-        for start in range(0, len(facts), BATCH_SIZE):
-            heads, relations, tails = np.ascontiguousarray(facts[start : start + BATCH_SIZE].T)
-            vectors = self._encoder(heads, relations)
-            scores += (vectors * self.bundle.contents.table[tails]).sum(axis=1).tolist()
-        return scores
+    def score_triples(self, triples: Iterable[tuple[str, str, str]]) -> list[TripleScore]:
+        """What `predict_tail`, with the known facts included, says of each triple's tail."""
+        return self.ranker.score(np.array([self._fact(*triple) for triple in triples], np.int64))
+
+    def explain(
+        self, head: str, relation: str, tail: str, max_paths: int = DEFAULT_PATHS
+    ) -> Explanation:
+        """A triple's score, and the strongest paths of other known facts that support it."""
+        fact, limit = self._fact(head, relation, tail), path_count(max_paths)
+        evidence = self._checked_explainer().explain(*fact, limit)
+        return Explanation(self.ranker.score(np.array([fact]))[0], evidence)
 
     def model_info(self) -> ModelInfo:
         contents = self.bundle.contents
@@ -101,10 +131,48 @@ class Predictor:
             known_fact_count=len(contents.learnt_facts) + len(contents.other_known_facts),
             relations=list(self.vocabulary.relations.names),
             metrics=dict(contents.metrics),
+            reranks=self.ranker.reranks,
+            rule_count=len(contents.reranking.rules) if contents.reranking else 0,
         )
 
-    def resolve(self, query: Query, k: int, include_known: bool, *, suggest: bool = True) -> Lookup:
+    def checked(self, options: Options) -> Options:
+        """`options` with the real number of answers, if this bundle can meet them."""
+        if options.explain:
+            self._checked_explainer()
+        return Options(answer_count(options.k, len(self.vocabulary.entities)), *options[1:])
+
+    def resolve(self, query: Query, options: Options, *, suggest: bool = True) -> Lookup:
         """Check a query and turn its names into ids."""
+        return self._lookup(query, self.checked(options), suggest)
+
+    def search(self, lookups: Sequence[Lookup]) -> list[Ranking]:
+        """The best eligible entities for each lookup."""
+        return [
+            ranking._replace(evidence=self._evidence(lookup, ranking))
+            if lookup.explain
+            else ranking
+            for lookup, ranking in zip(lookups, self.ranker.rank(lookups), strict=True)
+        ]
+
+    def rank_batch(self, queries: Iterable[Query], options: Options) -> list[Ranking | InputError]:
+        """`predict_batch`, with ids in place of names."""
+        options = self.checked(options)
+        outcomes: list[Lookup | InputError] = []
+        errors = 0
+        for query in queries:
+            try:
+                outcomes.append(self._lookup(as_query(query), options, errors < _MAX_SUGGESTIONS))
+            except InputError as error:
+                outcomes.append(error.with_traceback(None))
+                errors += 1
+        rankings = iter(self.search([o for o in outcomes if isinstance(o, Lookup)]))
+        return [next(rankings) if isinstance(o, Lookup) else o for o in outcomes]
+
+    def score_all(self, entities: Ids, relations: Ids) -> Floats:
+        """The model's scores [B, E] of every entity, for evaluation."""
+        return self._encoder(entities, relations) @ self.bundle.contents.table.T
+
+    def _lookup(self, query: Query, options: Options, suggest: bool) -> Lookup:
         head, relation, tail = query
         given = [name for name in (head, tail) if name is not None and name != ""]
         if len(given) != 1:
@@ -116,57 +184,37 @@ class Predictor:
         return Lookup(
             entities.id(given[0], suggest=suggest),
             relations.id(relation, suggest=suggest) + (0 if head else len(relations)),
-            answer_count(k, len(entities)),
-            include_known,
+            *options,
         )
 
-    def search(self, lookups: Sequence[Lookup]) -> list[Ranking]:
-        """The best eligible entities for each lookup."""
-        rankings = []
-        for start in range(0, len(lookups), BATCH_SIZE):
-            batch = np.array(lookups[start : start + BATCH_SIZE], np.int64)
-            entities, relations, ks, include_known = np.ascontiguousarray(batch.T)
-            excluded = self.known.excluded(entities, relations, include_known.astype(np.bool_))
-            rankings += self._index.search(self._encoder(entities, relations), ks, excluded)
-        return rankings
+    def _fact(self, head: str, relation: str, tail: str) -> tuple[int, int, int]:
+        entities, relations = self.vocabulary.entities, self.vocabulary.relations
+        return entities.id(head), relations.id(relation), entities.id(tail)
 
-    def rank_batch(
-        self, queries: Iterable[Query], k: int, include_known: bool
-    ) -> list[Ranking | InputError]:
-        """`predict_batch`, with ids in place of names."""
-        k = answer_count(k, len(self.vocabulary.entities))
-        outcomes: list[Lookup | InputError] = []
-        errors = 0
-        for query in queries:
-            try:
-                suggest = errors < _MAX_SUGGESTIONS
-                outcomes.append(self.resolve(as_query(query), k, include_known, suggest=suggest))
-            except InputError as error:
-                outcomes.append(error.with_traceback(None))
-                errors += 1
-        rankings = iter(self.search([o for o in outcomes if isinstance(o, Lookup)]))
-        return [next(rankings) if isinstance(o, Lookup) else o for o in outcomes]
+    def _checked_explainer(self) -> Explainer:
+        if self._explainer is None:
+            raise InputError("this bundle has no rules to explain with; export its run again")
+        return self._explainer
 
-    def score_all(self, entities: Ids, relations: Ids) -> Floats:
-        """Scores [B, E] of every entity, for evaluation."""
-        return self._encoder(entities, relations) @ self.bundle.contents.table.T
+    def _evidence(self, lookup: Lookup, ranking: Ranking) -> list[list[Evidence]]:
+        explain, entity = self._checked_explainer().explain, lookup.entity
+        wants_heads, relation = divmod(lookup.relation, len(self.vocabulary.relations))
+        ends = ((answer, entity) if wants_heads else (entity, answer) for answer in ranking.ids)
+        return [explain(head, relation, tail, DEFAULT_PATHS) for head, tail in ends]
 
     def _named(self, ranking: Ranking) -> list[Prediction]:
         names = self.vocabulary.entities.names
-        return [Prediction(names[at], score) for at, score in zip(*ranking, strict=True)]
+        return list(map(Prediction, (names[at] for at in ranking.ids), *ranking[1:]))
 
     def _replay_probes(self) -> None:
         """Refuse to serve unless the encoder and the index give what PyTorch gave."""
         probes, table = self.bundle.contents.probes, self.bundle.contents.table
         vectors = self._encoder(probes.entities, probes.relations)
-        count, k = probes.answers.shape
         nothing = np.empty(0, np.int64)
-        rankings = self._index.search(vectors, np.full(count, k), (nothing, nothing))
+        found, scores = self._index.search(vectors, probes.answers.shape[1], (nothing, nothing))
         # Scores are compared, not ids, because entities within rounding may swap places.
-        found = np.array([ranking.ids for ranking in rankings])
         attempts = [np.einsum("bd,bkd->bk", vectors, table[ids]) for ids in (probes.answers, found)]
-        attempts.append(np.array([ranking.scores for ranking in rankings]))
-        error = score_error(np.stack(attempts), probes.scores)
+        error = score_error(np.stack([*attempts, scores]), probes.scores)
         if not error <= SCORE_TOLERANCE:
             raise ModelError(
                 f"{self.bundle.path} does not reproduce its trained model on {self.device}: "

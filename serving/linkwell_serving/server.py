@@ -5,7 +5,6 @@ import logging
 import sys
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import grpc
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
@@ -29,7 +28,7 @@ else:
 
 
 def run_server(
-    bundle: Path, device: str, host: str, port: int, on_ready: Callable[[str], None] | None
+    load: Callable[[], Predictor], host: str, port: int, on_ready: Callable[[str], None] | None
 ) -> None:
     """Serve until SIGINT or SIGTERM, then finish the accepted calls.
 
@@ -39,9 +38,10 @@ def run_server(
         raise InputError("the host is empty; give an address, such as 127.0.0.1")
     if not 0 <= port < 2**16:
         raise InputError(f"the port must be between 0 and 65535, not {port}")
-    predictor = Predictor(bundle, device)
+    predictor = load()
     info = predictor.model_info()
-    log.info("Loaded %s, model version %s, on %s.", info.model, info.model_version, info.device)
+    model = f"{info.model} with re-ranking" if info.reranks else info.model
+    log.info("Loaded %s, model version %s, on %s.", model, info.model_version, info.device)
     with (
         threadpool_limits(spinning_threads(usable_cores()), "blas"),
         asyncio.Runner(loop_factory=_new_event_loop) as runner,

@@ -11,15 +11,17 @@ import grpc
 from google.protobuf.message import DecodeError, Message
 
 from linkwell_core.errors import InputError, LinkwellError, UnknownNameError
-from linkwell_serving.answers import Query, answer_count
+from linkwell_core.paths.evidence import Evidence, in_words
+from linkwell_serving.answers import Options, Query
 from linkwell_serving.batching import Batcher
 from linkwell_serving.generated import link_prediction_pb2 as pb
-from linkwell_serving.index import Ranking
-from linkwell_serving.predictor import BATCH_SIZE, Predictor
+from linkwell_serving.predictor import Predictor
+from linkwell_serving.ranker import BATCH_SIZE, Ranking
 
 SERVICE = pb.DESCRIPTOR.services_by_name["LinkPredictionService"]
 MAX_BATCH_SIZE = 10_000
 MAX_PREDICTIONS = 100_000
+MAX_EXPLAINED_PREDICTIONS = 1000
 _MAX_WAITING = 4096
 
 log = logging.getLogger(__name__)
@@ -78,12 +80,12 @@ class Service:
         return response
 
     async def PredictBatch(self, request: pb.PredictBatchRequest) -> pb.PredictBatchResponse:
-        self._check_size(len(request.queries), request.k)
+        options = self._predictor.checked(_options(request))
+        _check_size(len(request.queries), options.k, options.explain)
         response = pb.PredictBatchResponse(model_version=self._version)
         for part in _parts(request.queries):
             queries = [Query(query.head, query.relation, query.tail) for query in part]
-            arguments = queries, request.k, request.options.include_known
-            for outcome in await self._in_turn(self._predictor.rank_batch, *arguments):
+            for outcome in await self._in_turn(self._predictor.rank_batch, queries, options):
                 if isinstance(outcome, InputError):
                     error = pb.QueryError(status=outcome.status, message=str(outcome))
                     response.results.add(error=error)
@@ -92,42 +94,44 @@ class Service:
         return response
 
     async def ScoreTriples(self, request: pb.ScoreTriplesRequest) -> pb.ScoreTriplesResponse:
-        self._check_size(len(request.triples), k=1)
+        _check_size(len(request.triples))
         response = pb.ScoreTriplesResponse(model_version=self._version)
         for part in _parts(request.triples):
             triples = [(triple.head, triple.relation, triple.tail) for triple in part]
             for score in await self._in_turn(self._predictor.score_triples, triples):
-                response.scores.add(score=score)
+                response.scores.add(**score._asdict())
         return response
 
+    async def Explain(self, request: pb.ExplainRequest) -> pb.ExplainResponse:
+        arguments = request.head, request.relation, request.tail, request.max_paths
+        triple, evidence = await self._in_turn(self._predictor.explain, *arguments)
+        return pb.ExplainResponse(
+            evidence=_evidence(evidence), triple=triple._asdict(), model_version=self._version
+        )
+
     async def GetModelInfo(self, request: pb.GetModelInfoRequest) -> pb.GetModelInfoResponse:
-        limits = pb.Limits(max_batch_size=MAX_BATCH_SIZE, max_predictions=MAX_PREDICTIONS)
+        limits = pb.Limits(
+            max_batch_size=MAX_BATCH_SIZE,
+            max_predictions=MAX_PREDICTIONS,
+            max_explained_predictions=MAX_EXPLAINED_PREDICTIONS,
+        )
         return pb.GetModelInfoResponse(**asdict(self._predictor.model_info()), limits=limits)
 
     async def _rank(
         self, query: Query, request: pb.PredictTailRequest | pb.PredictHeadRequest
     ) -> Ranking:
-        arguments = query, request.k, request.options.include_known
+        arguments = query, _options(request)
         try:
             lookup = self._predictor.resolve(*arguments, suggest=False)
         except UnknownNameError:
             # Raises again, with near names; finding those would stall the event loop.
             lookup = await asyncio.to_thread(self._predictor.resolve, *arguments)
-        self._check_size(1, lookup.k)
+        _check_size(1, lookup.k, lookup.explain)
         return await self._batcher.submit(lookup)
 
     async def _in_turn(self, work: Callable[..., Result], *arguments: Any) -> Result:
         """Run one part of a bulk call. Single calls get the executor between parts."""
         return await asyncio.get_running_loop().run_in_executor(self._executor, work, *arguments)
-
-    def _check_size(self, queries: int, k: int) -> None:
-        if queries > MAX_BATCH_SIZE:
-            raise InputError(f"a call may hold {MAX_BATCH_SIZE:,} items, not {queries:,}")
-        if (wanted := queries * answer_count(k, len(self._names))) > MAX_PREDICTIONS:
-            raise InputError(
-                f"a reply may hold {MAX_PREDICTIONS:,} predictions, not {wanted:,}; "
-                "lower k, or send fewer queries"
-            )
 
     def _fill(
         self,
@@ -135,8 +139,38 @@ class Service:
         ranking: Ranking,
     ) -> None:
         add, names = message.predictions.add, self._names
-        for at, score in zip(*ranking, strict=True):
-            add(entity=names[at], score=score)
+        for at, score, probability, known, paths in zip(*ranking, strict=True):
+            prediction = add(entity=names[at], score=score, probability=probability)
+            if known:
+                prediction.known = True
+            if paths is not None:
+                prediction.evidence.CopyFrom(_evidence(paths))
+
+
+def _options(
+    request: pb.PredictTailRequest | pb.PredictHeadRequest | pb.PredictBatchRequest,
+) -> Options:
+    options = request.options
+    return Options(request.k, options.include_known, options.explain)
+
+
+def _check_size(queries: int, k: int = 1, explain: bool = False) -> None:
+    if queries > MAX_BATCH_SIZE:
+        raise InputError(f"a call may hold {MAX_BATCH_SIZE:,} items, not {queries:,}")
+    limit = MAX_EXPLAINED_PREDICTIONS if explain else MAX_PREDICTIONS
+    if queries * k > limit:
+        raise InputError(
+            f"a reply may hold {limit:,} predictions{' with evidence' * explain}, not "
+            f"{queries * k:,}; lower k, or send fewer queries"
+        )
+
+
+def _evidence(evidence: Sequence[Evidence]) -> pb.Evidence:
+    message = pb.Evidence(text=in_words(evidence))
+    for path in evidence:
+        facts = [fact._asdict() for fact in path.facts]
+        message.paths.add(**path._asdict() | {"facts": facts, "confidence": path.confidence})
+    return message
 
 
 def _parts(items: Sequence[Item]) -> Iterator[Sequence[Item]]:

@@ -67,7 +67,7 @@ def test_one_query_is_printed_and_options_read_the_environment(world):
         "predict", world.path, "--tail", "e4", env={"LINKWELL_K": "2", "LINKWELL_RELATION": "r"}
     )
     rows = [line.split() for line in result.stdout.splitlines()[1:]]
-    assert [(name, float(score)) for _, score, name in rows] == world.expected(
+    assert [linkwell.Prediction(name, float(score)) for _, score, name in rows] == world.expected(
         Query(None, "r", "e4"), 2
     )
 

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 import linkwell
+from support import scored
 
 STORED = sorted((Path(__file__).parents[1] / "stored").iterdir())
 
@@ -21,7 +22,7 @@ def test_a_stored_bundle_and_a_stored_run_give_the_answers_they_gave(stored):
     linkwell.export(stored / "run", stored / "again")
     for bundle in ("bundle", "again"):
         answers = linkwell.load(stored / bundle).predict_tail("Łódź", "next")
-        assert dict(answers) == pytest.approx(expected, abs=1e-4)
+        assert dict(scored(answers)) == pytest.approx(expected, abs=1e-4)
 
 
 def test_a_stored_unfinished_run_resumes(stored):

@@ -12,7 +12,7 @@ from linkwell_core.bundle import FILES
 from linkwell_training.acre import AcrE
 from linkwell_training.families import scorer
 from linkwell_training.run import FINISHED, Run
-from support import SMALL_MODEL, run_cli, sample_cells, write_facts, write_splits
+from support import SMALL_MODEL, run_cli, sample_cells, scored, write_facts, write_splits
 
 FACTS = geography()
 TEST, VALID = FACTS[::20], FACTS[1::20]
@@ -118,7 +118,7 @@ def test_a_moved_bundle_answers_alike_in_a_new_process_without_its_data(tmp_path
     lines = (tmp_path / "a.jsonl").read_text(encoding="utf-8").splitlines()
     for line, predictions in zip(lines, expected, strict=True):
         found = {p["entity"]: p["score"] for p in json.loads(line)["predictions"]}
-        assert found == pytest.approx(dict(predictions), abs=1e-5)
+        assert found == pytest.approx(dict(scored(predictions)), abs=1e-5)
     assert (
         "東京"
         in run_cli("predict", moved, "--head", "007", "--relation", "r", env=ascii_locale).stdout

@@ -7,11 +7,11 @@ import pyarrow.parquet
 import pytest
 
 import linkwell
-from linkwell import Query
+from linkwell import Prediction, Query
 from linkwell_core import tables
 from support import fixed_bundle
 
-COLUMNS = ["head", "relation", "tail", "rank", "entity", "score", "error"]
+COLUMNS = ["head", "relation", "tail", "rank", "entity", "score", "probability", "error"]
 TABLES = [".tsv", ".csv", ".parquet"]
 
 
@@ -41,7 +41,7 @@ def predict(tmp_path):
 
 
 def pairs(line):
-    return [(p["entity"], p["score"]) for p in line["predictions"]]
+    return [Prediction(**prediction) for prediction in line["predictions"]]
 
 
 def test_jsonl_has_a_line_for_each_query_in_order_with_errors_in_place(predict, world):
@@ -72,7 +72,7 @@ def test_tables_have_a_row_for_each_prediction(predict, world, suffix):
     assert [
         (r["head"], r["tail"], int(r["rank"]), (r["entity"], float(r["score"]))) for r in rows
     ] == [
-        (query.head, "", rank, pair)
+        (query.head, "", rank, pair[:2])
         for query in queries
         for rank, pair in enumerate(expected[query], 1)
     ]

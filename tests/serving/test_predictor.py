@@ -9,9 +9,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import linkwell
-from linkwell import Query
+from linkwell import Prediction, Query
 from linkwell_core import bundle
-from support import fixed_bundle
+from linkwell_serving.answers import Options
+from support import fixed_bundle, scored
 
 SCORES = {"a": 9, "b": 8, "c": 7, "d": 6, "e": -1, "f": -5}
 
@@ -27,18 +28,20 @@ def predictor(world, request):
 
 
 def test_known_facts_are_left_out_and_higher_is_better(small):
-    assert small.predict_tail("a", "r", 2) == [("e", -1), ("f", -5)]
-    assert small.predict_tail("a", "r", 2, include_known=True) == [("b", 8), ("c", 7)]
-    assert small.predict_head("b", "r", 2) == [("c", 7), ("d", 6)]
+    assert scored(small.predict_tail("a", "r", 2)) == [("e", -1), ("f", -5)]
+    assert scored(small.predict_tail("a", "r", 2, include_known=True)) == [("b", 8), ("c", 7)]
+    assert scored(small.predict_head("b", "r", 2)) == [("c", 7), ("d", 6)]
 
 
 def test_a_large_k_gives_every_eligible_candidate_and_no_padding(small):
-    assert [entity for entity, _ in small.predict_tail("b", "r", 1000)] == list("acdef")
+    assert [p.entity for p in small.predict_tail("b", "r", 1000)] == list("acdef")
 
 
 def test_the_own_entity_is_offered_only_where_the_relation_links_something_to_itself(small):
-    assert "a" not in dict(small.predict_tail("a", "r", include_known=True))
-    assert small.predict_tail("a", "s", 1) == small.predict_head("a", "s", 1) == [("a", 9)]
+    assert "a" not in dict(scored(small.predict_tail("a", "r", include_known=True)))
+    assert (
+        small.predict_tail("a", "s", 1) == small.predict_head("a", "s", 1) == [Prediction("a", 9)]
+    )
 
 
 def test_a_query_with_no_candidate_left_has_no_answers(tmp_path):
@@ -50,7 +53,7 @@ def test_equal_scores_keep_one_order_whatever_k_is(tmp_path):
     names = [f"e{n:03}" for n in range(300)]
     predictor = linkwell.load(fixed_bundle(tmp_path / "b", dict.fromkeys(names, 1), "e000 r e001"))
     for k in (1, 5, 200):
-        assert [entity for entity, _ in predictor.predict_tail("e000", "r", k)] == names[2 : 2 + k]
+        assert [p.entity for p in predictor.predict_tail("e000", "r", k)] == names[2 : 2 + k]
 
 
 def test_a_hub_with_thousands_of_known_answers_still_gets_k_new_ones(predictor, world):
@@ -69,9 +72,10 @@ ks = st.sampled_from([1, 2, 10, 100, 2100, 5000])
 
 @given(st.lists(st.tuples(queries, ks, st.booleans()), min_size=1, max_size=12))
 def test_a_mixed_batch_equals_brute_force(predictor, world, requests):
-    rankings = predictor.search([predictor.resolve(*request) for request in requests])
-    for (ids, scores), request in zip(rankings, requests, strict=True):
-        assert [(f"e{n}", s) for n, s in zip(ids, scores, strict=True)] == world.expected(*request)
+    lookups = [predictor.resolve(query, Options(*options)) for query, *options in requests]
+    for ranking, request in zip(predictor.search(lookups), requests, strict=True):
+        found = [(f"e{n}", *rest) for n, *rest in zip(*ranking, strict=True)]
+        assert found == world.expected(*request)
 
 
 def test_threads_can_share_a_predictor(predictor, world):
@@ -84,14 +88,14 @@ def test_threads_can_share_a_predictor(predictor, world):
 
 def test_triple_scores_agree_with_a_prediction_that_includes_known_facts(predictor):
     predictions = predictor.predict_tail("e0", "r", 600, include_known=True)
-    scores = predictor.score_triples(("e0", "r", entity) for entity, _ in predictions)
-    assert scores == [score for _, score in predictions]
+    scores = predictor.score_triples(("e0", "r", p.entity) for p in predictions)
+    assert scores == [(p.score, None, rank, p.known) for rank, p in enumerate(predictions, 1)]
 
 
 @pytest.mark.parametrize("name", bundle.FILES)
 @pytest.mark.parametrize("damage", ["missing", "flipped", "truncated"])
-def test_a_damaged_bundle_is_refused_naming_the_file(world, tmp_path, name, damage):
-    file = shutil.copytree(world.path, tmp_path / "b") / name
+def test_a_damaged_bundle_is_refused_naming_the_file(trained_bundle, tmp_path, name, damage):
+    file = shutil.copytree(trained_bundle, tmp_path / "b") / name
     content = bytearray(file.read_bytes())
     content[-9] ^= 1
     if damage == "missing":

@@ -52,8 +52,8 @@ def test_tails_heads_and_scores_equal_brute_force(model, world):
     assert model.predict_tail("e0", "r") == world.expected(Query("e0", "r"))
     known = world.expected(Query(None, "r", "e3"), 25, include_known=True)
     assert model.predict_head("e3", "r", 25, include_known=True) == known
-    [(entity, score)] = world.expected(Query("e1", "loops"), 1)
-    assert model.score_triples([("e1", "loops", entity)]) == [score]
+    [(entity, score, *_)] = world.expected(Query("e1", "loops"), 1)
+    assert [triple.score for triple in model.score_triples([("e1", "loops", entity)])] == [score]
     assert model.score_triples([]) == model.predict_batch([]) == []
 
 
@@ -109,7 +109,9 @@ def test_concurrent_callers_each_get_their_own_answer(stub, world):
         for head, k, known in asked
     ]
     for call, (head, k, known) in zip(calls, asked, strict=True):
-        answer = [(p.entity, p.score) for p in call.result().predictions]
+        answer = [
+            linkwell.Prediction(p.entity, p.score, known=p.known) for p in call.result().predictions
+        ]
         assert answer == world.expected(Query(head, "r"), k, known)
 
 

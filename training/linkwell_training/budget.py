@@ -1,6 +1,7 @@
-"""Divides a time limit among fitting, measuring and finishing."""
+"""Divides a time limit among fitting, re-ranking, measuring and finishing."""
 
 import logging
+import math
 import time
 from dataclasses import dataclass
 from typing import Self
@@ -10,10 +11,15 @@ from linkwell_core.durations import format_duration
 from linkwell_training.families import scorer
 from linkwell_training.measuring import MAX_STEERING_FACTS, evaluator_for
 from linkwell_training.model import Model
+from linkwell_training.reranking.building import SECONDS_PER_POOL, seconds_wanted
+from linkwell_training.settings import Settings
 
 # Finishing on all the facts gets this many steps, or seconds, for each one of fitting.
 FINISHING_SHARE = 0.15
 _MAX_MEASURING_SHARE = 0.15
+_MAX_RERANKING_SHARE = 0.25
+# A test fact is scored for its ranks, for its pool, and for the top answer's calibration.
+_SCORINGS, _POOLS = 2.5, 3.5
 _MIN_TRAINING_SHARE = 0.25
 _MAX_CHECK_SHARE = 0.02
 _TIMED_FACTS = 128
@@ -44,20 +50,23 @@ class Budget:
     finishing_deadline: float | None
     steering_facts: int
     measured_share: float
+    reranking_reserve: float = math.inf  # seconds
 
     @classmethod
-    def plan(cls, limit: float | None, clock: Clock, model: Model, dataset: Dataset) -> Self:
-        if limit is None:
+    def plan(cls, settings: Settings, clock: Clock, model: Model, dataset: Dataset) -> Self:
+        if (limit := settings.time_limit) is None:
             return cls(None, None, len(dataset.valid), 1.0)
         per_fact = _seconds_per_fact(model, dataset) * _SAFETY
-        full_measuring = per_fact * (len(dataset.valid) + len(dataset.test))
+        reranking = min(seconds_wanted(dataset, settings, per_fact), _MAX_RERANKING_SHARE * limit)
+        per_test_fact = _SCORINGS * per_fact + _POOLS * SECONDS_PER_POOL * settings.rerank
+        full_measuring = per_fact * len(dataset.valid) + per_test_fact * len(dataset.test)
         measuring = min(full_measuring, _MAX_MEASURING_SHARE * limit)
         steering_facts = max(_MIN_STEERING_FACTS, int(_MAX_CHECK_SHARE * limit / per_fact))
         last_check = per_fact * min(steering_facts, MAX_STEERING_FACTS, len(dataset.valid))
         saving = sum(p.numel() for p in model.parameters()) / _SAVED_PARAMETERS_PER_SECOND
 
         end = limit - saving - _EXIT_SECONDS
-        training = end - clock() - measuring - last_check - saving
+        training = end - clock() - reranking - measuring - last_check - saving
         if (shortfall := _MIN_TRAINING_SHARE * limit - training) > 0:
             log.warning(
                 "loading left little of the time limit; this run will take about %s",
@@ -67,7 +76,13 @@ class Budget:
         finishes = dataset.needs_finishing
         fitting_deadline = clock() + training / (1 + FINISHING_SHARE * finishes)
         share = measuring / full_measuring if full_measuring else 1.0
-        return cls(fitting_deadline, end, steering_facts, share)
+        return cls(fitting_deadline, end, steering_facts, share, reranking)
+
+    def reranking_seconds(self, now: float) -> float:
+        """Its reserve and what fitting left over; after an interrupt, at least half the reserve."""
+        if self.fitting_deadline is None:
+            return math.inf
+        return max(self.fitting_deadline + self.reranking_reserve - now, self.reranking_reserve / 2)
 
     def finishing_steps(self, wanted: int, now: float, steps_per_second: float) -> int:
         """As many of the `wanted` steps as should end before the deadline."""

@@ -9,10 +9,13 @@ import numpy as np
 from linkwell_core.arrays import Floats, Ids
 from linkwell_core.dataset import SPLITS, Dataset
 from linkwell_core.errors import InputError
-from linkwell_core.evaluation import Evaluation, Evaluator, Scorer
+from linkwell_core.evaluation import Evaluation, Evaluator, Scorer, Serving
 from linkwell_core.graph import Graph
+from linkwell_core.paths.links import Links
 from linkwell_core.ranking import Metrics
+from linkwell_core.reranking.stored import Reranking
 from linkwell_training.families import scorer
+from linkwell_training.frozen import Frozen
 from linkwell_training.hardware import choose_device
 from linkwell_training.model import Model
 from linkwell_training.run import MEASURED, Run
@@ -33,6 +36,10 @@ def evaluator_for(dataset: Dataset, filter_splits: tuple[str, ...] = SPLITS) -> 
     relation_count = len(dataset.vocabulary.relations)
     true = Graph(dataset.joined(*filter_splits), relation_count)
     return Evaluator(dataset.vocabulary, Graph(dataset.train, relation_count), true)
+
+
+def training_links(dataset: Dataset) -> Links:
+    return Links(dataset.train, len(dataset.vocabulary.entities), len(dataset.vocabulary.relations))
 
 
 def chance_difference(facts: int) -> float:
@@ -60,7 +67,11 @@ class Steering:
 
 
 def measure_held_out(
-    model: Model, dataset: Dataset, share: float, on_scored: Callable[[float], None]
+    model: Frozen,
+    reranking: Reranking,
+    dataset: Dataset,
+    share: float,
+    on_scored: Callable[[float], None],
 ) -> dict[str, Evaluation]:
     """Evaluate `share` of each held-out split. `on_scored` hears the fraction done."""
     parts = {
@@ -68,9 +79,12 @@ def measure_held_out(
         for split, facts in dataset.splits.items()
         if split != "train" and len(facts)
     }
-    score = _counting(scorer(model), 2 * sum(map(len, parts.values())), on_scored)
+    score = _counting(model.scores, 2 * sum(map(len, parts.values())), on_scored)
     evaluator = evaluator_for(dataset)
-    return {split: evaluator.evaluate(score, split, facts) for split, facts in parts.items()}
+    return {
+        split: evaluator.evaluate(score, split, facts, _serving(model, reranking, dataset, split))
+        for split, facts in parts.items()
+    }
 
 
 def evaluate_run(path: Path, split: str | None = None, device: str = "auto") -> Evaluation:
@@ -80,8 +94,19 @@ def evaluate_run(path: Path, split: str | None = None, device: str = "auto") -> 
     facts = run.dataset.splits[split]
     if not len(facts):
         raise InputError(f"{path} has no {split} facts to measure on")
-    model = run.load_model(MEASURED).to(choose_device(device))
-    return evaluator_for(run.dataset).evaluate(scorer(model), split, facts)
+    model = Frozen(run.load_model(MEASURED).to(choose_device(device)))
+    serving = _serving(model, run.load_reranking(), run.dataset, split)
+    return evaluator_for(run.dataset).evaluate(model.scores, split, facts, serving)
+
+
+def _serving(
+    model: Frozen, reranking: Reranking | None, dataset: Dataset, split: str
+) -> Serving | None:
+    """None for the validation facts, since the networks were fitted on them."""
+    if split != "test" or reranking is None or not reranking.calibration:
+        return None
+    known = Graph(dataset.joined("train", "valid"), len(dataset.vocabulary.relations))
+    return Serving(known, model.shortlist, reranking.judges(training_links(dataset), model.table))
 
 
 def _counting(score: Scorer, total: int, on_scored: Callable[[float], None]) -> Scorer:

@@ -6,8 +6,6 @@ from linkwell_training.families import Weights
 from linkwell_training.model import Model
 from linkwell_training.settings import Settings
 
-# An embedding's row gets a strong gradient only now and then, so it needs longer steps.
-_EMBEDDING_RATE = 5
 _BETAS = (0.9, 0.99)
 
 
@@ -16,7 +14,7 @@ class Optimiser:
         tables = model.embedding_tables()
         others = [p for p in model.parameters() if all(p is not table for table in tables)]
         groups = [
-            {"params": tables, "scale": _EMBEDDING_RATE},
+            {"params": tables, "scale": settings.embedding_rate},
             {"params": [p for p in others if p.ndim == 2], "scale": 1},
             {"params": [p for p in others if p.ndim != 2], "scale": 1, "weight_decay": 0.0},
         ]

@@ -12,6 +12,7 @@ import filelock
 import safetensors
 import safetensors.numpy
 import safetensors.torch
+import torch
 
 from linkwell_core.arrays import pack_arrays
 from linkwell_core.dataset import Dataset
@@ -19,22 +20,25 @@ from linkwell_core.errors import DamagedError, InputError
 from linkwell_core.evaluation import Evaluation
 from linkwell_core.files import remove_scratch, write_bytes
 from linkwell_core.manifest import checksum, digest, read_manifest, verified, write_manifest
+from linkwell_core.ranking import Metrics
+from linkwell_core.reranking.stored import Reranking
 from linkwell_core.vocabulary import Vocabulary
 from linkwell_training.families import Weights, model_from
 from linkwell_training.model import Model
 from linkwell_training.settings import Settings
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST = "run.json"
 CHECKPOINT = "checkpoint.safetensors"  # the state to resume from; removed once the run is complete
 MEASURED = "measured.safetensors"  # the weights that validation chose
 FINISHED = "finished.safetensors"  # those weights, trained further on the held-out facts too
+RERANKING = "reranking.safetensors"  # the rules and networks that go with the measured weights
 SEARCH = "search.json"  # in a run that a search made, or is making
 _NAMES = "names.json"
 _SPLITS = "splits.safetensors"
 _RESULT = "result.json"
 _LOCK = ".lock"
-FILES = (MANIFEST, _NAMES, _SPLITS, CHECKPOINT, MEASURED, FINISHED, _RESULT, _LOCK)
+FILES = (MANIFEST, _NAMES, _SPLITS, CHECKPOINT, MEASURED, FINISHED, RERANKING, _RESULT, _LOCK)
 
 
 @dataclass(frozen=True)
@@ -45,6 +49,29 @@ class Check:
     seconds: float
     loss: float
     mrr: float
+
+
+@dataclass(frozen=True)
+class RerankingResult:
+    rules: int
+    fitting_facts: int = 0  # the validation facts that the networks were fitted on
+    # As served, on validation facts that the re-ranker was not fitted on. None if it was not tried.
+    before: Metrics | None = None
+    after: Metrics | None = None
+    is_on: bool = False
+    seconds: float = 0.0
+
+    @classmethod
+    def from_dict(cls, stored: dict[str, Any]) -> Self:
+        values = dict(stored)
+        for name in ("before", "after"):
+            values[name] = stored[name] and Metrics(**stored[name])
+        return cls(**values)
+
+    @property
+    def gain(self) -> float:
+        """What serving gains in MRR."""
+        return self.after.mrr - self.before.mrr if self.is_on and self.after and self.before else 0
 
 
 @dataclass(frozen=True)
@@ -60,6 +87,7 @@ class TrainingResult:
     finished_on_facts: int | None = None
     history: list[Check] = field(default_factory=list)
     evaluations: dict[str, Evaluation] = field(default_factory=dict)
+    reranking: RerankingResult | None = None
 
     @classmethod
     def from_dict(cls, stored: dict[str, Any]) -> Self:
@@ -68,6 +96,8 @@ class TrainingResult:
         values["evaluations"] = {
             s: Evaluation.from_dict(e) for s, e in stored["evaluations"].items()
         }
+        if stored.get("reranking"):
+            values["reranking"] = RerankingResult.from_dict(stored["reranking"])
         return cls(**values)
 
 
@@ -150,6 +180,17 @@ class Run:
             )
             raise InputError(f"{self.path} has no usable weights: {remedy}")
         return model_from(self.load_tensors(name)[0], self.settings, self.dataset.vocabulary)
+
+    def save_reranking(self, reranking: Reranking) -> None:
+        arrays = reranking.to_arrays()
+        self.save_tensors(RERANKING, {name: torch.tensor(array) for name, array in arrays.items()})
+
+    def load_reranking(self) -> Reranking | None:
+        """None if the run stopped before it had any."""
+        if self.result().reranking is None:
+            return None
+        tensors, _ = self.load_tensors(RERANKING)
+        return Reranking.from_arrays({name: tensor.numpy() for name, tensor in tensors.items()})
 
     def save_result(self, result: TrainingResult) -> None:
         write_manifest(self.path / _RESULT, FORMAT_VERSION, asdict(result))

@@ -23,6 +23,7 @@ from linkwell_training.checks import (
 MODELS = ("acre-parallel", "acre-serial", "complex", "interstellar")
 FAMILIES = ("complex", "interstellar", "acre")
 LOSSES = ("softmax", "bce")
+SCHEDULES = ("linear", "constant")
 SETTINGS_FILE = "settings.toml"  # what a search or an alignment leaves for --config
 _SAMPLED_ANSWERS = 32
 
@@ -98,7 +99,11 @@ class Settings:
     answer_weighting: float = 0.9  # a query with n answers counts n ** this times
     batch_size: int = 256
     learning_rate: float = 3e-3
+    # An embedding's row gets a strong gradient only now and then, so it needs longer steps.
+    embedding_rate: float = 5.0  # times `learning_rate`
+    schedule: str = SCHEDULES[0]
     weight_decay: float = 0.1
+    rerank: bool = True  # whether to fit a re-ranker; validation decides whether it is used
     acre: AcreSettings = field(default_factory=AcreSettings)
     complex: ComplexSettings = field(default_factory=ComplexSettings)
     interstellar: InterstellarSettings = field(default_factory=InterstellarSettings)
@@ -117,6 +122,10 @@ class Settings:
         check_number("answer_weighting", self.answer_weighting, below=2)
         check_number("weight_decay", self.weight_decay)
         check_number("learning_rate", self.learning_rate, positive=True)
+        check_number("embedding_rate", self.embedding_rate, positive=True)
+        check_choice("schedule", self.schedule, SCHEDULES)
+        if not isinstance(self.rerank, bool):
+            raise invalid("rerank", self.rerank, "true or false")
 
     @property
     def family(self) -> str:

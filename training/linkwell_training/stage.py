@@ -95,7 +95,9 @@ class Stage:
         if not math.isfinite(value := loss.item()):
             return False
         loss.backward()
-        self.optimiser.step(position.peak_rate * position.schedule.rate(position.steps, now))
+        is_constant = self._settings.schedule == "constant"
+        share = 1.0 if is_constant else position.schedule.rate(position.steps, now)
+        self.optimiser.step(position.peak_rate * share)
         self.model.constrain()
         position.steps += 1
         position.loss_sum += value

@@ -1,4 +1,4 @@
-"""Takes a run through its phases: fit, measure, and finish on all the facts."""
+"""Takes a run through its phases: fit, re-rank, measure, and finish on all the facts."""
 
 import logging
 import math
@@ -15,7 +15,9 @@ from linkwell_training.budget import FINISHING_SHARE, Budget, Clock
 from linkwell_training.checkpoint import Checkpoint
 from linkwell_training.examples import Examples
 from linkwell_training.families import Weights, build_examples, copy_weights, model_from, new_model
+from linkwell_training.frozen import Frozen
 from linkwell_training.measuring import Steering, measure_held_out
+from linkwell_training.reranking.building import build_reranking
 from linkwell_training.run import CHECKPOINT, FINISHED, MEASURED, Check, Run, TrainingResult
 from linkwell_training.schedule import Schedule
 from linkwell_training.stage import Position, Stage
@@ -78,7 +80,7 @@ class Trainer:
 
     def _first_state(self) -> Checkpoint:
         settings = self._settings
-        budget = Budget.plan(settings.time_limit, self._clock, self._model, self._dataset)
+        budget = Budget.plan(settings, self._clock, self._model, self._dataset)
         steps = settings.epochs and settings.epochs * self._examples.steps_per_epoch
         schedule = Schedule(steps, self._clock(), budget.fitting_deadline)
         return Checkpoint(budget, Position(schedule, settings.learning_rate))
@@ -165,19 +167,36 @@ class Trainer:
         return mrr is None or mrr >= best - self._settings.tolerance
 
     def _measure(self) -> None:
-        def on_scored(fraction: float) -> None:
-            self._around.on_progress(Progress("measuring", fraction))
-            if self._around.stop_requested.is_set():
-                self._save()
-                raise KeyboardInterrupt
-
+        """Fit what goes with the chosen weights, and then measure them together."""
         state = self._state
         self._model.load_state_dict(state.best)
+        model = Frozen(self._model)
+        if state.result.reranking is None or (reranking := self._run.load_reranking()) is None:
+            seconds = state.budget.reranking_seconds(self._clock())
+            reranking, result = build_reranking(
+                model, self._dataset, self._settings, seconds, self._report_or_stop
+            )
+            self._run.save_reranking(reranking)
+            self._note(reranking=result)
+            self._save()
         if (share := state.budget.measured_share) < 1:
             log.warning(
                 "to keep the time limit, only a sample is measured; linkwell evaluate uses all"
             )
-        self._note(evaluations=measure_held_out(self._model, self._dataset, share, on_scored))
+        evaluations = measure_held_out(
+            model,
+            reranking,
+            self._dataset,
+            share,
+            lambda fraction: self._report_or_stop(Progress("measuring", fraction)),
+        )
+        self._note(evaluations=evaluations)
+
+    def _report_or_stop(self, progress: Progress) -> None:
+        self._around.on_progress(progress)
+        if self._around.stop_requested.is_set():
+            self._save()
+            raise KeyboardInterrupt
 
     def _finish(self) -> None:
         """Train on from the measured weights, with the held-out facts given back."""

@@ -7,18 +7,48 @@ from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class PredictOptions(_message.Message):
-    __slots__ = ("include_known",)
+    __slots__ = ("include_known", "explain")
     INCLUDE_KNOWN_FIELD_NUMBER: _ClassVar[int]
+    EXPLAIN_FIELD_NUMBER: _ClassVar[int]
     include_known: bool
-    def __init__(self, include_known: _Optional[bool] = ...) -> None: ...
+    explain: bool
+    def __init__(self, include_known: _Optional[bool] = ..., explain: _Optional[bool] = ...) -> None: ...
+
+class Path(_message.Message):
+    __slots__ = ("facts", "confidence", "support", "cases", "sampled")
+    FACTS_FIELD_NUMBER: _ClassVar[int]
+    CONFIDENCE_FIELD_NUMBER: _ClassVar[int]
+    SUPPORT_FIELD_NUMBER: _ClassVar[int]
+    CASES_FIELD_NUMBER: _ClassVar[int]
+    SAMPLED_FIELD_NUMBER: _ClassVar[int]
+    facts: _containers.RepeatedCompositeFieldContainer[Triple]
+    confidence: float
+    support: int
+    cases: int
+    sampled: bool
+    def __init__(self, facts: _Optional[_Iterable[_Union[Triple, _Mapping]]] = ..., confidence: _Optional[float] = ..., support: _Optional[int] = ..., cases: _Optional[int] = ..., sampled: _Optional[bool] = ...) -> None: ...
+
+class Evidence(_message.Message):
+    __slots__ = ("paths", "text")
+    PATHS_FIELD_NUMBER: _ClassVar[int]
+    TEXT_FIELD_NUMBER: _ClassVar[int]
+    paths: _containers.RepeatedCompositeFieldContainer[Path]
+    text: str
+    def __init__(self, paths: _Optional[_Iterable[_Union[Path, _Mapping]]] = ..., text: _Optional[str] = ...) -> None: ...
 
 class Prediction(_message.Message):
-    __slots__ = ("entity", "score")
+    __slots__ = ("entity", "score", "probability", "known", "evidence")
     ENTITY_FIELD_NUMBER: _ClassVar[int]
     SCORE_FIELD_NUMBER: _ClassVar[int]
+    PROBABILITY_FIELD_NUMBER: _ClassVar[int]
+    KNOWN_FIELD_NUMBER: _ClassVar[int]
+    EVIDENCE_FIELD_NUMBER: _ClassVar[int]
     entity: str
     score: float
-    def __init__(self, entity: _Optional[str] = ..., score: _Optional[float] = ...) -> None: ...
+    probability: float
+    known: bool
+    evidence: Evidence
+    def __init__(self, entity: _Optional[str] = ..., score: _Optional[float] = ..., probability: _Optional[float] = ..., known: _Optional[bool] = ..., evidence: _Optional[_Union[Evidence, _Mapping]] = ...) -> None: ...
 
 class PredictTailRequest(_message.Message):
     __slots__ = ("head", "relation", "k", "options")
@@ -121,10 +151,16 @@ class ScoreTriplesRequest(_message.Message):
     def __init__(self, triples: _Optional[_Iterable[_Union[Triple, _Mapping]]] = ...) -> None: ...
 
 class TripleScore(_message.Message):
-    __slots__ = ("score",)
+    __slots__ = ("score", "probability", "rank", "known")
     SCORE_FIELD_NUMBER: _ClassVar[int]
+    PROBABILITY_FIELD_NUMBER: _ClassVar[int]
+    RANK_FIELD_NUMBER: _ClassVar[int]
+    KNOWN_FIELD_NUMBER: _ClassVar[int]
     score: float
-    def __init__(self, score: _Optional[float] = ...) -> None: ...
+    probability: float
+    rank: int
+    known: bool
+    def __init__(self, score: _Optional[float] = ..., probability: _Optional[float] = ..., rank: _Optional[int] = ..., known: _Optional[bool] = ...) -> None: ...
 
 class ScoreTriplesResponse(_message.Message):
     __slots__ = ("scores", "model_version")
@@ -134,20 +170,44 @@ class ScoreTriplesResponse(_message.Message):
     model_version: str
     def __init__(self, scores: _Optional[_Iterable[_Union[TripleScore, _Mapping]]] = ..., model_version: _Optional[str] = ...) -> None: ...
 
+class ExplainRequest(_message.Message):
+    __slots__ = ("head", "relation", "tail", "max_paths")
+    HEAD_FIELD_NUMBER: _ClassVar[int]
+    RELATION_FIELD_NUMBER: _ClassVar[int]
+    TAIL_FIELD_NUMBER: _ClassVar[int]
+    MAX_PATHS_FIELD_NUMBER: _ClassVar[int]
+    head: str
+    relation: str
+    tail: str
+    max_paths: int
+    def __init__(self, head: _Optional[str] = ..., relation: _Optional[str] = ..., tail: _Optional[str] = ..., max_paths: _Optional[int] = ...) -> None: ...
+
+class ExplainResponse(_message.Message):
+    __slots__ = ("evidence", "triple", "model_version")
+    EVIDENCE_FIELD_NUMBER: _ClassVar[int]
+    TRIPLE_FIELD_NUMBER: _ClassVar[int]
+    MODEL_VERSION_FIELD_NUMBER: _ClassVar[int]
+    evidence: Evidence
+    triple: TripleScore
+    model_version: str
+    def __init__(self, evidence: _Optional[_Union[Evidence, _Mapping]] = ..., triple: _Optional[_Union[TripleScore, _Mapping]] = ..., model_version: _Optional[str] = ...) -> None: ...
+
 class GetModelInfoRequest(_message.Message):
     __slots__ = ()
     def __init__(self) -> None: ...
 
 class Limits(_message.Message):
-    __slots__ = ("max_batch_size", "max_predictions")
+    __slots__ = ("max_batch_size", "max_predictions", "max_explained_predictions")
     MAX_BATCH_SIZE_FIELD_NUMBER: _ClassVar[int]
     MAX_PREDICTIONS_FIELD_NUMBER: _ClassVar[int]
+    MAX_EXPLAINED_PREDICTIONS_FIELD_NUMBER: _ClassVar[int]
     max_batch_size: int
     max_predictions: int
-    def __init__(self, max_batch_size: _Optional[int] = ..., max_predictions: _Optional[int] = ...) -> None: ...
+    max_explained_predictions: int
+    def __init__(self, max_batch_size: _Optional[int] = ..., max_predictions: _Optional[int] = ..., max_explained_predictions: _Optional[int] = ...) -> None: ...
 
 class GetModelInfoResponse(_message.Message):
-    __slots__ = ("model_version", "model", "device", "entity_count", "known_fact_count", "relations", "metrics", "limits")
+    __slots__ = ("model_version", "model", "device", "entity_count", "known_fact_count", "relations", "metrics", "limits", "reranks", "rule_count")
     class MetricsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -163,6 +223,8 @@ class GetModelInfoResponse(_message.Message):
     RELATIONS_FIELD_NUMBER: _ClassVar[int]
     METRICS_FIELD_NUMBER: _ClassVar[int]
     LIMITS_FIELD_NUMBER: _ClassVar[int]
+    RERANKS_FIELD_NUMBER: _ClassVar[int]
+    RULE_COUNT_FIELD_NUMBER: _ClassVar[int]
     model_version: str
     model: str
     device: str
@@ -171,4 +233,6 @@ class GetModelInfoResponse(_message.Message):
     relations: _containers.RepeatedScalarFieldContainer[str]
     metrics: _containers.ScalarMap[str, float]
     limits: Limits
-    def __init__(self, model_version: _Optional[str] = ..., model: _Optional[str] = ..., device: _Optional[str] = ..., entity_count: _Optional[int] = ..., known_fact_count: _Optional[int] = ..., relations: _Optional[_Iterable[str]] = ..., metrics: _Optional[_Mapping[str, float]] = ..., limits: _Optional[_Union[Limits, _Mapping]] = ...) -> None: ...
+    reranks: bool
+    rule_count: int
+    def __init__(self, model_version: _Optional[str] = ..., model: _Optional[str] = ..., device: _Optional[str] = ..., entity_count: _Optional[int] = ..., known_fact_count: _Optional[int] = ..., relations: _Optional[_Iterable[str]] = ..., metrics: _Optional[_Mapping[str, float]] = ..., limits: _Optional[_Union[Limits, _Mapping]] = ..., reranks: _Optional[bool] = ..., rule_count: _Optional[int] = ...) -> None: ...

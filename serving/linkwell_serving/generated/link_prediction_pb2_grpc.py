@@ -58,6 +58,11 @@ class LinkPredictionServiceStub:
                 request_serializer=linkwell__serving_dot_generated_dot_link__prediction__pb2.ScoreTriplesRequest.SerializeToString,
                 response_deserializer=linkwell__serving_dot_generated_dot_link__prediction__pb2.ScoreTriplesResponse.FromString,
                 _registered_method=True)
+        self.Explain = channel.unary_unary(
+                '/linkwell.v1.LinkPredictionService/Explain',
+                request_serializer=linkwell__serving_dot_generated_dot_link__prediction__pb2.ExplainRequest.SerializeToString,
+                response_deserializer=linkwell__serving_dot_generated_dot_link__prediction__pb2.ExplainResponse.FromString,
+                _registered_method=True)
         self.GetModelInfo = channel.unary_unary(
                 '/linkwell.v1.LinkPredictionService/GetModelInfo',
                 request_serializer=linkwell__serving_dot_generated_dot_link__prediction__pb2.GetModelInfoRequest.SerializeToString,
@@ -94,7 +99,14 @@ class LinkPredictionServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def ScoreTriples(self, request, context):
-        """The score that PredictTail gives each triple's tail. A bad triple fails the call.
+        """What PredictTail, with include_known, says of each triple's tail. A bad triple fails the call.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def Explain(self, request, context):
+        """The strongest paths of other known facts that support a triple.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -129,6 +141,11 @@ def add_LinkPredictionServiceServicer_to_server(servicer, server):
                     servicer.ScoreTriples,
                     request_deserializer=linkwell__serving_dot_generated_dot_link__prediction__pb2.ScoreTriplesRequest.FromString,
                     response_serializer=linkwell__serving_dot_generated_dot_link__prediction__pb2.ScoreTriplesResponse.SerializeToString,
+            ),
+            'Explain': grpc.unary_unary_rpc_method_handler(
+                    servicer.Explain,
+                    request_deserializer=linkwell__serving_dot_generated_dot_link__prediction__pb2.ExplainRequest.FromString,
+                    response_serializer=linkwell__serving_dot_generated_dot_link__prediction__pb2.ExplainResponse.SerializeToString,
             ),
             'GetModelInfo': grpc.unary_unary_rpc_method_handler(
                     servicer.GetModelInfo,
@@ -248,6 +265,33 @@ class LinkPredictionService:
             '/linkwell.v1.LinkPredictionService/ScoreTriples',
             linkwell__serving_dot_generated_dot_link__prediction__pb2.ScoreTriplesRequest.SerializeToString,
             linkwell__serving_dot_generated_dot_link__prediction__pb2.ScoreTriplesResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Explain(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/linkwell.v1.LinkPredictionService/Explain',
+            linkwell__serving_dot_generated_dot_link__prediction__pb2.ExplainRequest.SerializeToString,
+            linkwell__serving_dot_generated_dot_link__prediction__pb2.ExplainResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -1,0 +1,132 @@
+"""Mines rules, fits both networks, and decides whether to re-rank, within a time."""
+
+import math
+import time
+from collections.abc import Callable
+
+import numpy as np
+import torch
+
+from linkwell_core.arrays import Ranks
+from linkwell_core.dataset import Dataset
+from linkwell_core.paths.links import Links
+from linkwell_core.paths.mining import mine_rules, mining_seconds
+from linkwell_core.progress import OnProgress, Progress, ignore_progress
+from linkwell_core.ranking import Metrics
+from linkwell_core.reranking.networks import Weights
+from linkwell_core.reranking.pools import Judge
+from linkwell_core.reranking.stored import Reranking
+from linkwell_training.frozen import Frozen
+from linkwell_training.measuring import evaluator_for, training_links
+from linkwell_training.reranking.fitting import Fitter
+from linkwell_training.reranking.lessons import Lessons, gather_lessons
+from linkwell_training.run import RerankingResult
+from linkwell_training.settings import Settings
+
+MIN_FACTS = 20
+_MAX_FACTS = 25_000  # their features take 400 MB
+_FOLDS = 4
+_ENOUGH_CHECKED = 4000  # queries; a large validation set needs only its first fold
+# Of the time that is left when each step starts.
+_MINING_SHARE, _GATHERING_SHARE, _CALIBRATING_SHARE = 0.3, 0.35, 0.1
+# Rough costs on one core. They size the reserve, but the clock is what ends each step.
+SECONDS_PER_POOL = 3e-4
+_FITTING_SECONDS_PER_FACT = 3e-3
+_MIN_FITTING_SECONDS = 2
+
+
+def seconds_wanted(dataset: Dataset, settings: Settings, scoring_seconds_per_fact: float) -> float:
+    """About how long `build_reranking` takes when time is no object."""
+    facts = min(len(dataset.valid), _MAX_FACTS)
+    per_fact = scoring_seconds_per_fact
+    if settings.rerank:
+        per_fact += 2 * SECONDS_PER_POOL + _FITTING_SECONDS_PER_FACT
+    mining = mining_seconds(len(dataset.train)) / torch.get_num_threads()
+    return mining + facts * per_fact + _MIN_FITTING_SECONDS
+
+
+def build_reranking(
+    model: Frozen,
+    dataset: Dataset,
+    settings: Settings,
+    seconds: float = math.inf,
+    on_progress: OnProgress = ignore_progress,
+) -> tuple[Reranking, RerankingResult]:
+    """Rules and features read the training facts alone, and test facts play no part at all."""
+    steps = _Steps(seconds, on_progress)
+    links = training_links(dataset)
+    mining = steps.deadline(_MINING_SHARE) - time.monotonic()
+    rules = mine_rules(links, torch.get_num_threads(), mining, steps.report("mining rules"))
+    facts = np.random.default_rng(settings.seed).permutation(dataset.joined("valid"))[:_MAX_FACTS]
+    evaluator = evaluator_for(dataset, ("train", "valid"))
+    # An answer that is never offered teaches nothing about those that are.
+    facts = facts[(facts[:, 0] != facts[:, 2]) | ~evaluator.learnt.bars_own_entity(facts[:, 1])]
+    if len(facts) < MIN_FACTS:
+        return Reranking(rules, {}, {}), RerankingResult(len(rules), seconds=steps.used())
+
+    judges = [Judge.calibrating(links, {})]
+    if settings.rerank:
+        judges.append(Judge.reranking(links, rules, model.table, {}))
+    deadline, report = steps.deadline(_GATHERING_SHARE), steps.report("gathering candidates")
+    lessons = gather_lessons(judges, model, evaluator, facts, deadline, report)
+    fitters = [_fitter(*pair, links, settings) for pair in zip(judges, lessons, strict=True)]
+    everything = np.arange(len(lessons[0]))
+    deadline = steps.deadline(_CALIBRATING_SHARE if settings.rerank else 1)
+    calibration = fitters[0].fit(everything, deadline, steps.report("calibrating"))
+
+    network: Weights = {}
+    before = after = None
+    if settings.rerank:
+        plain, reranked = _cross_validate(fitters[1], lessons[0], steps)
+        before, after = Metrics.of(plain), Metrics.of(reranked)
+        if shows_gain(plain, reranked):
+            report = steps.report("fitting the re-ranker")
+            network = fitters[1].fit(everything, steps.deadline(1), report)
+    result = RerankingResult(
+        len(rules), len(everything) // 2, before, after, bool(network), steps.used()
+    )
+    return Reranking(rules, calibration, network), result
+
+
+def shows_gain(before: Ranks, after: Ranks) -> bool:
+    """Whether MRR rose by more than the standard error of the rise."""
+    gains = 1 / after - 1 / before
+    return bool(gains.mean() > gains.std() / math.sqrt(len(gains)))
+
+
+def _fitter(judge: Judge, lessons: Lessons, links: Links, settings: Settings) -> Fitter:
+    return Fitter(judge, lessons, links.relation_count, settings.seed)
+
+
+def _cross_validate(fitter: Fitter, plain: Lessons, steps: "_Steps") -> tuple[Ranks, Ranks]:
+    """Ranks of the same queries without re-ranking, and by a network that did not see them."""
+    # Facts about the same two entities, such as a fact and its mirror, share a fold.
+    pairs, owners = np.unique(plain.pairs, axis=0, return_inverse=True)
+    folds = np.random.default_rng(0).permutation(len(pairs))[owners] % _FOLDS
+    count = min(_FOLDS, len(pairs), math.ceil(_ENOUGH_CHECKED * _FOLDS / len(plain)))
+    if len(pairs) < 2:
+        return plain.ranks, plain.ranks
+    before, after = [], []
+    for fold in range(count):
+        checked, others = np.flatnonzero(folds == fold), np.flatnonzero(folds != fold)
+        # The last fit, on all the facts, needs a third more time than one of these.
+        deadline = steps.deadline(1 / (count - fold + _FOLDS / (_FOLDS - 1)))
+        weights = fitter.fit(others, deadline, steps.report("checking the re-ranker"))
+        before.append(plain.ranks[checked])
+        after.append(fitter.ranks(weights, checked))
+    return np.concatenate(before), np.concatenate(after)
+
+
+class _Steps:
+    def __init__(self, seconds: float, on_progress: OnProgress) -> None:
+        self._start, self._seconds, self._on_progress = time.monotonic(), seconds, on_progress
+
+    def used(self) -> float:
+        return time.monotonic() - self._start
+
+    def deadline(self, share: float) -> float:
+        """On `time.monotonic`, for a step that may take `share` of the time left."""
+        return time.monotonic() + share * max(0.0, self._seconds - self.used())
+
+    def report(self, task: str) -> Callable[[float], None]:
+        return lambda fraction: self._on_progress(Progress(task, fraction))
