@@ -63,7 +63,7 @@ class Predictor:
         self._explainer: Explainer | None = None
         if contents.reranking:
             links = Links(contents.learnt_facts, *sizes)
-            judges = contents.reranking.judges(links, contents.table)
+            judges = contents.reranking.judges(links, contents.table, contents.embedding_width)
             self.judges = [judge for judge in judges if rerank or not judge.reranks]
             self._explainer = Explainer(links, contents.reranking.rules, self.vocabulary)
         judge = self.judges[-1] if self.judges else None

@@ -17,7 +17,7 @@ from linkwell import Query
 from linkwell_serving.generated import link_prediction_pb2 as pb
 from linkwell_serving.generated import link_prediction_pb2_grpc as pb_grpc
 from linkwell_serving.service import Service
-from support import run_cli, serving
+from support import run_cli, scored, serving
 
 SERVICE = "linkwell.v1.LinkPredictionService"
 
@@ -157,7 +157,7 @@ def test_a_client_with_no_stubs_can_call_through_reflection(channel, world):
         f"/{SERVICE}/PredictTail", request.SerializeToString, response.FromString
     )
     answer = call(request(head="e5", relation="r")).predictions
-    assert [(p.entity, p.score) for p in answer] == world.expected(Query("e5", "r"))
+    assert scored(answer) == scored(world.expected(Query("e5", "r")))
 
 
 def test_the_default_host_is_loopback_and_a_taken_port_is_refused(world, address):

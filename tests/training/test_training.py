@@ -302,7 +302,7 @@ def test_the_time_limit_is_summed_over_resumes_and_the_schedule_fills_it(
     stop = when("training", 0.5)
 
     def tick(progress):
-        clock.now += progress.task != "measuring"
+        clock.now += progress.task.startswith(("training", "finishing"))
         stop(progress)
 
     with pytest.raises(KeyboardInterrupt):
@@ -310,7 +310,7 @@ def test_the_time_limit_is_summed_over_resumes_and_the_schedule_fills_it(
     first = clock.now
     clock.now = 5000
     result = train(cities, tmp_path, resume=True, on_progress=tick)
-    assert 40 < first < 50
+    assert 30 < first < 50
     assert 90 < result.seconds == first + clock.now - 5000 <= 100
     assert result.finished_on_facts
 

@@ -13,6 +13,7 @@ class Frozen:
         self._table = model.table()
         with self._table.device:
             self._encoder = model.serving_encoder()
+        self.width = model.embedding_width
         self.table: Floats = self._table.cpu().numpy()
 
     def scores(self, entities: Ids, relations: Ids) -> Floats:

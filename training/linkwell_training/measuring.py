@@ -106,7 +106,8 @@ def _serving(
     if split != "test" or reranking is None or not reranking.calibration:
         return None
     known = Graph(dataset.joined("train", "valid"), len(dataset.vocabulary.relations))
-    return Serving(known, model.shortlist, reranking.judges(training_links(dataset), model.table))
+    judges = reranking.judges(training_links(dataset), model.table, model.width)
+    return Serving(known, model.shortlist, judges)
 
 
 def _counting(score: Scorer, total: int, on_scored: Callable[[float], None]) -> Scorer:

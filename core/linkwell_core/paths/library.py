@@ -11,7 +11,7 @@ from linkwell_core.errors import SetupError
 
 MAX_LENGTH = 5  # of a rule's body
 NONE = -1  # pads a body, or a pool of candidates
-FEATURE_COUNT = 24
+FEATURE_COUNT = 26
 _FILE = Path(__file__).with_name("libpaths.so")
 
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from linkwell_core.arrays import Ids
+from linkwell_core.arrays import Ids, Mask
 from linkwell_core.errors import DamagedError
 from linkwell_core.graph import with_reciprocals
 from linkwell_core.paths.library import LinkArrays
@@ -31,12 +31,14 @@ class Links:
         self.degrees = np.bincount(entities, minlength=entity_count)
         pairs = np.sort(entities * entity_count + answers)
         sources, neighbours = np.divmod(pairs[np.diff(pairs, prepend=-1) > 0], entity_count)
+        self._firsts = np.concatenate([[0], self._sizes.cumsum()])
+        self._answers = answers[order].astype(np.int32)
         # Kept, because `arrays` holds only their addresses.
         self._arrays = (
             firsts(self._owners, entity_count),
             self._relations.astype(np.int32),
-            np.concatenate([[0], self._sizes.cumsum()]),
-            answers[order].astype(np.int32),
+            self._firsts,
+            self._answers,
             firsts(sources, entity_count),
             neighbours.astype(np.int32),
         )
@@ -44,11 +46,21 @@ class Links:
         self.arrays = LinkArrays((entity_count, relation_count), addresses)
 
     def answer_counts(self, entities: Ids, relations: Ids) -> Ids:
-        keys = entities * (2 * self.relation_count) + relations
-        places = self._keys.searchsorted(keys).clip(max=len(self._keys) - 1)
-        return np.where(self._keys[places] == keys, self._sizes[places], 0)
+        return self._groups(entities, relations)[1]
+
+    def some_answers(self, entities: Ids, relations: Ids, count: int) -> tuple[Ids, Mask]:
+        """Evenly spaced answers [B, count], repeated if there are fewer, and who has any [B]."""
+        places, sizes = self._groups(entities, relations)
+        spaced = np.arange(count) * sizes[:, None] // count
+        return self._answers[self._firsts[places, None] + spaced].astype(np.int64), sizes > 0
 
     def shuffled_starts(self) -> tuple[Ids, Ids]:
         """Each relation's entities in a fixed random order, after where each relation's begin."""
         order = np.lexsort((np.random.default_rng(0).random(len(self._keys)), self._relations))
         return firsts(self._relations, 2 * self.relation_count), self._owners[order]
+
+    def _groups(self, entities: Ids, relations: Ids) -> tuple[Ids, Ids]:
+        """Each query's group and its size. A query with no answer gets some group, and size 0."""
+        keys = entities * (2 * self.relation_count) + relations
+        places = self._keys.searchsorted(keys).clip(max=len(self._keys) - 1)
+        return places, np.where(self._keys[places] == keys, self._sizes[places], 0)

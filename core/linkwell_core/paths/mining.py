@@ -16,12 +16,12 @@ from linkwell_core.paths.rules import Bodies, Rules, reversed_bodies, walking_or
 
 MIN_SUPPORT = 2
 _SAMPLED_FACTS = 40_000  # over all relations
-_SECONDS_PER_FACT = 1e-3  # roughly, on one core; the clock is what ends mining
+_SECONDS_PER_FACT = 1.7e-3  # roughly, on one core; the clock is what ends mining
 _MIN_FACTS = 16  # of a relation
 _PROPOSAL_WIDTH = 256
-_PROPOSALS = 600  # for each relation and direction, like the next two
-_MAX_RULES = 200
-_MAX_MEAN_WORK = 4000  # steps of a query's walk
+_PROPOSALS = 800  # for each relation and direction, like the next two
+_MAX_RULES = 500
+_MAX_MEAN_WORK = 6000  # steps of a query's walk
 _RULE_WORK = 8  # what a rule costs beside its steps
 _COUNTING_WIDTH = 2048
 _MAX_COUNTING_WORK = 30_000

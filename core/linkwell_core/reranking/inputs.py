@@ -16,7 +16,9 @@ from linkwell_core.shortlist import NO_ENTITY, Shortlist
 CALIBRATED_DEPTH = 16
 POOL_DEPTH = 96  # the model's share of the pool
 POOL_SIZE = 128
-_MODEL_FEATURES = 5
+_COMPARED_ANSWERS = 8
+_MAX_GATHERED_VALUES = 2**18  # more would leave the processor's cache
+_MODEL_FEATURES = 10
 
 
 def calibration_inputs(links: Links, shortlist: Shortlist) -> tuple[Ids, Inputs]:
@@ -28,8 +30,10 @@ def calibration_inputs(links: Links, shortlist: Shortlist) -> tuple[Ids, Inputs]
 
 
 class PoolInputs:
-    def __init__(self, links: Links, rules: Rules, table: Floats) -> None:
-        self._links, self._table = links, table
+    def __init__(self, links: Links, rules: Rules, table: Floats, width: int) -> None:
+        """The first `width` columns of `table` are the entities' vectors, without a bias."""
+        self._links, self._table, self._width = links, table, width
+        self._norms = np.sqrt(np.einsum("ed,ed->e", table[:, :width], table[:, :width])).clip(1e-9)
         self._paths = PathFeatures(links, rules)
 
     def __call__(self, shortlist: Shortlist) -> tuple[Ids, Inputs]:
@@ -40,17 +44,41 @@ class PoolInputs:
         features = np.zeros((*ids.shape, FEATURE_COUNT + _MODEL_FEATURES), np.float32)
         self._paths.fill(entities, relations, excluded, ids, features)
 
-        added = (self._table[ids[:, POOL_DEPTH:]] @ vectors[:, :, None])[:, :, 0]
-        scores = np.concatenate([shortlist.scores[:, :POOL_DEPTH], added], axis=1)
+        answers, has_answers = self._links.some_answers(entities, relations, _COMPARED_ANSWERS)
+        scores, cosines = self._compare(ids, vectors, np.column_stack([entities, answers]))
+        scores[:, :POOL_DEPTH] = shortlist.scores[:, :POOL_DEPTH]
+        usual = (self._table[answers] @ vectors[:, :, None]).mean(axis=1)  # [B, 1]
         gaps, present = _gaps(ids, scores), _present(ids, ids[:, :POOL_DEPTH])
         weights = np.exp(gaps) * present[:, :-1]
         ranks = np.arange(POOL_SIZE).clip(max=POOL_DEPTH)
-        features[:, :, -5] = ranks == POOL_DEPTH
-        features[:, :, -4] = np.log1p(ranks)
-        features[:, :, -3] = weights / weights.sum(axis=1, keepdims=True).clip(1)
-        features[:, :, -2] = np.where(present[:, :-1], scores, 0)
-        features[:, :, -1] = gaps
+        scores = np.where(present[:, :-1], scores, 0)
+        columns = (
+            cosines[:, 0],
+            cosines[:, 1:].mean(axis=1) * has_answers[:, None],
+            cosines[:, 1:].max(axis=1) * has_answers[:, None],
+            (scores - usual) * has_answers[:, None],
+            self._norms[ids],
+            ranks == POOL_DEPTH,
+            np.log1p(ranks),
+            weights / weights.sum(axis=1, keepdims=True).clip(1),
+            scores,
+            gaps,
+        )
+        for at, column in enumerate(columns, FEATURE_COUNT):
+            features[:, :, at] = column
         return ids, Inputs(relations, _context(self._links, shortlist), features, present)
+
+    def _compare(self, ids: Ids, vectors: Floats, others: Ids) -> tuple[Floats, Floats]:
+        """The scores [B, P] of `ids`, and their cosines [B, N, P] with `others` [B, N]."""
+        probes = np.concatenate([vectors[:, None], self._table[others]], axis=1)
+        probes[:, 1:, self._width :] = 0
+        products = np.empty((*probes.shape[:2], ids.shape[1]), np.float32)
+        step = max(1, _MAX_GATHERED_VALUES // (ids.shape[1] * self._table.shape[1]))
+        for start in range(0, len(ids), step):
+            rows = slice(start, start + step)
+            np.matmul(probes[rows], self._table[ids[rows]].swapaxes(1, 2), out=products[rows])
+        norms = self._norms[others][:, :, None] * self._norms[ids][:, None]
+        return products[:, 0], products[:, 1:] / norms
 
 
 def _gaps(ids: Ids, scores: Floats) -> Floats:

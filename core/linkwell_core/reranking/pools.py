@@ -66,8 +66,10 @@ class Judge:
         return cls(False, inputs.CALIBRATED_DEPTH, describe, networks.calibration_logits, weights)
 
     @classmethod
-    def reranking(cls, links: Links, rules: Rules, table: Floats, weights: Weights) -> Self:
-        describe = inputs.PoolInputs(links, rules, table)
+    def reranking(
+        cls, links: Links, rules: Rules, table: Floats, width: int, weights: Weights
+    ) -> Self:
+        describe = inputs.PoolInputs(links, rules, table, width)
         return cls(True, inputs.POOL_DEPTH, describe, networks.reranking_logits, weights)
 
     def pool(self, shortlist: Shortlist) -> Pool:

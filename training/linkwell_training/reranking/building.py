@@ -7,9 +7,8 @@ from collections.abc import Callable
 import numpy as np
 import torch
 
-from linkwell_core.arrays import Ranks
+from linkwell_core.arrays import Ids, Ranks
 from linkwell_core.dataset import Dataset
-from linkwell_core.paths.links import Links
 from linkwell_core.paths.mining import mine_rules, mining_seconds
 from linkwell_core.progress import OnProgress, Progress, ignore_progress
 from linkwell_core.ranking import Metrics
@@ -19,7 +18,7 @@ from linkwell_core.reranking.stored import Reranking
 from linkwell_training.frozen import Frozen
 from linkwell_training.measuring import evaluator_for, training_links
 from linkwell_training.reranking.fitting import Fitter
-from linkwell_training.reranking.lessons import Lessons, gather_lessons
+from linkwell_training.reranking.lessons import gather_lessons
 from linkwell_training.run import RerankingResult
 from linkwell_training.settings import Settings
 
@@ -28,7 +27,7 @@ _MAX_FACTS = 25_000  # their features take 400 MB
 _FOLDS = 4
 _ENOUGH_CHECKED = 4000  # queries; a large validation set needs only its first fold
 # Of the time that is left when each step starts.
-_MINING_SHARE, _GATHERING_SHARE, _CALIBRATING_SHARE = 0.3, 0.35, 0.1
+_MINING_SHARE, _GATHERING_SHARE, _CALIBRATING_SHARE = 0.4, 0.35, 0.1
 # Rough costs on one core. They size the reserve, but the clock is what ends each step.
 SECONDS_PER_POOL = 3e-4
 _FITTING_SECONDS_PER_FACT = 3e-3
@@ -61,15 +60,18 @@ def build_reranking(
     evaluator = evaluator_for(dataset, ("train", "valid"))
     # An answer that is never offered teaches nothing about those that are.
     facts = facts[(facts[:, 0] != facts[:, 2]) | ~evaluator.learnt.bars_own_entity(facts[:, 1])]
-    if len(facts) < MIN_FACTS:
+    if len(np.unique(np.sort(facts[:, [0, 2]]), axis=0)) < MIN_FACTS:
         return Reranking(rules, {}, {}), RerankingResult(len(rules), seconds=steps.used())
 
     judges = [Judge.calibrating(links, {})]
     if settings.rerank:
-        judges.append(Judge.reranking(links, rules, model.table, {}))
+        judges.append(Judge.reranking(links, rules, model.table, model.width, {}))
     deadline, report = steps.deadline(_GATHERING_SHARE), steps.report("gathering candidates")
     lessons = gather_lessons(judges, model, evaluator, facts, deadline, report)
-    fitters = [_fitter(*pair, links, settings) for pair in zip(judges, lessons, strict=True)]
+    fitters = [
+        Fitter(judge, own, links.relation_count, settings.seed)
+        for judge, own in zip(judges, lessons, strict=True)
+    ]
     everything = np.arange(len(lessons[0]))
     deadline = steps.deadline(_CALIBRATING_SHARE if settings.rerank else 1)
     calibration = fitters[0].fit(everything, deadline, steps.report("calibrating"))
@@ -77,15 +79,18 @@ def build_reranking(
     network: Weights = {}
     before = after = None
     if settings.rerank:
-        plain, reranked = _cross_validate(fitters[1], lessons[0], steps)
+        checked, logits = _cross_validate(fitters[1], lessons[1].pairs, steps)
+        plain, reranked = lessons[0].ranks[checked], fitters[1].ranks(logits, checked)
         before, after = Metrics.of(plain), Metrics.of(reranked)
         if shows_gain(plain, reranked):
             report = steps.report("fitting the re-ranker")
             network = fitters[1].fit(everything, steps.deadline(1), report)
+            # A network is surer of the facts that it was fitted on than it should be of others.
+            network = fitters[1].tempered(network, logits, checked)
     result = RerankingResult(
         len(rules), len(everything) // 2, before, after, bool(network), steps.used()
     )
-    return Reranking(rules, calibration, network), result
+    return Reranking(rules, _arrays(calibration), _arrays(network)), result
 
 
 def shows_gain(before: Ranks, after: Ranks) -> bool:
@@ -94,27 +99,25 @@ def shows_gain(before: Ranks, after: Ranks) -> bool:
     return bool(gains.mean() > gains.std() / math.sqrt(len(gains)))
 
 
-def _fitter(judge: Judge, lessons: Lessons, links: Links, settings: Settings) -> Fitter:
-    return Fitter(judge, lessons, links.relation_count, settings.seed)
+def _arrays(weights: Weights) -> Weights:
+    return {name: tensor.numpy() for name, tensor in weights.items()}
 
 
-def _cross_validate(fitter: Fitter, plain: Lessons, steps: "_Steps") -> tuple[Ranks, Ranks]:
-    """Ranks of the same queries without re-ranking, and by a network that did not see them."""
+def _cross_validate(fitter: Fitter, pairs: Ids, steps: "_Steps") -> tuple[Ids, torch.Tensor]:
+    """Some or all lessons, and their logits from networks that were fitted on other facts."""
     # Facts about the same two entities, such as a fact and its mirror, share a fold.
-    pairs, owners = np.unique(plain.pairs, axis=0, return_inverse=True)
-    folds = np.random.default_rng(0).permutation(len(pairs))[owners] % _FOLDS
-    count = min(_FOLDS, len(pairs), math.ceil(_ENOUGH_CHECKED * _FOLDS / len(plain)))
-    if len(pairs) < 2:
-        return plain.ranks, plain.ranks
-    before, after = [], []
+    distinct, owners = np.unique(pairs, axis=0, return_inverse=True)
+    folds = np.random.default_rng(0).permutation(len(distinct))[owners] % _FOLDS
+    count = min(_FOLDS, math.ceil(_ENOUGH_CHECKED * _FOLDS / len(pairs)))
+    checked, logits = [], []
     for fold in range(count):
-        checked, others = np.flatnonzero(folds == fold), np.flatnonzero(folds != fold)
         # The last fit, on all the facts, needs a third more time than one of these.
         deadline = steps.deadline(1 / (count - fold + _FOLDS / (_FOLDS - 1)))
-        weights = fitter.fit(others, deadline, steps.report("checking the re-ranker"))
-        before.append(plain.ranks[checked])
-        after.append(fitter.ranks(weights, checked))
-    return np.concatenate(before), np.concatenate(after)
+        report = steps.report("checking the re-ranker")
+        weights = fitter.fit(np.flatnonzero(folds != fold), deadline, report)
+        checked.append(np.flatnonzero(folds == fold))
+        logits.append(fitter.logits(weights, checked[-1]))
+    return np.concatenate(checked), torch.cat(logits)
 
 
 class _Steps:

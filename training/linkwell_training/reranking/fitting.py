@@ -17,14 +17,18 @@ from linkwell_training.schedule import Schedule
 
 _FIRST_WIDTH, _SECOND_WIDTH, _CALIBRATION_WIDTH = 64, 32, 16
 _BATCH_SIZE = 64
-_EPOCHS = 8
+# More epochs overfit a small validation set.
+_EPOCHS, _EPOCHS_IF_MANY, _MANY_LESSONS = 5, 8, 10_000
 _MIN_STEPS = 40
-_LEARNING_RATE = 0.01
-_WEIGHT_DECAY = 0.1
+_LEARNING_RATE = 0.012
+_WEIGHT_DECAY = 0.2
 # These few weights act on every query, so even a small validation set may move them far.
-_OVERALL, _OVERALL_RATE = ("output_bias", "rest_bias", "linear"), 15
+_OVERALL, _OVERALL_RATE = ("output_bias", "rest_bias", "linear"), 8
+_LAST_LAYER = ("output", "linear", "relation_linear", "rest", "rest_bias")
 _MEASURED_LESSONS = 2048
 _CHECKED_AT_ONCE = 256
+_TEMPERING_STEPS = 20
+_TEMPERING_PRIOR = 0.5  # keeps a temperature finite where every answer is right
 
 
 class Fitter:
@@ -36,8 +40,11 @@ class Fitter:
         """Weights from the `chosen` lessons alone."""
         torch.manual_seed(self._seed)
         rng = np.random.default_rng(self._seed)
-        fixed = self._scaling(chosen[:_MEASURED_LESSONS])
-        learnt = {name: w.requires_grad_() for name, w in self._first_weights(fixed).items()}
+        sample = chosen[:_MEASURED_LESSONS]
+        fixed = self._scaling(sample)
+        first = self._first_weights(fixed)
+        first = self.tempered(first, self.logits(fixed | first, sample), sample)
+        learnt = {name: weight.requires_grad_() for name, weight in first.items()}
         groups = [
             {"params": [w for name, w in learnt.items() if name not in _OVERALL], "scale": 1},
             {
@@ -48,7 +55,8 @@ class Fitter:
         ]
         optimiser = torch.optim.AdamW(groups, weight_decay=_WEIGHT_DECAY, fused=True)
         steps_per_epoch = math.ceil(len(chosen) / _BATCH_SIZE)
-        steps = max(_MIN_STEPS, _EPOCHS * steps_per_epoch)
+        epochs = _EPOCHS_IF_MANY if len(chosen) >= _MANY_LESSONS else _EPOCHS
+        steps = max(_MIN_STEPS, epochs * steps_per_epoch)
         schedule = Schedule(steps, time.monotonic(), None if deadline == math.inf else deadline)
         step = 0
         while (done := schedule.progress(step, time.monotonic())) < 1:
@@ -65,21 +73,50 @@ class Fitter:
             optimiser.step()
             on_progress(done)
             step += 1
-        weights = {name: w.detach().numpy() for name, w in (fixed | learnt).items()}
-        return weights | {"tail_exponent": np.array([self._tail_exponent(chosen)], np.float32)}
+        weights = {name: weight.detach() for name, weight in (fixed | learnt).items()}
+        return weights | {"tail_exponent": torch.tensor([self._tail_exponent(chosen)])}
 
     @torch.no_grad()
-    def ranks(self, weights: Weights, chosen: Ids) -> Ranks:
-        """Of the `chosen` lessons' answers, once their pools are in the order of `weights`."""
-        lessons, ranks = self._lessons, self._lessons.ranks[chosen]
-        tensors = {name: torch.from_numpy(array) for name, array in weights.items()}
-        pooled = np.flatnonzero(lessons.targets[chosen] < lessons.width)
-        for start in range(0, len(pooled), _CHECKED_AT_ONCE):
-            at = pooled[start : start + _CHECKED_AT_ONCE]
-            logits = self._logits(tensors, chosen[at])[:, :-1].numpy()
-            target = logits[np.arange(len(at)), lessons.targets[chosen[at]], None]
-            ranks[at] = (logits > target).sum(axis=1) + ((logits == target).sum(axis=1) + 1) / 2
-        return ranks
+    def logits(self, weights: Weights, chosen: Ids) -> Tensor:
+        parts = np.array_split(chosen, math.ceil(len(chosen) / _CHECKED_AT_ONCE))
+        return torch.cat([self._logits(weights, part) for part in parts])
+
+    def ranks(self, logits: Tensor, chosen: Ids) -> Ranks:
+        """Of the `chosen` lessons' answers, once their pools are in the order of `logits`."""
+        lessons, values = self._lessons, logits.numpy()
+        targets = lessons.targets[chosen]
+        rivals, own = values[:, :-1], np.take_along_axis(values, targets[:, None], axis=1)
+        ranks = (rivals > own).sum(axis=1) + ((rivals == own).sum(axis=1) + 1) / 2
+        return np.where(targets < lessons.width, ranks, lessons.ranks[chosen])
+
+    def tempered(self, weights: Weights, logits: Tensor, chosen: Ids) -> Weights:
+        """`weights`, as sure as the `logits` of the `chosen` lessons show that they should be.
+
+        It scales all logits alike and shifts that of the rest, so it changes no order.
+        """
+        targets = torch.from_numpy(self._lessons.targets[chosen])
+        is_present = torch.from_numpy(self._lessons.inputs.present[chosen])
+        is_rest = torch.arange(logits.shape[1]) == self._lessons.width
+        change = torch.zeros(2, requires_grad=True)
+        optimiser = torch.optim.LBFGS(
+            [change], max_iter=_TEMPERING_STEPS, line_search_fn="strong_wolfe"
+        )
+
+        def loss() -> Tensor:
+            optimiser.zero_grad()
+            scaled = logits * change[0].clip(-5, 5).exp() + change[1] * is_rest
+            missed = functional.cross_entropy(scaled.where(is_present, -math.inf), targets)
+            total = missed + _TEMPERING_PRIOR * change.square().sum() / len(chosen)
+            total.backward()
+            return total
+
+        optimiser.step(loss)
+        scale, shift = change.detach()[0].clip(-5, 5), change.detach()[1]
+        if not self._judge.reranks:
+            # This network is tempered only at its start, when its outputs are their biases.
+            return weights | {"output_bias": torch.stack([scale, shift])}
+        scaled = {name: weights[name] * scale.exp() for name in _LAST_LAYER}
+        return weights | scaled | {"rest_bias": scaled["rest_bias"] + shift}
 
     def _logits(self, weights: Weights, batch: Ids) -> Tensor:
         inputs = Inputs(*(torch.from_numpy(array[batch]) for array in self._lessons.inputs))

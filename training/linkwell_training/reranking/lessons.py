@@ -15,6 +15,8 @@ from linkwell_core.reranking.pools import Judge, Pool
 from linkwell_core.shortlist import NO_ENTITY, Shortlist
 from linkwell_training.frozen import Frozen
 
+_MIN_QUERIES = 256
+
 
 @dataclass(frozen=True)
 class Lessons:
@@ -67,6 +69,6 @@ def gather_lessons(
         for judge, own in zip(judges, parts, strict=True):
             own.append(Lessons.of(judge, shortlist, answers, scores))
         on_progress(min(1.0, chunk.stop / len(queries)))
-        if time.monotonic() > deadline:
+        if time.monotonic() > deadline and chunk.stop >= _MIN_QUERIES:
             break
     return [Lessons.joined(own) for own in parts]

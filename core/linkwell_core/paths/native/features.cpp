@@ -6,7 +6,8 @@
 
 namespace {
 
-constexpr int kFeatureCount = 24;
+constexpr int kFeatureCount = 26;
+constexpr int64_t kMaxNeighbours = 256;
 // In a query, a rule's record on the known answers counts beside this many cases of its usual.
 constexpr float kUsualCases = 8;
 
@@ -85,8 +86,44 @@ void add_candidates(Reach<Support>& reach, Span excluded, int64_t* pool, int64_t
   for (int64_t at = 0; at < count; ++at) pool[size + at] = others[at].second;
 }
 
+// An even sample of an entity's neighbours, to count those that a candidate shares, whatever the
+// relations. Rules miss a likeness that is spread over many rare paths.
+class Neighbourhood {
+ public:
+  void start(const Links& links, int32_t entity) {
+    weights_.reset(links.entity_count);
+    const Span all = links.neighbours(entity);
+    stride_ = std::max<int64_t>(1, (all.size + kMaxNeighbours - 1) / kMaxNeighbours);
+    for (int64_t at = 0; at < all.size; at += stride_) {
+      weights_.add(all.first[at], 1.0f / static_cast<float>(links.neighbours(all.first[at]).size));
+    }
+  }
+
+  // Their number, and their sum with each counting one over its own number of neighbours.
+  std::array<float, 2> shared_with(Span others) const {
+    float count = 0, weight = 0;
+    const auto size = static_cast<int64_t>(weights_.entities.size());
+    if (others.size <= 16 * size) {
+      for (int64_t at = 0; at < others.size; ++at) {
+        const int32_t place = weights_.find(others.first[at]);
+        if (place != kNone) count += 1, weight += weights_.values[place];
+      }
+    } else {
+      for (int64_t place = 0; place < size; ++place) {
+        if (others.has(weights_.entities[place])) count += 1, weight += weights_.values[place];
+      }
+    }
+    return {count * static_cast<float>(stride_), weight * static_cast<float>(stride_)};
+  }
+
+ private:
+  EntityMap<float> weights_;
+  int64_t stride_ = 1;
+};
+
 void describe(const Links& links, int32_t entity, int32_t relation, int32_t candidate,
-              const Support& support, float* features) {
+              const Support& support, const Neighbourhood& near, float* features) {
+  const auto [shared, shared_weight] = near.shared_with(links.neighbours(candidate));
   const int64_t popularity = links.answers(candidate, links.reciprocal(relation)).size;
   const std::array<float, kFeatureCount> values = {
       support.best[0],
@@ -113,6 +150,8 @@ void describe(const Links& links, int32_t entity, int32_t relation, int32_t cand
       log_count(popularity),
       static_cast<float>(popularity == 0),
       static_cast<float>(popularity) / static_cast<float>(1 + links.degree(candidate)),
+      std::log(1 + shared),
+      stretched(shared_weight),
   };
   std::copy(values.begin(), values.end(), features);
 }
@@ -127,8 +166,8 @@ extern "C" void describe_pools(const Links* links, const int64_t* first_rule, co
                                const int64_t* relations, const int64_t* first_excluded,
                                const int32_t* excluded, int64_t capacity, int64_t* pools,
                                int64_t stride, float* features) {
-  thread_local Reach<Support> shared;
-  Reach<Support>& reach = shared;  // a thread's variable is slow to find from a library
+  thread_local std::pair<Reach<Support>, Neighbourhood> scratch;
+  auto& [reach, near] = scratch;  // a thread's variable is slow to find from a library
   const Rules rules{first_rule, bodies, confidences, hit_rates};
   Walk walk(*links, width);
   for (int64_t row = 0; row < query_count; ++row) {
@@ -137,13 +176,15 @@ extern "C" void describe_pools(const Links* links, const int64_t* first_rule, co
     walk.start(entity);
     reach.start(*links, links->answers(entity, relation));
     apply_rules(rules, relation, walk, reach);
+    near.start(*links, entity);
 
     int64_t* pool = pools + row * capacity;
     const Span barred{excluded + first_excluded[row], first_excluded[row + 1] - first_excluded[row]};
     add_candidates(reach, barred, pool, std::find(pool, pool + capacity, kNone) - pool, capacity);
     for (int64_t at = 0; at < capacity && pool[at] != kNone; ++at) {
       const auto candidate = static_cast<int32_t>(pool[at]);
-      describe(*links, entity, relation, candidate, reach.map.values[reach.map.find(candidate)].value,
+      const Support& support = reach.map.values[reach.map.find(candidate)].value;
+      describe(*links, entity, relation, candidate, support, near,
                features + (row * capacity + at) * stride);
     }
   }
