@@ -4,13 +4,14 @@ BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.linkwell-installed
 READY := $(VENV)/.linkwell-ready
 STUBS ?= serving
+NATIVE := core/linkwell_core/paths
 
-.PHONY: demo test lint stubs check-stubs check-install
+.PHONY: demo native test lint stubs check-stubs check-install
 
-demo: $(INSTALLED)
+demo: native
 	$(BIN)/linkwell demo
 
-test: $(READY)
+test: $(READY) native
 	OMP_NUM_THREADS=1 $(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadfile
 
 lint: $(READY) check-stubs
@@ -32,6 +33,11 @@ check-stubs: $(READY)
 
 check-install: $(READY)
 	VENV=$(VENV) bash .ci/check-install
+
+native: $(NATIVE)/libpaths.so
+
+$(NATIVE)/libpaths.so: $(wildcard $(NATIVE)/native/*) hatch_build.py | $(INSTALLED)
+	test $@ -nt "$$(ls -t $^ | head -1)" || $(BIN)/pip install -q --no-deps -e .
 
 $(INSTALLED): pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)

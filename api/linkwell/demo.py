@@ -13,6 +13,7 @@ from linkwell.terminal import progress_display, say
 from linkwell_core.errors import SetupError
 from linkwell_core.facts import Fact
 from linkwell_core.files import check_new_folder, write_bytes
+from linkwell_core.paths.evidence import in_words
 from linkwell_serving.answers import DEFAULT_HOST
 
 # Left out of the facts, and then asked for.
@@ -55,13 +56,12 @@ def _ask(address: str) -> None:
     right = 0
     with verbs.connect(address) as client:
         for head, relation, truth in _HIDDEN:
-            best, second = client.predict_tail(head, relation, k=2)
+            [best] = client.predict_tail(head, relation, k=1, explain=True)
             right += best.entity == truth
             verdict = "right" if best.entity == truth else f"wrong, it is {truth}"
-            answer = f"{best.entity} ({best.score:.1f})"
-            runner_up = f"{second.entity} ({second.score:.1f})"
             question = _shown(Fact(head, relation, "?"))
-            say(f"   {question:<26} {answer:<25} {verdict}; next: {runner_up}")
+            say(f"   {question:<26} {best.entity}, probability {best.probability:.2f}: {verdict}")
+            say(f"      {in_words((best.evidence or [])[:1])}")
     say()
     say(f"{right} of {len(_HIDDEN)} right.")
 

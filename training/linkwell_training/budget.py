@@ -17,7 +17,7 @@ from linkwell_training.settings import Settings
 # Finishing on all the facts gets this many steps, or seconds, for each one of fitting.
 FINISHING_SHARE = 0.15
 _MAX_MEASURING_SHARE = 0.15
-_MAX_RERANKING_SHARE = 0.25
+MAX_RERANKING_SHARE = 0.25
 _MAX_SHARE_WITHOUT_RERANKER = 0.05  # for rules and probabilities
 # A test fact is scored for its ranks, for its pool, and for the top answer's calibration.
 _SCORINGS, _POOLS = 2.5, 3.5
@@ -58,7 +58,7 @@ class Budget:
         if (limit := settings.time_limit) is None:
             return cls(None, None, len(dataset.valid), 1.0)
         per_fact = _seconds_per_fact(model, dataset) * _SAFETY
-        most = _MAX_RERANKING_SHARE if settings.rerank else _MAX_SHARE_WITHOUT_RERANKER
+        most = MAX_RERANKING_SHARE if settings.rerank else _MAX_SHARE_WITHOUT_RERANKER
         reranking = min(seconds_wanted(dataset, settings, per_fact), most * limit)
         per_test_fact = _SCORINGS * per_fact + _POOLS * SECONDS_PER_POOL * settings.rerank
         full_measuring = per_fact * len(dataset.valid) + per_test_fact * len(dataset.test)

@@ -59,7 +59,7 @@ def write_plot(path: Path, trials: Sequence[Trial], winner: Sequence[Check], beg
     if winner:
         curve = [(begun + c.seconds) / size for c in winner], [c.mrr for c in winner]
         axes.plot(*curve, color="#cc79a7", label="The winner's full training")
-    axes.set(xlabel=f"Time ({unit})", ylabel="Validation MRR, as served", xlim=(0, None))
+    axes.set(xlabel=f"Time ({unit})", ylabel="Validation MRR, before re-ranking", xlim=(0, None))
     axes.grid(alpha=0.3)
     if trials or winner:
         axes.legend(loc="lower right")

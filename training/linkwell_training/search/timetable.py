@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from itertools import accumulate
 
 from linkwell_core.dataset import Dataset
+from linkwell_training.budget import MAX_RERANKING_SHARE
+from linkwell_training.reranking.building import seconds_wanted
 from linkwell_training.search.trial import Trial
 
 RUNGS = 3
@@ -49,6 +51,8 @@ class Timetable:
             epochs = WINNER_EPOCHS * leader.settings.epochs
             training = epochs * leader.training_seconds / leader.epochs
             needed = _WINNER_SLACK * training + _WINNER_FIXED_SECONDS
+            reranking = seconds_wanted(self.dataset, leader.settings, self._seconds_to_score(1))
+            needed = max(needed + reranking, reranking / MAX_RERANKING_SHARE)
             reserve = min(reserve, max(needed, _MIN_WINNER_SHARE * span))
         return self.limit - reserve
 
