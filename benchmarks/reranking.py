@@ -7,12 +7,15 @@ tells them from the true ones.
 import statistics
 import tempfile
 import time
+from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
 from scipy.stats import rankdata
 
 import linkwell
+from linkwell_core.vocabulary import fully_known
+from linkwell_training.run import Run
 from workload import K, held_out_queries, machine, parser, write_queries
 
 MODES = {"re-ranked": True, "not re-ranked": False}
@@ -27,6 +30,25 @@ def print_accuracy(bundle: Path, data: Path) -> None:
     if evaluation.without_reranking:
         error = evaluation.calibration_error_without_reranking
         print(f"without re-ranking: {evaluation.without_reranking}, calibration error {error:.4f}")
+
+
+def print_callers_view(run: Path, bundle: Path) -> None:
+    """Evaluation takes a query's other test answers out before the pool is drawn. Here nothing
+    knows the test facts until the answers are back, and one past the first 200 is a miss.
+    """
+    dataset, predictor = Run.open(run).dataset, linkwell.load(bundle)
+    entities, relations = dataset.vocabulary.entities.names, dataset.vocabulary.relations.names
+    wanted = defaultdict(set)
+    for head, relation, tail in fully_known(dataset.test).tolist():
+        wanted[linkwell.Query(entities[head], relations[relation])].add(entities[tail])
+        wanted[linkwell.Query(None, relations[relation], entities[tail])].add(entities[head])
+    queries, total = list(wanted), 0.0
+    for start in range(0, len(queries), 256):
+        batch = queries[start : start + 256]
+        for query, (predictions, _) in zip(batch, predictor.predict_batch(batch, 200), strict=True):
+            places = [at for at, p in enumerate(predictions) if p.entity in wanted[query]]
+            total += sum(1 / (place - found + 1) for found, place in enumerate(places))
+    print(f"MRR from predict_batch, filtered afterwards: {total / (2 * len(dataset.test)):.4f}")
 
 
 def print_speed(run: Path, bundle: Path, rounds: int) -> None:
@@ -72,6 +94,7 @@ def main() -> None:
     options.add_argument("--rounds", type=int, default=3, help="of the speed test; 0 skips it")
     arguments = options.parse_args()
     print_accuracy(arguments.bundle, arguments.data)
+    print_callers_view(arguments.run, arguments.bundle)
     if (arguments.data / "test_negatives.txt").is_file():
         print_separation(arguments.bundle, arguments.data)
     if arguments.rounds:

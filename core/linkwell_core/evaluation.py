@@ -106,11 +106,8 @@ class Evaluator:
         """What is no rival to `answers`: other true ones, and an ineligible own entity."""
         rows, others = self.true.answers(entities, relations)
         is_other = others != answers[rows]
-        barred = np.flatnonzero(self.learnt.bars_own_entity(relations))
-        return (
-            np.concatenate([rows[is_other], barred]),
-            np.concatenate([others[is_other], entities[barred]]),
-        )
+        excluded = rows[is_other], others[is_other]
+        return self.learnt.with_own_entities(excluded, entities, relations)
 
     def _ranks(self, score: Scorer, facts: Ids, serving: Serving | None) -> Ranks:
         """[3, 2N]: of all entities, of the eligible ones, and as `serving` orders those."""

@@ -69,10 +69,21 @@ class Graph:
         return ~self._links_to_self[relations]
 
     def excluded(self, entities: Ids, relations: Ids) -> tuple[Ids, Ids]:
-        """The candidates that cannot be new answers to the queries [B], as (row, entity)."""
-        rows, known = self.answers(entities, relations)
+        """The candidates that cannot be new answers to the queries [B], sorted like `answers`."""
+        return self.with_own_entities(self.answers(entities, relations), entities, relations)
+
+    def with_own_entities(
+        self, excluded: tuple[Ids, Ids], entities: Ids, relations: Ids
+    ) -> tuple[Ids, Ids]:
+        """Sorted (row, entity) pairs, with each query's own entity put in where it is barred."""
+        rows, others = excluded
         barred = np.flatnonzero(self.bars_own_entity(relations))
-        return np.concatenate([rows, barred]), np.concatenate([known, entities[barred]])
+        keys = np.concatenate([rows << 32 | others, barred << 32 | entities[barred]])
+        keys.sort(kind="stable")  # which only has to merge two sorted runs
+        return keys >> 32, keys & (2**32 - 1)
+
+    def answer_counts(self, entities: Ids, relations: Ids) -> Ids:
+        return self._spans(entities, relations)[1]
 
     def categories(self) -> list[str]:
         """Each relation's category, from its mean number of heads per tail and tails per head."""

@@ -8,7 +8,7 @@ from linkwell_core.arrays import Floats, Ids
 
 NO_ENTITY = -1
 
-Excluded = tuple[Ids, Ids]  # rows of a batch, and the entities that they may not be offered
+Excluded = tuple[Ids, Ids]  # (row of a batch, entity that it may not be offered), sorted
 
 
 class Shortlist(NamedTuple):

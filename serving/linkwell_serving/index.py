@@ -93,7 +93,7 @@ class Index:
         scores, ids = self._flat.search(vectors, depth)  # [B, depth]
         floors = scores[:, -1].copy()
         rows = np.arange(len(vectors))[:, None]
-        barred = np.append(np.sort(excluded[0] * entity_count + excluded[1]), -1)
+        barred = np.append(excluded[0] * entity_count + excluded[1], -1)
         keys = rows * entity_count + ids
         is_barred = barred[barred[:-1].searchsorted(keys)] == keys
         ids[is_barred], scores[is_barred] = NO_ENTITY, -np.inf

@@ -11,6 +11,7 @@ from linkwell_core.bundle import ENCODER, read_bundle
 from linkwell_core.errors import InputError, ModelError
 from linkwell_core.graph import Graph
 from linkwell_core.paths.evidence import Evidence, Explainer
+from linkwell_core.paths.library import library
 from linkwell_core.paths.links import Links
 from linkwell_core.reranking.pools import Judge
 from linkwell_serving.answers import (
@@ -68,6 +69,9 @@ class Predictor:
             self._explainer = Explainer(links, contents.reranking.rules, self.vocabulary)
         judge = self.judges[-1] if self.judges else None
         self.ranker = Ranker(self._encoder, self._index, self.known, judge)
+        if contents.reranking:  # whatever cannot run here must fail now, not at the first query
+            library()
+            self.ranker.rank([Lookup(contents.probes.entities[0], contents.probes.relations[0], 1)])
 
     def predict_tail(
         self,

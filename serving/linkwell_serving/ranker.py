@@ -1,12 +1,12 @@
 """Orders a query's candidates, by id: the model's shortlist, its judge, and the known facts."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from linkwell_core.arrays import Floats, Ids
+from linkwell_core.arrays import Floats, Ids, Ranks
 from linkwell_core.graph import Graph
 from linkwell_core.paths.evidence import Evidence
 from linkwell_core.reranking.pools import Judge, Pool
@@ -17,8 +17,9 @@ from linkwell_serving.index import Index
 
 # Larger batches are no faster per query, and take more memory.
 BATCH_SIZE = 256
-_MAX_SCORES = 2**22  # of a batch
+_MAX_SCORES = 2**22  # of a batch, counting its exclusions
 _MAX_GATHERED_ROWS = 4096
+_MAX_COUNTED = 100  # past this many ranks in one query, sorting is faster
 # Re-ranked scores are logarithms of probabilities. Known facts start this far above zero, and
 # the candidates outside the pool this far below its last.
 _GAP = 1.0
@@ -70,25 +71,39 @@ class Ranker:
             groups[(max(lookup.k, self._depth) - 1).bit_length()].append(at)
         rankings: dict[int, Ranking] = {}
         for bits, places in groups.items():
-            step = min(BATCH_SIZE, max(1, _MAX_SCORES >> bits))
-            for start in range(0, len(places), step):
-                part = places[start : start + step]
+            entities, relations, *_ = np.array([lookups[at] for at in places], np.int64).T
+            for batch in self._batches(entities, relations, 2**bits):
+                part = places[batch]
                 rankings.update(zip(part, self._rank([lookups[at] for at in part]), strict=True))
         return [rankings[at] for at in range(len(lookups))]
 
     def score(self, facts: Ids) -> list[TripleScore]:
         """Where the tail of each of `facts` [N, 3] stands in a ranking with the known facts."""
-        step = min(BATCH_SIZE, max(1, _MAX_SCORES // len(self._table)))
-        scored = []
-        for start in range(0, len(facts), step):
-            heads, relations, tails = np.ascontiguousarray(facts[start : start + step].T)
-            excluded = self._known.excluded(heads, relations)
-            shortlist = self.shortlist(heads, relations, excluded, self._depth)
+        asking: dict[tuple[int, int], list[int]] = defaultdict(list)
+        for at, (head, relation, _) in enumerate(facts.tolist()):
+            asking[head, relation].append(at)
+        heads, relations = np.array(list(asking), np.int64).reshape(-1, 2).T.copy()
+        groups = list(asking.values())
+        scored: dict[int, TripleScore] = {}
+        for batch in self._batches(heads, relations, len(self._table)):
+            queries = heads[batch], relations[batch]
+            shortlist = self.shortlist(*queries, self._known.excluded(*queries), self._depth)
             pool = self._judge.pool(shortlist) if self._judge else None
             scores = shortlist.vectors @ self._table.T
-            for row, tail in enumerate(tails.tolist()):
-                scored.append(self._score(shortlist, pool, row, scores[row], tail))
-        return scored
+            for row, places in enumerate(groups[batch]):
+                triples = self._score(shortlist, pool, row, scores[row], facts[places, 2])
+                scored.update(zip(places, triples, strict=True))
+        return [scored[at] for at in range(len(facts))]
+
+    def _batches(self, entities: Ids, relations: Ids, depth: int) -> Iterator[slice]:
+        """Batches of bounded memory, even when every query has a million known answers."""
+        totals = (self._known.answer_counts(entities, relations) + depth).cumsum()
+        start = 0
+        while start < len(totals):
+            room = _MAX_SCORES + (totals[start - 1] if start else 0)
+            end = min(start + BATCH_SIZE, max(start + 1, int(totals.searchsorted(room, "right"))))
+            yield slice(start, end)
+            start = end
 
     def _rank(self, lookups: list[Lookup]) -> list[Ranking]:
         entities, relations, ks, *_ = np.ascontiguousarray(np.array(lookups, np.int64).T)
@@ -160,8 +175,9 @@ class Ranker:
         return Ranking(*map(list, zip(*answers[:k], strict=True)))
 
     def _score(
-        self, shortlist: Shortlist, pool: Pool | None, row: int, scores: Floats, tail: int
-    ) -> TripleScore:
+        self, shortlist: Shortlist, pool: Pool | None, row: int, scores: Floats, tails: Ids
+    ) -> Iterator[TripleScore]:
+        """Of `tails`, from the model's `scores` [E] for the query in `row`."""
         known, served = self._known_answers(shortlist, row), scores.astype(np.float64)
         pooled = pool.ids[row][pool.ids[row] != NO_ENTITY] if pool else known[:0]
         if pool and self.reranks:
@@ -169,24 +185,39 @@ class Ranker:
             served = np.minimum(served + self._shift(shortlist, pool, row), floor)
             served[pooled] = pool.log_probabilities[row, : len(pooled)]
         served[known] = self._as_known(scores[known])
-        score = float(np.float32(served[tail]))
+        values = served[tails].astype(np.float32).tolist()
 
-        is_ahead = served > served[tail]
-        is_ahead[:tail] |= served[:tail] == served[tail]
         head = shortlist.entities[row]
-        if self._known.bars_own_entity(shortlist.relations[row]):
-            if tail == head:
-                return TripleScore(score, 0.0 if pool else None, None, False)
-            is_ahead[head] = False
-        rank = int(is_ahead.sum()) + 1
-        if pool is None or tail in known:
-            return TripleScore(score, None, rank, tail in known)
-        if tail in pooled:
-            chances = np.exp(pool.log_probabilities[row, pool.ids[row] == tail])
-        else:
-            is_ahead[known] = is_ahead[pooled] = False
-            chances = self._chances_past(pool, row, is_ahead.sum(keepdims=True))
-        return TripleScore(score, float(chances[0]), rank, False)
+        is_barred = self._known.bars_own_entity(shortlist.relations[row])
+        if is_barred:
+            served[head] = -np.inf
+        ranks = (_places(served, tails) + 1).tolist()
+        is_known = np.isin(tails, known).tolist()
+        chances: list[float | None] = [None] * len(tails)
+        if pool:
+            served[known] = served[pooled] = -np.inf
+            others = self._chances_past(pool, row, _places(served, tails)).tolist()
+            own = np.exp(pool.log_probabilities[row, : len(pooled)]).tolist()
+            chances = [
+                *map(dict(zip(pooled.tolist(), own, strict=True)).get, tails.tolist(), others)
+            ]
+        for tail, score, chance, rank, marked in zip(
+            tails, values, chances, ranks, is_known, strict=True
+        ):
+            if is_barred and tail == head:
+                yield TripleScore(score, 0.0 if pool else None, None, False)
+            else:
+                yield TripleScore(score, None if marked else chance, rank, marked)
+
+
+def _places(scores: Ranks, ids: Ids) -> Ids:
+    """How many entities come before each of `ids`, by falling score and then rising id."""
+    if len(ids) > _MAX_COUNTED:
+        return np.argsort(np.argsort(-scores, kind="stable"))[ids]
+    ahead = (
+        np.count_nonzero(scores > scores[at]) + (scores[:at] == scores[at]).sum() for at in ids
+    )
+    return np.fromiter(ahead, np.int64)
 
 
 def _last(scores: Floats) -> float:

@@ -1,5 +1,6 @@
 from dataclasses import replace
-from itertools import pairwise
+from itertools import count, pairwise
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -7,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from linkwell_core.errors import DamagedError
+from linkwell_core.paths import mining
 from linkwell_core.paths.evidence import Explainer
 from linkwell_core.paths.features import WALK_WIDTH, PathFeatures
 from linkwell_core.paths.library import FEATURE_COUNT, MAX_LENGTH, NONE, library
@@ -132,7 +134,7 @@ def test_a_planted_rule_is_mined_with_its_counts():
 def test_rules_offer_no_excluded_or_known_candidate_and_none_twice():
     links = links_of({(0, 0, t) for t in range(1, 8)} | {(0, 1, 1), (0, 1, 2)})
     rules = recounted(links, rules_of((1, [0])))
-    pool, _ = described(links, rules, 0, 1, [8, 4], 7, (np.zeros(2, np.int64), np.array([6, 3])))
+    pool, _ = described(links, rules, 0, 1, [8, 4], 7, (np.zeros(2, np.int64), np.array([3, 6])))
     assert pool.tolist() == [8, 4, 5, 7, NONE, NONE, NONE]
 
 
@@ -162,6 +164,18 @@ def test_mining_gives_the_same_rules_on_any_number_of_threads():
     one, many = (mine_rules(Links(facts, 60, 6), threads) for threads in (1, 4))
     assert len(one) > 100
     np.testing.assert_equal(vars(one), vars(many))
+
+
+def test_when_time_is_short_every_relation_gets_a_smaller_share(monkeypatch, caplog):
+    facts = np.unique(np.random.default_rng(0).integers([100, 8, 100], size=(4000, 3)), axis=0)
+    links = Links(facts, 100, 8)
+    monkeypatch.setattr(mining, "time", SimpleNamespace(monotonic=count(step=1e-3).__next__))
+    hurried = mine_rules(links, seconds=0.2)
+    assert set(hurried.relations.tolist()) == set(range(8))
+    assert mining.time.monotonic() < 0.22
+    assert not caplog.text
+    assert len(mine_rules(links, seconds=0)) == 0
+    assert "no time to mine rules for 8 relations" in caplog.text
 
 
 def test_ids_that_compiled_code_could_not_walk_are_refused():

@@ -11,7 +11,9 @@ from hypothesis import strategies as st
 import linkwell
 from linkwell import Prediction, Query
 from linkwell_core import bundle
+from linkwell_serving import ranker
 from linkwell_serving.answers import Options
+from linkwell_serving.index import Index
 from support import fixed_bundle, scored
 
 SCORES = {"a": 9, "b": 8, "c": 7, "d": 6, "e": -1, "f": -5}
@@ -76,6 +78,20 @@ def test_a_mixed_batch_equals_brute_force(predictor, world, requests):
     for ranking, request in zip(predictor.search(lookups), requests, strict=True):
         found = [(f"e{n}", *rest) for n, *rest in zip(*ranking, strict=True)]
         assert found == world.expected(*request)
+
+
+def test_queries_at_a_hub_are_batched_by_their_known_answers(predictor, world, monkeypatch):
+    sizes, search = [], Index.search
+
+    def recording(index, vectors, k, excluded):
+        sizes.append(len(excluded[0]))
+        return search(index, vectors, k, excluded)
+
+    monkeypatch.setattr(Index, "search", recording)
+    monkeypatch.setattr(ranker, "_MAX_SCORES", 6000)
+    answers = predictor.predict_batch([Query("e0", "r")] * 9)
+    assert answers == [(world.expected(Query("e0", "r")), None)] * 9
+    assert 5000 < max(sizes) <= 6000
 
 
 def test_threads_can_share_a_predictor(predictor, world):

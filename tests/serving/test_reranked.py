@@ -10,6 +10,7 @@ import pytest
 
 import linkwell
 from linkwell import Query
+from linkwell_core.paths import library
 from linkwell_core.paths.evidence import NO_EVIDENCE
 from linkwell_core.reranking.inputs import POOL_SIZE
 from linkwell_serving.generated import link_prediction_pb2 as pb
@@ -120,6 +121,7 @@ def test_triple_scores_agree_with_a_prediction_that_includes_known_facts(model, 
         # Scores within rounding may swap places.
         assert predictions[min(triple.rank, 300) - 1].score == pytest.approx(p.score, abs=1e-5)
         assert abs(triple.rank - rank) <= 3
+    assert model.score_triples((head, relation, p.entity) for p in predictions[::9]) == triples[::9]
     [own] = model.score_triples([(head, relation, head)])
     assert (own.rank, own.probability) == (None, 0)
 
@@ -175,6 +177,13 @@ def test_bad_requests_for_evidence_are_refused_with_the_reason(model, world, sup
         model.explain(*supported[0], max_paths=101)
     with pytest.raises(linkwell.InputError, match="export its run again"):
         linkwell.load(world.path).predict_batch([Query("e1", "r")], explain=True)
+
+
+def test_a_bundle_is_refused_at_load_without_the_compiled_part(reranked, monkeypatch, tmp_path):
+    monkeypatch.setattr(library, "_FILE", tmp_path / "missing.so")
+    library.library.cache_clear()
+    with pytest.raises(linkwell.SetupError, match="install linkwell again"):
+        linkwell.load(reranked / "bundle")
 
 
 def test_a_server_limits_explained_answers_and_the_client_keeps_within_it(address, splits):

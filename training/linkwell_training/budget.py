@@ -11,7 +11,7 @@ from linkwell_core.durations import format_duration
 from linkwell_training.families import scorer
 from linkwell_training.measuring import MAX_STEERING_FACTS, evaluator_for
 from linkwell_training.model import Model
-from linkwell_training.reranking.building import SECONDS_PER_POOL, seconds_wanted
+from linkwell_training.reranking.building import SECONDS_PER_POOL, indexing_seconds, seconds_wanted
 from linkwell_training.settings import Settings
 
 # Finishing on all the facts gets this many steps, or seconds, for each one of fitting.
@@ -67,8 +67,10 @@ class Budget:
         last_check = per_fact * min(steering_facts, MAX_STEERING_FACTS, len(dataset.valid))
         saving = sum(p.numel() for p in model.parameters()) / _SAVED_PARAMETERS_PER_SECOND
 
+        indexing = 2 * indexing_seconds(dataset)  # for re-ranking, and again for measuring
+
         end = limit - saving - _EXIT_SECONDS
-        training = end - clock() - reranking - measuring - last_check - saving
+        training = end - clock() - reranking - measuring - last_check - saving - indexing
         if (shortfall := _MIN_TRAINING_SHARE * limit - training) > 0:
             log.warning(
                 "loading left little of the time limit; this run will take about %s",
@@ -78,7 +80,7 @@ class Budget:
         finishes = dataset.needs_finishing
         fitting_deadline = clock() + training / (1 + FINISHING_SHARE * finishes)
         share = measuring / full_measuring if full_measuring else 1.0
-        return cls(fitting_deadline, end, steering_facts, share, reranking)
+        return cls(fitting_deadline, end, steering_facts, share, reranking + indexing / 2)
 
     def reranking_seconds(self, now: float) -> float:
         """Its reserve and what fitting left over; after an interrupt, at least half the reserve."""

@@ -227,7 +227,10 @@ class Trainer:
     def _plan_finishing(self, examples: Examples) -> Position:
         state, now = self._state, self._clock()
         epochs = math.ceil(FINISHING_SHARE * (state.result.best_epoch or 1))
-        fitting_seconds = max(state.result.seconds - state.position.schedule.start, 1e-9)
+        reranking = state.result.reranking.seconds if state.result.reranking else 0
+        fitting_seconds = max(
+            state.result.seconds - reranking - state.position.schedule.start, 1e-9
+        )
         pace = state.position.steps / fitting_seconds
         steps = state.budget.finishing_steps(epochs * examples.steps_per_epoch, now, pace)
         schedule = Schedule(steps, now, state.budget.finishing_deadline)

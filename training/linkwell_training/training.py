@@ -16,6 +16,7 @@ from linkwell_core.errors import InputError
 from linkwell_core.facts import counted
 from linkwell_core.files import check_new_folder
 from linkwell_core.interrupts import deferred_interrupts
+from linkwell_core.paths.library import library
 from linkwell_core.progress import OnProgress, ignore_progress
 from linkwell_training.defaults import Shape, settings_for
 from linkwell_training.hardware import check_memory, choose_device, training_on
@@ -41,6 +42,7 @@ class TrainingJob:
 
 def train(job: TrainingJob, on_progress: OnProgress = ignore_progress) -> TrainingResult:
     device = choose_device(job.device)
+    library()  # which is first needed when training is over
     if (job.out / SEARCH).is_file():
         raise InputError(f"{job.out} holds a search; use linkwell search, or choose another name")
     resumes = holds_earlier(job.out / MANIFEST, job.resume, job.force, FILES)

@@ -11,7 +11,7 @@ from linkwell_core.paths.links import Links, firsts
 from linkwell_core.paths.rules import Rules
 from linkwell_core.vocabulary import Vocabulary
 
-NO_EVIDENCE = "no path of known facts supports this"
+NO_EVIDENCE = "no path of known facts was found to support this"
 _MIN_STRENGTH = 0.01
 _WIDTH = 1024
 # Each further step must earn its place: a reader can check a short path at a glance.

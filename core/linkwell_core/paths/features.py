@@ -6,6 +6,7 @@ from linkwell_core.arrays import Floats, Ids
 from linkwell_core.paths.library import library
 from linkwell_core.paths.links import Links, firsts
 from linkwell_core.paths.rules import Rules, reversed_bodies
+from linkwell_core.shortlist import Excluded
 
 # The most paths that one step of one rule keeps. With the rules' number, it bounds a query's work.
 WALK_WIDTH = 256
@@ -28,14 +29,12 @@ class PathFeatures:
         )
 
     def fill(
-        self, entities: Ids, relations: Ids, excluded: tuple[Ids, Ids], pools: Ids, features: Floats
+        self, entities: Ids, relations: Ids, excluded: Excluded, pools: Ids, features: Floats
     ) -> None:
         """Replace the padding of `pools` [B, P] with the rules' best candidates, none of them
-        `excluded` (rows, entities), and write the first columns of `features` [B, P, F].
+        `excluded`, and write the first columns of `features` [B, P, F].
         """
         rows, barred = excluded
-        size = self._links.entity_count
-        in_order = (np.sort(rows * size + barred, kind="stable") % size).astype(np.int32)
         library().describe_pools(
             self._links.arrays,
             *self._rules,
@@ -43,8 +42,8 @@ class PathFeatures:
             len(entities),
             entities,
             relations,
-            firsts(rows, len(entities)),
-            in_order,
+            rows.searchsorted(np.arange(len(entities) + 1)),
+            barred,
             pools.shape[1],
             pools,
             features.shape[2],

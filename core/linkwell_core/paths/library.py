@@ -27,7 +27,7 @@ def _array(dtype: type) -> Any:
 
 _LINKS, _INT = ctypes.POINTER(LinkArrays), ctypes.c_int64
 _I32, _I64, _F32, _F64 = map(_array, (np.int32, np.int64, np.float32, np.float64))
-_RULES, _QUERIES = (_I64, _I32, _F32, _F32), (_INT, _I64, _I64, _I64, _I32)
+_RULES, _QUERIES = (_I64, _I32, _F32, _F32), (_INT, _I64, _I64, _I64, _I64)
 _ARGUMENTS = {
     "propose_bodies": (_INT, _INT, _I64, _I64, _INT, _INT, _I32),
     "try_bodies": (_INT, _INT, _I32, _INT, _I64, _I64, _INT, _F64),
@@ -46,6 +46,8 @@ def library() -> ctypes.CDLL:
         raise SetupError(
             f"cannot load linkwell's compiled part ({error}); install linkwell again with pip"
         ) from error
+    if loaded.feature_count() != FEATURE_COUNT:
+        raise SetupError(f"{_FILE} is from another version; install linkwell again with pip")
     for name, arguments in _ARGUMENTS.items():
         getattr(loaded, name).argtypes = (_LINKS, *arguments)
         getattr(loaded, name).restype = _INT if name == "find_paths" else None

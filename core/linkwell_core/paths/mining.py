@@ -1,5 +1,6 @@
 """Mines rules from a graph: proposes bodies, keeps those that help queries, and counts them."""
 
+import logging
 import math
 import time
 from collections.abc import Callable
@@ -9,6 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from linkwell_core.arrays import Floats, Ids
+from linkwell_core.facts import counted
 from linkwell_core.paths.features import WALK_WIDTH
 from linkwell_core.paths.library import MAX_LENGTH, NONE, library
 from linkwell_core.paths.links import Links, firsts
@@ -16,7 +18,6 @@ from linkwell_core.paths.rules import Bodies, Rules, reversed_bodies, walking_or
 
 MIN_SUPPORT = 2
 _SAMPLED_FACTS = 40_000  # over all relations
-_SECONDS_PER_FACT = 1.7e-3  # roughly, on one core; the clock is what ends mining
 _MIN_FACTS = 16  # of a relation
 _PROPOSAL_WIDTH = 256
 _PROPOSALS = 800  # for each relation and direction, like the next two
@@ -24,12 +25,21 @@ _MAX_RULES = 500
 _MAX_MEAN_WORK = 6000  # steps of a query's walk
 _RULE_WORK = 8  # what a rule costs beside its steps
 _COUNTING_WIDTH = 2048
-_MAX_COUNTING_WORK = 30_000
+_COUNTING_WORK = 500, 30_000  # the least and the most steps for a rule
+
+# Rough costs on one core. They size the samples when time is short.
+_SECONDS_PER_FACT = 1.7e-3  # all told
+_FIXED_COST = 50  # of a relation, in facts
+_SECONDS_TO_PROPOSE = 2e-4  # from one fact
+_SECONDS_PER_STEP = 1e-8
+_PROPOSALS_PER_SECOND, _MIN_PROPOSALS = 4000, 40
+
+log = logging.getLogger(__name__)
 
 
-def mining_seconds(fact_count: int) -> float:
-    """About what one core needs when time is no object."""
-    return min(fact_count, _SAMPLED_FACTS) * _SECONDS_PER_FACT
+def mining_seconds(fact_count: int, relation_count: int, threads: int) -> float:
+    """About how long mining takes when time is no object."""
+    return min(fact_count, _SAMPLED_FACTS) * _SECONDS_PER_FACT / min(threads, relation_count)
 
 
 def mine_rules(
@@ -38,32 +48,40 @@ def mine_rules(
     seconds: float = math.inf,
     on_progress: Callable[[float], None] | None = None,
 ) -> Rules:
-    """With too few `seconds`, samples are smaller, and then the rarest relations get no rules."""
+    """With too few `seconds`, each relation gets its share of them, and takes smaller samples."""
     deadline = time.monotonic() + seconds
     facts = links.facts[np.argsort(links.facts[:, 1], kind="stable")]
     first = firsts(facts[:, 1], links.relation_count)
     sizes = np.diff(first)
-    quota = _quota(sizes, min(_SAMPLED_FACTS, seconds * threads / _SECONDS_PER_FACT))
-    starts = links.shuffled_starts()
+    quota, starts = _quota(sizes), links.shuffled_starts()
+    relations = np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)]
+    costs = sizes[relations].clip(max=quota) + _FIXED_COST
+    shares = (threads * costs / costs[::-1].cumsum()[::-1]).clip(max=1)  # of the time left
 
-    def mine(relation: int) -> Rules:
-        if time.monotonic() > deadline:
-            return Rules.joined([])
+    def mine(relation: int, share: float) -> Rules | None:
+        if (left := deadline - time.monotonic()) < 0:
+            return None
         own = np.random.default_rng(relation).permutation(facts[slice(*first[relation:][:2])])
+        end = time.monotonic() + share * left
         # Where there are enough, a body is tried on other facts than those that proposed it.
-        return _counted(links, _useful_rules(links, relation, own[:quota], own[-quota:]), starts)
+        rules = _useful_rules(links, relation, own[:quota], own[-quota:], share * left)
+        return _counted(links, rules, starts, end - time.monotonic())
 
-    relations = np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)].tolist()
     parts = []
     executor = ThreadPoolExecutor(threads, "linkwell-mining")
     try:
-        for part in executor.map(mine, relations):
+        for part in executor.map(mine, relations.tolist(), shares):
             parts.append(part)
             if on_progress:
                 on_progress(len(parts) / len(relations))
     finally:
         executor.shutdown(cancel_futures=True)
-    return Rules.joined(parts)
+    if skipped := sum(part is None for part in parts):
+        log.warning(
+            "the time limit left no time to mine rules for %s, whose answers will have no evidence",
+            counted(skipped, "relation"),
+        )
+    return Rules.joined([part for part in parts if part is not None])
 
 
 def recounted(links: Links, rules: Rules) -> Rules:
@@ -71,18 +89,24 @@ def recounted(links: Links, rules: Rules) -> Rules:
     return _counted(links, rules, links.shuffled_starts())
 
 
-def _quota(sizes: Ids, total: float) -> int:
-    """The most facts to take of a relation, so that all relations together give `total`."""
+def _quota(sizes: Ids) -> int:
+    """The most facts to take of a relation, so that all together give the whole sample."""
     rising = np.sort(sizes)
-    shares = (total - (rising.cumsum() - rising)) / np.arange(len(rising), 0, -1)
+    shares = (_SAMPLED_FACTS - (rising.cumsum() - rising)) / np.arange(len(rising), 0, -1)
     return int(min(rising[-1], max(_MIN_FACTS, shares.max())))
 
 
-def _useful_rules(links: Links, relation: int, proposing: Ids, trying: Ids) -> Rules:
-    heads, _, tails = np.ascontiguousarray(proposing.T)
-    proposals = np.full((2, _PROPOSALS, MAX_LENGTH), NONE, np.int32)
+def _useful_rules(
+    links: Links, relation: int, proposing: Ids, trying: Ids, seconds: float
+) -> Rules:
+    """Proposing, and trying in each direction, get a quarter of `seconds` each."""
+    started = time.monotonic()
+    count = int(np.clip(seconds / 4 / _SECONDS_TO_PROPOSE, _MIN_FACTS, len(proposing)))
+    limit = int(np.clip(seconds * _PROPOSALS_PER_SECOND, _MIN_PROPOSALS, _PROPOSALS))
+    heads, _, tails = np.ascontiguousarray(proposing[:count].T)
+    proposals = np.full((2, limit, MAX_LENGTH), NONE, np.int32)
     library().propose_bodies(
-        links.arrays, relation, len(heads), heads, tails, _PROPOSAL_WIDTH, _PROPOSALS, proposals
+        links.arrays, relation, len(heads), heads, tails, _PROPOSAL_WIDTH, limit, proposals
     )
     bodies, places = np.unique(proposals.reshape(-1, MAX_LENGTH), axis=0, return_inverse=True)
     hit_rates = np.zeros((len(bodies), 2), np.float32)
@@ -91,22 +115,34 @@ def _useful_rules(links: Links, relation: int, proposing: Ids, trying: Ids) -> R
         walked = reversed_bodies(bodies[own], links.relation_count) if side else bodies[own]
         order = walking_order(walked)
         directed = relation + side * links.relation_count
-        hit_rates[own[order], side] = _hit_rates(
-            links, directed, walked[order], trying[:, 2 * side]
-        )
+        asking, deadline = trying[:, 2 * side], started + seconds * (2 + side) / 4
+        hit_rates[own[order], side] = _hit_rates(links, directed, walked[order], asking, deadline)
     rules = Rules.uncounted(np.full(len(bodies), relation), bodies, hit_rates)
     return rules.select(hit_rates.max(axis=1) > 0)
 
 
-def _hit_rates(links: Links, relation: int, bodies: Bodies, asking: Ids) -> Floats:
+def _hit_rates(links: Links, relation: int, bodies: Bodies, asking: Ids, deadline: float) -> Floats:
     """Each body's hit rate on the queries of `asking`, or 0 if it is not worth its work."""
-    starts, weights = np.unique(asking, return_counts=True)
-    sums = np.zeros((len(bodies), 4))
-    library().try_bodies(
-        links.arrays, relation, len(bodies), bodies, len(starts), starts, weights, WALK_WIDTH, sums
-    )
+    queries = np.random.default_rng(0).permutation(np.stack(np.unique_counts(asking), axis=1))
+    sums, asked = np.zeros((len(bodies), 4)), 0
+    for part in np.array_split(queries, math.ceil(len(queries) / _MIN_FACTS)):
+        starts, weights = np.ascontiguousarray(part.T)
+        library().try_bodies(
+            links.arrays,
+            relation,
+            len(bodies),
+            bodies,
+            len(part),
+            starts,
+            weights,
+            WALK_WIDTH,
+            sums,
+        )
+        asked += weights.sum()
+        if time.monotonic() > deadline:
+            break
     offers, hits, merits, steps = sums.T
-    work = steps / len(asking) + _RULE_WORK
+    work = steps / asked + _RULE_WORK
     best = np.argsort(-merits / np.sqrt(work), kind="stable")[:_MAX_RULES]
     best = best[work[best].cumsum() <= _MAX_MEAN_WORK]
     rates = np.zeros(len(bodies), np.float32)
@@ -114,9 +150,12 @@ def _hit_rates(links: Links, relation: int, bodies: Bodies, asking: Ids) -> Floa
     return rates
 
 
-def _counted(links: Links, rules: Rules, starts: tuple[Ids, Ids]) -> Rules:
+def _counted(
+    links: Links, rules: Rules, starts: tuple[Ids, Ids], seconds: float = math.inf
+) -> Rules:
     counts = np.zeros((len(rules), 3), np.int64)
-    bounds = _COUNTING_WIDTH, _MAX_COUNTING_WORK
+    work = int(np.clip(seconds / max(1, len(rules)) / _SECONDS_PER_STEP, *_COUNTING_WORK))
+    bounds = min(work, _COUNTING_WIDTH), work
     library().count_rules(
         links.arrays, len(rules), rules.relations, rules.bodies, *starts, *bounds, counts
     )

@@ -32,15 +32,22 @@ _MINING_SHARE, _GATHERING_SHARE, _CALIBRATING_SHARE = 0.4, 0.35, 0.1
 SECONDS_PER_POOL = 3e-4
 _FITTING_SECONDS_PER_FACT = 3e-3
 _MIN_FITTING_SECONDS = 2
+_INDEXING_SECONDS_PER_FACT = 2.5e-6
+
+
+def indexing_seconds(dataset: Dataset) -> float:
+    """To sort the facts for walking and filtering. No clock can shorten this."""
+    return _INDEXING_SECONDS_PER_FACT * len(dataset.train)
 
 
 def seconds_wanted(dataset: Dataset, settings: Settings, scoring_seconds_per_fact: float) -> float:
-    """About how long `build_reranking` takes when time is no object."""
+    """About how long `build_reranking` takes beside indexing, when time is no object."""
     facts = min(len(dataset.valid), _MAX_FACTS)
     per_fact = scoring_seconds_per_fact
     if settings.rerank:
         per_fact += 2 * SECONDS_PER_POOL + _FITTING_SECONDS_PER_FACT
-    mining = mining_seconds(len(dataset.train)) / torch.get_num_threads()
+    sizes = len(dataset.train), len(dataset.vocabulary.relations)
+    mining = mining_seconds(*sizes, torch.get_num_threads())
     return mining + facts * per_fact + _MIN_FITTING_SECONDS
 
 
@@ -54,10 +61,10 @@ def build_reranking(
     """Rules and features read the training facts alone, and test facts play no part at all."""
     steps = _Steps(seconds, on_progress)
     links = training_links(dataset)
+    evaluator = evaluator_for(dataset, ("train", "valid"))
     mining = steps.deadline(_MINING_SHARE) - time.monotonic()
     rules = mine_rules(links, torch.get_num_threads(), mining, steps.report("mining rules"))
     facts = np.random.default_rng(settings.seed).permutation(dataset.joined("valid"))[:_MAX_FACTS]
-    evaluator = evaluator_for(dataset, ("train", "valid"))
     # An answer that is never offered teaches nothing about those that are.
     facts = facts[(facts[:, 0] != facts[:, 2]) | ~evaluator.learnt.bars_own_entity(facts[:, 1])]
     if len(np.unique(np.sort(facts[:, [0, 2]]), axis=0)) < MIN_FACTS:
@@ -79,14 +86,20 @@ def build_reranking(
     network: Weights = {}
     before = after = None
     if settings.rerank:
-        checked, logits = _cross_validate(fitters[1], lessons[1].pairs, steps)
+        checked, logits, (network, fold_seconds) = _cross_validate(
+            fitters[1], lessons[1].pairs, steps
+        )
         plain, reranked = lessons[0].ranks[checked], fitters[1].ranks(logits, checked)
         before, after = Metrics.of(plain), Metrics.of(reranked)
         if shows_gain(plain, reranked):
-            report = steps.report("fitting the re-ranker")
-            network = fitters[1].fit(everything, steps.deadline(1), report)
+            # A hurried fit on all the facts would be worse than the one that was checked.
+            if seconds - steps.used() >= fold_seconds / 2:
+                report = steps.report("fitting the re-ranker")
+                network = fitters[1].fit(everything, steps.deadline(1), report)
             # A network is surer of the facts that it was fitted on than it should be of others.
             network = fitters[1].tempered(network, logits, checked)
+        else:
+            network = {}
     result = RerankingResult(
         len(rules), len(everything) // 2, before, after, bool(network), steps.used()
     )
@@ -103,8 +116,13 @@ def _arrays(weights: Weights) -> Weights:
     return {name: tensor.numpy() for name, tensor in weights.items()}
 
 
-def _cross_validate(fitter: Fitter, pairs: Ids, steps: "_Steps") -> tuple[Ids, torch.Tensor]:
-    """Some or all lessons, and their logits from networks that were fitted on other facts."""
+def _cross_validate(
+    fitter: Fitter, pairs: Ids, steps: "_Steps"
+) -> tuple[Ids, torch.Tensor, tuple[Weights, float]]:
+    """Some or all lessons, and their logits from networks that were fitted on other facts.
+
+    Also the last of those networks, and the seconds that it took.
+    """
     # Facts about the same two entities, such as a fact and its mirror, share a fold.
     distinct, owners = np.unique(pairs, axis=0, return_inverse=True)
     folds = np.random.default_rng(0).permutation(len(distinct))[owners] % _FOLDS
@@ -114,10 +132,12 @@ def _cross_validate(fitter: Fitter, pairs: Ids, steps: "_Steps") -> tuple[Ids, t
         # The last fit, on all the facts, needs a third more time than one of these.
         deadline = steps.deadline(1 / (count - fold + _FOLDS / (_FOLDS - 1)))
         report = steps.report("checking the re-ranker")
+        started = steps.used()
         weights = fitter.fit(np.flatnonzero(folds != fold), deadline, report)
+        last = weights, steps.used() - started
         checked.append(np.flatnonzero(folds == fold))
         logits.append(fitter.logits(weights, checked[-1]))
-    return np.concatenate(checked), torch.cat(logits)
+    return np.concatenate(checked), torch.cat(logits), last
 
 
 class _Steps:

@@ -12,6 +12,7 @@ from linkwell_core.durations import format_duration
 from linkwell_core.errors import InputError, ModelError
 from linkwell_core.facts import counted
 from linkwell_core.interrupts import deferred_interrupts
+from linkwell_core.paths.library import library
 from linkwell_core.progress import OnProgress, Progress, ignore_progress
 from linkwell_training import run as run_files
 from linkwell_training.budget import Clock
@@ -52,6 +53,7 @@ class SearchResult:
 
 def search(job: SearchJob, on_progress: OnProgress = ignore_progress) -> SearchResult:
     device = choose_device(job.device)
+    library()  # which is first needed when the search is over
     resumes = holds_earlier(job.out / run_files.SEARCH, job.resume, job.force, _FILES)
     earlier = Record.open(job.out) if resumes else None
     plan = plan_for(job, earlier)

@@ -68,8 +68,9 @@ void apply_rules(const Rules& rules, int32_t relation, Walk& walk, Reach<Support
 }
 
 // Fills `pool` from `size` on with the best entities that are neither in it nor excluded.
-void add_candidates(Reach<Support>& reach, Span excluded, int64_t* pool, int64_t size,
-                    int64_t capacity) {
+void add_candidates(Reach<Support>& reach, const int64_t* excluded, const int64_t* excluded_end,
+                    int64_t* pool, int64_t capacity) {
+  const int64_t size = std::find(pool, pool + capacity, kNone) - pool;
   for (int64_t at = 0; at < size; ++at) {
     reach.map.values[reach.place_of(static_cast<int32_t>(pool[at]))].value.is_pooled = true;
   }
@@ -77,7 +78,8 @@ void add_candidates(Reach<Support>& reach, Span excluded, int64_t* pool, int64_t
   for (size_t place = 0; place < reach.map.values.size(); ++place) {
     const auto& entry = reach.map.values[place];
     const int32_t entity = reach.map.entities[place];
-    if (!entry.value.is_pooled && !entry.is_answer && !excluded.has(entity)) {
+    if (!entry.value.is_pooled && !entry.is_answer &&
+        !std::binary_search(excluded, excluded_end, entity)) {
       others.emplace_back(-entry.value.chance_sum - entry.value.best_local, entity);
     }
   }
@@ -158,13 +160,15 @@ void describe(const Links& links, int32_t entity, int32_t relation, int32_t cand
 
 }  // namespace
 
+extern "C" int feature_count() { return kFeatureCount; }
+
 // `pools` [B, capacity] come with the model's candidates and then kNone. `features` [B, capacity,
 // stride] get their first kFeatureCount columns.
 extern "C" void describe_pools(const Links* links, const int64_t* first_rule, const Body* bodies,
                                const float* confidences, const float* hit_rates, int64_t width,
                                int64_t query_count, const int64_t* entities,
                                const int64_t* relations, const int64_t* first_excluded,
-                               const int32_t* excluded, int64_t capacity, int64_t* pools,
+                               const int64_t* excluded, int64_t capacity, int64_t* pools,
                                int64_t stride, float* features) {
   thread_local std::pair<Reach<Support>, Neighbourhood> scratch;
   auto& [reach, near] = scratch;  // a thread's variable is slow to find from a library
@@ -179,8 +183,8 @@ extern "C" void describe_pools(const Links* links, const int64_t* first_rule, co
     near.start(*links, entity);
 
     int64_t* pool = pools + row * capacity;
-    const Span barred{excluded + first_excluded[row], first_excluded[row + 1] - first_excluded[row]};
-    add_candidates(reach, barred, pool, std::find(pool, pool + capacity, kNone) - pool, capacity);
+    add_candidates(reach, excluded + first_excluded[row], excluded + first_excluded[row + 1], pool,
+                   capacity);
     for (int64_t at = 0; at < capacity && pool[at] != kNone; ++at) {
       const auto candidate = static_cast<int32_t>(pool[at]);
       const Support& support = reach.map.values[reach.map.find(candidate)].value;
