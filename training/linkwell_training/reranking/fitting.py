@@ -28,7 +28,7 @@ _LAST_LAYER = ("output", "linear", "relation_linear", "rest", "rest_bias")
 _MEASURED_LESSONS = 2048
 _CHECKED_AT_ONCE = 256
 _TEMPERING_STEPS = 20
-_TEMPERING_PRIOR = 0.5  # keeps a temperature finite where every answer is right
+_TEMPERING_PRIOR = 0.5  # toward no change
 
 
 class Fitter:
@@ -105,8 +105,10 @@ class Fitter:
         def loss() -> Tensor:
             optimiser.zero_grad()
             scaled = logits * change[0].clip(-5, 5).exp() + change[1] * is_rest
-            missed = functional.cross_entropy(scaled.where(is_present, -math.inf), targets)
-            total = missed + _TEMPERING_PRIOR * change.square().sum() / len(chosen)
+            logs = scaled.where(is_present, -math.inf).log_softmax(dim=1)
+            # As if one more answer had been a surprise, so that 48 of 48 is not certainty.
+            surprise = -logs[is_present].mean() + _TEMPERING_PRIOR * change.square().sum()
+            total = functional.nll_loss(logs, targets) + surprise / len(chosen)
             total.backward()
             return total
 
