@@ -71,7 +71,10 @@ class Budget:
 
         end = limit - saving - _EXIT_SECONDS
         training = end - clock() - reranking - measuring - last_check - saving - indexing
-        if (shortfall := _MIN_TRAINING_SHARE * limit - training) > 0:
+        # Re-ranking gives up half of its time before the limit is broken.
+        given = min(reranking / 2, max(0.0, _MIN_TRAINING_SHARE * limit - training))
+        reranking, training = reranking - given, training + given
+        if (shortfall := _MIN_TRAINING_SHARE * limit - training) > 1e-6:
             log.warning(
                 "loading left little of the time limit; this run will take about %s",
                 format_duration(limit + shortfall),
