@@ -27,7 +27,12 @@ def folder(tmp_path_factory):
     write_splits(root / "data", train=train, valid=VALID, test=TEST)
     for name, epochs in (("weak", 1), ("good", 20)):
         linkwell.train(
-            root / "data", root / name, model="acre-serial", epochs=epochs, config=SMALL_MODEL
+            root / "data",
+            root / name,
+            model="acre-serial",
+            epochs=epochs,
+            rerank=name == "good",
+            config=SMALL_MODEL,
         )
     assert linkwell.export([root / "weak", root / "good"], root / "bundle").run == root / "good"
     return root

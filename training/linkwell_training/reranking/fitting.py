@@ -63,9 +63,8 @@ class Fitter:
             if step % steps_per_epoch == 0:
                 batches = np.array_split(rng.permutation(chosen), steps_per_epoch)
             batch = batches[step % steps_per_epoch]
-            targets = torch.from_numpy(self._lessons.targets[batch])
             optimiser.zero_grad()
-            functional.cross_entropy(self._logits(fixed | learnt, batch), targets).backward()
+            self._loss(self._logits(fixed | learnt, batch), batch, len(chosen)).backward()
             for group in optimiser.param_groups:
                 group["lr"] = (
                     group["scale"] * _LEARNING_RATE * schedule.rate(step, time.monotonic())
@@ -94,8 +93,6 @@ class Fitter:
 
         It scales all logits alike and shifts that of the rest, so it changes no order.
         """
-        targets = torch.from_numpy(self._lessons.targets[chosen])
-        is_present = torch.from_numpy(self._lessons.inputs.present[chosen])
         is_rest = torch.arange(logits.shape[1]) == self._lessons.width
         change = torch.zeros(2, requires_grad=True)
         optimiser = torch.optim.LBFGS(
@@ -105,10 +102,8 @@ class Fitter:
         def loss() -> Tensor:
             optimiser.zero_grad()
             scaled = logits * change[0].clip(-5, 5).exp() + change[1] * is_rest
-            logs = scaled.where(is_present, -math.inf).log_softmax(dim=1)
-            # As if one more answer had been a surprise, so that 48 of 48 is not certainty.
-            surprise = -logs[is_present].mean() + _TEMPERING_PRIOR * change.square().sum()
-            total = functional.nll_loss(logs, targets) + surprise / len(chosen)
+            prior = _TEMPERING_PRIOR * change.square().sum() / len(chosen)
+            total = self._loss(scaled, chosen, len(chosen)) + prior
             total.backward()
             return total
 
@@ -119,6 +114,14 @@ class Fitter:
             return weights | {"output_bias": torch.stack([scale, shift])}
         scaled = {name: weights[name] * scale.exp() for name in _LAST_LAYER}
         return weights | scaled | {"rest_bias": scaled["rest_bias"] + shift}
+
+    def _loss(self, logits: Tensor, batch: Ids, lesson_count: int) -> Tensor:
+        """As if one more answer had been a surprise, so that 48 right of 48 is not certainty."""
+        is_present = torch.from_numpy(self._lessons.inputs.present[batch])
+        logs = logits.where(is_present, -math.inf).log_softmax(dim=1)
+        surprise = -logs.where(is_present, 0).sum() / is_present.sum()
+        missed = functional.nll_loss(logs, torch.from_numpy(self._lessons.targets[batch]))
+        return missed + surprise / lesson_count
 
     def _logits(self, weights: Weights, batch: Ids) -> Tensor:
         inputs = Inputs(*(torch.from_numpy(array[batch]) for array in self._lessons.inputs))
