@@ -18,7 +18,8 @@ from support import LINKWELL, fixed_bundle, run_cli, serving
 def test_the_demo_gets_its_hidden_facts_right_over_grpc(tmp_path):
     result = run_cli("demo", "--out", tmp_path / "demo")
     assert result.returncode == 0, result.stderr
-    assert re.search(r"\(Kraków, currency, \?\) +złoty ", result.stdout)
+    assert re.search(r"\(Kraków, currency, \?\) +złoty, probability ", result.stdout)
+    assert "this pattern held in" in result.stdout
     assert "6 of 6 right" in result.stdout
     assert "Kraków\tcurrency" not in (tmp_path / "demo" / "facts.tsv").read_text(encoding="utf-8")
 
