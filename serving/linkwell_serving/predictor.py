@@ -64,8 +64,8 @@ class Predictor:
         self._explainer: Explainer | None = None
         if contents.reranking:
             links = Links(contents.learnt_facts, *sizes)
-            judges = contents.reranking.judges(links, contents.table, contents.embedding_width)
-            self.judges = [judge for judge in judges if rerank or not judge.reranks]
+            width = contents.embedding_width
+            self.judges = contents.reranking.judges(links, contents.table, width, rerank)
             self._explainer = Explainer(links, contents.reranking.rules, self.vocabulary)
         judge = self.judges[-1] if self.judges else None
         self.ranker = Ranker(self._encoder, self._index, self.known, judge)

@@ -34,17 +34,20 @@ class Pool(NamedTuple):
         """
         rows, is_pooled = np.arange(len(answers)), self.ids != NO_ENTITY
         is_answer = self.ids == answers[:, None]
-        ranks = _rivals(self.log_probabilities, self.log_probabilities[rows, is_answer.argmax(1)])
+        ranks = count_rivals(
+            self.log_probabilities, self.log_probabilities[rows, is_answer.argmax(1)]
+        )
         outside = np.flatnonzero(~is_answer.any(axis=1))
         scores, target = scores[outside], scores[outside, answers[outside]]
         pooled = np.take_along_axis(scores, self.ids[outside], axis=1)
         pooled[~is_pooled[outside]] = -np.inf
-        ahead = _rivals(scores, target) - _rivals(pooled, target)
+        ahead = count_rivals(scores, target) - count_rivals(pooled, target)
         ranks[outside] = is_pooled[outside].sum(axis=1) + ahead
         return ranks + 0.5  # the answer tied with itself
 
 
-def _rivals(scores: Floats, target: Floats) -> Ranks:
+def count_rivals(scores: Floats, target: Floats) -> Ranks:
+    """How many of `scores` [B, N] are above each row's `target` [B]. Ties count half."""
     better = np.count_nonzero(scores > target[:, None], axis=1)
     rivals: Ranks = better + np.count_nonzero(scores == target[:, None], axis=1) / 2
     return rivals

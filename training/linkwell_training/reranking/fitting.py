@@ -11,7 +11,7 @@ from torch.nn import functional
 
 from linkwell_core.arrays import Ids, Ranks
 from linkwell_core.reranking.networks import Inputs, Weights
-from linkwell_core.reranking.pools import Judge
+from linkwell_core.reranking.pools import Judge, count_rivals
 from linkwell_training.reranking.lessons import Lessons
 from linkwell_training.schedule import Schedule
 
@@ -57,7 +57,7 @@ class Fitter:
         steps_per_epoch = math.ceil(len(chosen) / _BATCH_SIZE)
         epochs = _EPOCHS_IF_MANY if len(chosen) >= _MANY_LESSONS else _EPOCHS
         steps = max(_MIN_STEPS, epochs * steps_per_epoch)
-        schedule = Schedule(steps, time.monotonic(), None if deadline == math.inf else deadline)
+        schedule = Schedule(steps, time.monotonic(), deadline)
         step = 0
         while (done := schedule.progress(step, time.monotonic())) < 1:
             if step % steps_per_epoch == 0:
@@ -84,8 +84,8 @@ class Fitter:
         """Of the `chosen` lessons' answers, once their pools are in the order of `logits`."""
         lessons, values = self._lessons, logits.numpy()
         targets = lessons.targets[chosen]
-        rivals, own = values[:, :-1], np.take_along_axis(values, targets[:, None], axis=1)
-        ranks = (rivals > own).sum(axis=1) + ((rivals == own).sum(axis=1) + 1) / 2
+        own = values[np.arange(len(values)), targets]
+        ranks = count_rivals(values[:, :-1], own) + 0.5  # the answer tied with itself
         return np.where(targets < lessons.width, ranks, lessons.ranks[chosen])
 
     def tempered(self, weights: Weights, logits: Tensor, chosen: Ids) -> Weights:
