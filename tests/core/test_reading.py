@@ -67,8 +67,8 @@ def test_names_are_opaque_text(read, name, content, facts):
         ("f.csv", "Exported,2026-01-05\nsource,target,type\na,b,r\nb,c,r\n"),
         ("f.csv", ",head,relation,tail\n0,a,r,b\n1,b,r,c\n"),
         ("f.csv", "head,relation,tail\na,r,b\nhead,relation,tail\nb,r,c\n"),
-        ("f.tsv.gz", gzip.compress(b"a\tr\tb\nb\tr\tc\n")),
-        ("f.csv.gz", gzip.compress(b"\xef\xbb\xbfa,r,b\r\nb,r,c")),
+        ("f.tsv.gz", gzip.compress(b"a\tr\tb\nb\tr\tc\n", mtime=0)),
+        ("f.csv.gz", gzip.compress(b"\xef\xbb\xbfa,r,b\r\nb,r,c", mtime=0)),
     ],
 )
 def test_a_file_as_people_save_it_reads_like_a_clean_one(read, name, content):
@@ -116,7 +116,7 @@ RING = "".join(f"e{n},r,e{n + 1}\n" for n in range(12))
         ("f.csv", 'a,r,"b\nc,r,d\ne,r,12"\nf,r,g\n', "line 1 .* join several rows"),
         ("f.csv", "who,did,what\ne1,rare,e5\n" + RING, "may begin with a header"),
         ("f.tsv", "a" * 200_000, "line 1 is longer than 100,000"),
-        ("f.tsv.gz", gzip.compress(b"a\tr\tb\n" * 50)[:-9], "cannot read"),
+        ("f.tsv.gz", gzip.compress(b"a\tr\tb\n" * 50, mtime=0)[:-9], "cannot read"),
         ("f.tsv.gz", b"a\tr\tb\n", "cannot read"),
     ],
     ids=lambda value: value[:30] if isinstance(value, str) else "bytes",
