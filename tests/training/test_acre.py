@@ -27,23 +27,25 @@ def plain_parallel(module, image):
     return sum(maps) if module.join is None else module.join(torch.cat(maps, dim=2))
 
 
+def plain_serial(module, image):
+    maps = image
+    for layer, dilation in zip(module.layers, module.dilations, strict=True):
+        maps = functional.conv2d(maps, layer.weight, padding="same", dilation=dilation)
+    return (maps + module.residual * image).flatten(2)
+
+
 @pytest.mark.parametrize("switches", SWITCHES, ids=str)
-def test_shifted_copies_equal_the_plain_form_in_values_and_gradients(switches):
-    module = ParallelConvolutions(AcreSettings(width=21, channels=5, **switches)).double()
+@pytest.mark.parametrize(
+    ("form", "plain_form"),
+    [(ParallelConvolutions, plain_parallel), (SerialConvolutions, plain_serial)],
+)
+def test_shifted_copies_equal_the_plain_form_in_values_and_gradients(form, plain_form, switches):
+    module = form(AcreSettings(width=21, channels=5, **switches)).double()
     image = torch.randn(3, 1, 6, 7, dtype=torch.double, requires_grad=True)
-    fast, plain = module(image), plain_parallel(module, image)
+    fast, plain = module(image), plain_form(module, image)
     torch.testing.assert_close(fast, plain)
     inputs, upstream = [image, *module.parameters()], torch.randn_like(fast)
     torch.testing.assert_close(*(torch.autograd.grad(y, inputs, upstream) for y in (fast, plain)))
-
-
-@pytest.mark.parametrize("residual", [True, False])
-def test_serial_applies_its_convolutions_in_turn(residual):
-    module = SerialConvolutions(AcreSettings(width=21, channels=5, residual=residual))
-    maps = image = torch.randn(3, 1, 6, 7)
-    for layer, dilation in zip(module.layers, (1, 2, 5), strict=True):
-        maps = functional.conv2d(maps, layer.weight, padding="same", dilation=dilation)
-    torch.testing.assert_close(module(image), (maps + residual * image).flatten(2))
 
 
 @pytest.mark.parametrize(("is_serial", "count"), [(True, 5_596_927), (False, 6_219_471)])

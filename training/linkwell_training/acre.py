@@ -25,11 +25,16 @@ def _convolution(inputs: int, channels: int, dilation: int) -> nn.Conv2d:
 
 
 class SerialConvolutions(nn.Module):
-    """Each convolution reads the last one's output; then the image is added to every channel."""
+    """Each convolution reads the last one's output; then the image is added to every channel.
+
+    The first one's channels are mixtures of nine shifted copies of the image. So the second
+    reads those copies, with the mixtures folded into its kernel: by default 9 inputs, not 32.
+    """
 
     def __init__(self, settings: AcreSettings) -> None:
         super().__init__()
         self.residual = settings.residual
+        self.dilations = settings.dilations
         self.layers = nn.ModuleList(
             _convolution(settings.channels if at else 1, settings.channels, dilation)
             for at, dilation in enumerate(settings.dilations)
@@ -37,9 +42,15 @@ class SerialConvolutions(nn.Module):
 
     def forward(self, image: Tensor) -> Tensor:
         """[B, 1, H, W] to [B, C, P]."""
-        maps = image
-        for layer in self.layers:
-            maps = layer(maps.contiguous(memory_format=torch.channels_last))
+        maps, dilations = image, self.dilations
+        kernels: list[Tensor] = [layer.get_parameter("weight") for layer in self.layers]
+        if len(kernels) > 1:
+            maps = _shifted_copies(image, dilations[0]).unflatten(2, image.shape[2:])
+            folded = torch.einsum("ocyx,ct->otyx", kernels[1], kernels[0].flatten(1))
+            kernels, dilations = [folded, *kernels[2:]], dilations[1:]
+        for kernel, dilation in zip(kernels, dilations, strict=True):
+            maps = maps.contiguous(memory_format=torch.channels_last)
+            maps = functional.conv2d(maps, kernel, padding=dilation, dilation=dilation)
         return (maps + image if self.residual else maps).flatten(2).contiguous()
 
 
