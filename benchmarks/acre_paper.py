@@ -15,7 +15,7 @@ from linkwell_training.run import MANIFEST, Run
 from workload import machine
 
 PUBLISHED = Path(__file__).with_name("published")
-ABLATION_TIME_LIMIT = "5m"
+ABLATION_EPOCHS = 1  # equal time would favour whichever variant takes the cheapest steps
 
 Figures = tuple[float, float, float, float]  # MRR, and Hits@1, 3 and 10
 
@@ -39,7 +39,7 @@ RESULTS = (
     Experiment("kinship", "parallel", (0.864, 0.785, 0.939, 0.984), "20m"),
     Experiment("fb15k-237", "serial", (0.352, 0.260, 0.388, 0.537), "30m"),
     Experiment("fb15k-237", "parallel", (0.358, 0.266, 0.393, 0.545), "60m"),
-    Experiment("wn18rr", "serial", (0.463, 0.429, 0.478, 0.534), "40m"),
+    Experiment("wn18rr", "serial", (0.463, 0.429, 0.478, 0.534), "60m"),
     Experiment("wn18", "serial", (0.950, 0.946, 0.953, 0.959), "30m"),
 )
 _NO_RESIDUAL = {"variant": "no-residual", "acre": {"residual": False}}
@@ -65,7 +65,7 @@ METRICS = "MRR | Hits@1 | Hits@3 | Hits@10"
 def train(experiment: Experiment, arguments: argparse.Namespace) -> None:
     config = {"model": f"acre-{experiment.form}", "rerank": False, "acre": experiment.acre}
     if experiment.time_limit is None:
-        config["time_limit"] = ABLATION_TIME_LIMIT
+        config["epochs"] = ABLATION_EPOCHS
     elif arguments.published:
         config = PUBLISHED / f"{experiment.name}.toml"
     else:

@@ -4,6 +4,8 @@ from linkwell_core.dataset import load_dataset
 from linkwell_training.defaults import Shape, settings_for
 from support import write_facts
 
+THIN_FULL_AND_SMALL = [(10_000, 30_000), (10_000, 200_000), (1000, 3000)]
+
 
 def defaults(path, entities, facts, chosen=None):
     rows = np.random.default_rng(0).integers(entities, size=(facts, 2))
@@ -18,6 +20,12 @@ def test_defaults_follow_the_graphs_shape(tmp_path):
     assert [settings.loss for settings in (dense, sparse, large)] == ["bce", "softmax", "softmax"]
     assert [settings.negatives for settings in (dense, sparse, large)] == [0, 0, 4096]
     assert dense.batch_size < sparse.batch_size
+
+
+def test_only_a_large_graph_with_few_facts_an_entity_trains_without_noise():
+    shapes = [Shape(e, f, queries=f, validation_facts=500) for e, f in THIN_FULL_AND_SMALL]
+    noise = [(s.acre.input_dropout, s.label_smoothing) for s in map(settings_for, shapes)]
+    assert noise == [(0, 0), (0.2, 0.1), (0.2, 0.1)]
 
 
 def test_a_chosen_setting_wins_and_leaves_the_others_adapted(tmp_path):

@@ -13,6 +13,8 @@ from linkwell_training.settings import Settings
 DEFAULT_TIME_LIMIT = 20 * 60
 # A graph is dense when a query's answers are, on average, this share of the entities.
 _DENSE_FROM = 0.02
+# A large graph is thin when it has fewer facts an entity than this.
+_LARGE_FROM, _THIN_BELOW = 5000, 6
 # A small graph gets smaller batches, so that an epoch still has several steps.
 _MIN_STEPS_PER_EPOCH = 8
 _MIN_BATCH_SIZE = 32
@@ -38,6 +40,14 @@ class Shape:
     @property
     def is_dense(self) -> bool:
         return 2 * self.facts / self.queries / self.entities >= _DENSE_FROM
+
+    @property
+    def is_large(self) -> bool:
+        return self.entities >= _LARGE_FROM
+
+    @property
+    def is_thin(self) -> bool:
+        return self.is_large and self.facts < _THIN_BELOW * self.entities
 
     def fitted_batch_size(self, usual: int) -> int:
         return min(usual, max(_MIN_BATCH_SIZE, math.ceil(self.queries / _MIN_STEPS_PER_EPOCH)))
@@ -66,6 +76,16 @@ def settings_for(shape: Shape, *chosen: Changes) -> Settings:
 def _acre(shape: Shape, model: str) -> Changes:
     # From 20,000 entities, scoring them all would be most of a step's work.
     negatives = 4096 if shape.entities >= 20_000 else 0
+    if shape.is_thin:
+        # An entity's few facts must each be learnt well, and noise only delays that.
+        return {
+            "epochs": 300,
+            "batch_size": 512,
+            "negatives": negatives,
+            "learning_rate": 0.004,
+            "label_smoothing": 0.0,
+            "acre": {"input_dropout": 0.0, "channel_dropout": 0.0, "hidden_dropout": 0.1},
+        }
     if not shape.is_dense:
         return {"epochs": 300, "batch_size": shape.fitted_batch_size(256), "negatives": negatives}
     # Here the paper's loss sees enough positives to beat softmax, and the model overfits unless
@@ -83,15 +103,14 @@ def _acre(shape: Shape, model: str) -> Changes:
 
 def _bilinear(shape: Shape, epochs: int) -> Changes:
     """ComplEx and Interstellar spend most of a step on scoring, so sampling pays early."""
-    is_large = shape.entities >= 5000
-    batch_size = shape.fitted_batch_size(1024 if is_large else 256)
+    batch_size = shape.fitted_batch_size(1024 if shape.is_large else 256)
     epochs = max(epochs, math.ceil(_MIN_STEPS / math.ceil(2 * shape.facts / batch_size)))
     return {
         "epochs": epochs,
         "patience": epochs,  # most of the gain comes as the rate falls
         "tolerance": round(chance_difference(shape.validation_facts), 4),
         "batch_size": batch_size,
-        "negatives": 1024 if is_large else 0,
+        "negatives": 1024 if shape.is_large else 0,
         "label_smoothing": 0.0,
         "answer_weighting": 1.0,
         "weight_decay": 0.0,
@@ -107,7 +126,7 @@ def _complex(shape: Shape) -> Changes:
 
 
 def _interstellar(shape: Shape, walk_length: int) -> Changes:
-    scale = 5.0 if shape.entities >= 5000 else 10.0
+    scale = 5.0 if shape.is_large else 10.0
     return {
         "learning_rate": 0.005,
         "interstellar": {"walk_length": walk_length, "score_scale": scale},
