@@ -1,9 +1,8 @@
-"""What tests share: a small graph, hand-made bundles, and the real CLI and server."""
+"""What tests share: a small graph, hand-made bundles, and the real CLI."""
 
 import os
 import subprocess
 import sys
-from contextlib import contextmanager
 
 import numpy as np
 import onnx
@@ -164,14 +163,3 @@ def run_cli(*arguments, env=None, **options):
         timeout=300,
         **options,
     )
-
-
-@contextmanager
-def serving(path, *options):
-    """A real server process on a free loopback port: (process, address)."""
-    command = [*LINKWELL, "serve", str(path), "--port", "0", *options]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
-        try:
-            yield process, process.stdout.readline().split()[-1]
-        finally:
-            process.terminate()

@@ -13,6 +13,7 @@ from linkwell.verbs import (
     train,
 )
 from linkwell_core.errors import (
+    AuthenticationError,
     DamagedError,
     InputError,
     LinkwellError,
@@ -29,6 +30,7 @@ from linkwell_serving.answers import Answer, Explanation, ModelInfo, Prediction,
 
 __all__ = [
     "Answer",
+    "AuthenticationError",
     "DamagedError",
     "Evidence",
     "Explanation",

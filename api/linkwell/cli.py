@@ -2,6 +2,7 @@
 
 import io
 import json
+import logging
 import shlex
 import signal
 import sys
@@ -12,15 +13,17 @@ from typing import Annotated
 
 import typer
 
-from linkwell import learning_commands, reports, verbs
+from linkwell import learning_commands, reports, serving_commands, verbs
+from linkwell.logs import show_logs
 from linkwell.options import Bundle, Columns, Device, Force, NoRerank, option
-from linkwell.terminal import progress_display, remark, say, show_logs
+from linkwell.terminal import progress_display, remark, say
 from linkwell_core.errors import InputError, LinkwellError
 from linkwell_core.facts import Fact, counted
-from linkwell_serving.answers import DEFAULT_HOST, DEFAULT_K, DEFAULT_PATHS, DEFAULT_PORT, Query
+from linkwell_serving.answers import DEFAULT_K, DEFAULT_PATHS, Query
 
 _INTERRUPTED = 130  # Typer's exit code for Ctrl-C
 
+log = logging.getLogger(__name__)
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 
 
@@ -79,14 +82,19 @@ def evaluate(
 def export(
     runs: Annotated[list[Path], typer.Argument(help="Of several runs, the best is exported.")],
     out: Annotated[Path, option("--out", "The bundle folder to write.")],
+    torchserve: Annotated[
+        bool, option("--torchserve", "Also write it as a TorchServe archive, OUT.mar.")
+    ] = False,
     force: Force = False,
 ) -> None:
     """Export a run to a bundle, checked against PyTorch."""
-    result = verbs.export(runs, out, force=force)
+    result = verbs.export(runs, out, torchserve=torchserve, force=force)
     say(
         f"Exported {result.run} to {out}, model version {result.model_version}. "
         f"Its scores match PyTorch's to {result.score_difference:.0e}."
     )
+    if result.archive:
+        say(f"Wrote the TorchServe archive {result.archive}.")
     remark(f"Next: linkwell serve {shlex.quote(str(out))}")
 
 
@@ -173,23 +181,8 @@ def embeddings(
     say(f"Wrote {counted(verbs.embeddings(bundle, out, force=force), 'vector')} to {out}.")
 
 
-@app.command()
-def serve(
-    bundle: Bundle,
-    host: Annotated[str, option("--host", "The address to listen on.")] = DEFAULT_HOST,
-    port: Annotated[int, option("--port", "0 picks a free port.")] = DEFAULT_PORT,
-    no_rerank: NoRerank = False,
-    device: Device = "auto",
-) -> None:
-    """Answer queries over gRPC, until Ctrl-C or SIGTERM."""
-    verbs.serve(
-        bundle,
-        host=host,
-        port=port,
-        device=device,
-        rerank=not no_rerank,
-        on_ready=lambda at: say(f"Listening on {at}"),
-    )
+for operation in (serving_commands.serve, serving_commands.health, serving_commands.doctor):
+    app.command()(operation)
 
 
 def main() -> None:
@@ -202,7 +195,7 @@ def main() -> None:
     try:
         app(prog_name="linkwell")
     except (LinkwellError, OSError) as error:
-        remark(f"error: {error}")
+        log.error("%s", error)
         sys.exit(error.exit_code if isinstance(error, LinkwellError) else 1)
     except SystemExit as end:
         if end.code != _INTERRUPTED:

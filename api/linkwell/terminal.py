@@ -1,6 +1,5 @@
 """The terminal: results on stdout; notes and progress on stderr."""
 
-import logging
 import math
 import re
 import time
@@ -19,7 +18,6 @@ stderr = Console(markup=False, emoji=False, highlight=False, stderr=True)
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 _LOG_LINE_SECONDS = 15
-_LOGGERS = ("linkwell", "linkwell_core", "linkwell_export", "linkwell_serving", "linkwell_training")
 
 
 def printable(text: str) -> str:
@@ -33,20 +31,6 @@ def say(text: str = "") -> None:
 
 def remark(text: str) -> None:
     stderr.print(printable(text), soft_wrap=True)
-
-
-class _Handler(logging.Handler):
-    def emit(self, record: logging.LogRecord) -> None:
-        prefix = {logging.WARNING: "note: ", logging.ERROR: "error: "}.get(record.levelno, "")
-        for line in f"{prefix}{self.format(record)}".split("\n"):
-            remark(line)
-
-
-def show_logs() -> None:
-    for name in _LOGGERS:
-        logger = logging.getLogger(name)
-        logger.handlers = [_Handler()]
-        logger.setLevel(logging.INFO)
 
 
 @contextmanager

@@ -5,14 +5,16 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from os import PathLike
+from os import PathLike, fspath
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from linkwell_core.durations import parse_duration
 from linkwell_core.errors import InputError, SetupError
 from linkwell_core.files import check_new_file
 from linkwell_core.progress import OnProgress, ignore_progress
 from linkwell_serving.answers import DEFAULT_HOST, DEFAULT_K, DEFAULT_PORT, DEFAULT_TIMEOUT, Options
+from linkwell_serving.server.settings import DEFAULT_GRACE, DEFAULT_MAX_QUEUE, ServerSettings
 
 if TYPE_CHECKING:
     from linkwell_core.evaluation import Evaluation
@@ -166,13 +168,22 @@ def evaluate(
     return evaluate_run(Path(model), split, device)
 
 
-def export(runs: StrPath | Sequence[StrPath], out: StrPath, *, force: bool = False) -> ExportResult:
-    """Export a run, or the best of several by validation MRR, as a bundle."""
+def export(
+    runs: StrPath | Sequence[StrPath],
+    out: StrPath,
+    *,
+    torchserve: bool = False,
+    force: bool = False,
+) -> ExportResult:
+    """Export a run, or the best of several by validation MRR, as a bundle.
+
+    `torchserve` also writes it as a model archive, `out`.mar.
+    """
     with _train_extra():
         from linkwell_export import exporting
 
         paths = [runs] if isinstance(runs, str | PathLike) else runs
-        return exporting.export([Path(path) for path in paths], Path(out), force)
+        return exporting.export([Path(path) for path in paths], Path(out), torchserve, force)
 
 
 def load(bundle: StrPath, *, device: str = "auto", rerank: bool = True) -> Predictor:
@@ -183,12 +194,23 @@ def load(bundle: StrPath, *, device: str = "auto", rerank: bool = True) -> Predi
 
 
 def connect(
-    address: str = f"{DEFAULT_HOST}:{DEFAULT_PORT}", *, timeout: float | None = DEFAULT_TIMEOUT
+    address: str = f"{DEFAULT_HOST}:{DEFAULT_PORT}",
+    *,
+    timeout: float | None = DEFAULT_TIMEOUT,
+    token: str | None = None,
+    tls: bool = False,
+    tls_ca: StrPath | None = None,
+    tls_cert: StrPath | None = None,
+    tls_key: StrPath | None = None,
 ) -> Client:
-    """Connect to a server. The client has the same methods as a loaded bundle."""
+    """Connect to a server. The client has the same methods as a loaded bundle.
+
+    `tls` trusts the public authorities, and `tls_ca` yours. The other two are for mutual TLS.
+    """
+    from linkwell_serving.channel import open_channel
     from linkwell_serving.client import Client
 
-    return Client(address, timeout)
+    return Client(address, open_channel(address, tls, tls_ca, tls_cert, tls_key), timeout, token)
 
 
 def serve(
@@ -196,14 +218,47 @@ def serve(
     *,
     host: str = DEFAULT_HOST,
     port: int = DEFAULT_PORT,
+    http_port: int | None = None,
+    health_port: int | None = None,
     device: str = "auto",
     rerank: bool = True,
-    on_ready: Callable[[str], None] | None = None,
+    workers: int = 1,
+    max_queue: int = DEFAULT_MAX_QUEUE,
+    grace: str | float = DEFAULT_GRACE,
+    tls_cert: StrPath | None = None,
+    tls_key: StrPath | None = None,
+    tls_client_ca: StrPath | None = None,
+    token_file: StrPath | None = None,
+    allow_unauthenticated: bool = False,
+    on_ready: Callable[[str], None] = lambda address: None,
 ) -> None:
-    """Serve a bundle over gRPC until SIGINT or SIGTERM. `on_ready` gets the address."""
-    from linkwell_serving.server import run_server
+    """Serve a bundle, or the last of a folder, until SIGINT or SIGTERM.
 
-    run_server(lambda: load(bundle, device=device, rerank=rerank), host, port, on_ready)
+    `on_ready` gets the gRPC address.
+    """
+    from linkwell_serving.server.running import run_server
+
+    def text(path: StrPath | None) -> str | None:
+        return None if path is None else fspath(path)
+
+    settings = ServerSettings(
+        bundles=fspath(bundle),
+        host=host,
+        port=port,
+        http_port=http_port,
+        health_port=health_port,
+        device=device,
+        rerank=rerank,
+        workers=workers,
+        max_queue=max_queue,
+        grace=parse_duration(grace),
+        tls_cert=text(tls_cert),
+        tls_key=text(tls_key),
+        tls_client_ca=text(tls_client_ca),
+        token_file=text(token_file),
+        allow_unauthenticated=allow_unauthenticated,
+    )
+    run_server(settings, on_ready)
 
 
 def predict(

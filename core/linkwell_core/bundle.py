@@ -1,5 +1,6 @@
 """The bundle format: a folder of data with all that serving needs."""
 
+import os
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -8,6 +9,7 @@ import numpy as np
 import safetensors.numpy
 
 from linkwell_core.arrays import Floats, Ids, pack_arrays
+from linkwell_core.errors import DamagedError
 from linkwell_core.manifest import checksum, digest, read_manifest, verified, write_manifest
 from linkwell_core.reranking.stored import Reranking
 from linkwell_core.vocabulary import Vocabulary
@@ -86,7 +88,20 @@ def write_bundle(folder: Path, contents: Contents) -> None:
 
 
 def read_bundle(folder: Path) -> Bundle:
+    """Reads only data, and only from inside `folder`."""
+    for path in (folder / name for name in FILES):
+        if path.is_symlink() and not Path(os.path.realpath(path)).is_relative_to(folder.resolve()):
+            raise DamagedError(f"{path} is a link that leads out of its bundle; copy the file in")
     manifest = read_manifest(folder / MANIFEST, "bundle", FORMAT_VERSION)
+    try:
+        contents = _read_contents(folder, manifest)
+        _check_fit(contents)
+        return Bundle(folder, str(manifest["model_version"]), contents)
+    except (ValueError, TypeError, KeyError, EOFError, safetensors.SafetensorError) as error:
+        raise DamagedError(f"{folder} was not written by linkwell export: {error}") from error
+
+
+def _read_contents(folder: Path, manifest: dict[str, Any]) -> Contents:
     for name in _DATA_FILES:
         verified(folder / name, manifest["checksums"])
     facts: dict[str, Any] = safetensors.numpy.load_file(folder / _FACTS)
@@ -95,7 +110,7 @@ def read_bundle(folder: Path) -> Bundle:
     if _RERANKING in manifest["checksums"]:
         path = verified(folder / _RERANKING, manifest["checksums"])
         reranking = Reranking.from_arrays(safetensors.numpy.load_file(path))
-    contents = Contents(
+    return Contents(
         model=manifest["model"],
         vocabulary=Vocabulary.from_json((folder / _NAMES).read_bytes()),
         table=np.load(folder / _TABLE, allow_pickle=False),
@@ -106,4 +121,13 @@ def read_bundle(folder: Path) -> Bundle:
         metrics=manifest["metrics"],
         reranking=reranking,
     )
-    return Bundle(folder, manifest["model_version"], contents)
+
+
+def _check_fit(contents: Contents) -> None:
+    """Checksums vouch for each file, but not that the files belong together."""
+    entities, relations = len(contents.vocabulary.entities), len(contents.vocabulary.relations)
+    table, facts = contents.table, contents.known_facts
+    if table.dtype != np.float32 or table.ndim != 2 or len(table) != entities:
+        raise ValueError(f"{_TABLE} does not hold a row for each entity")
+    if ((facts < 0) | (facts >= [entities, relations, entities])).any():
+        raise ValueError(f"{_FACTS} has an id that belongs to no name")

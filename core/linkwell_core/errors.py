@@ -45,6 +45,12 @@ class OverloadedError(LinkwellError):
     status = "RESOURCE_EXHAUSTED"
 
 
+class AuthenticationError(LinkwellError):
+    """The server wants a token, and got none that it knows."""
+
+    status = "UNAUTHENTICATED"
+
+
 class UnavailableError(LinkwellError):
     """The server cannot be reached, or did not answer in time."""
 
@@ -53,10 +59,8 @@ class UnavailableError(LinkwellError):
 
 def error_for_status(status: str, message: str) -> LinkwellError:
     """The error that a gRPC status name stands for, so remote calls fail like local ones."""
-    kinds = {
-        kind.status: kind
-        for kind in (InputError, UnknownNameError, OverloadedError, UnavailableError)
-    } | {"DEADLINE_EXCEEDED": UnavailableError}
+    remote = InputError, UnknownNameError, OverloadedError, AuthenticationError, UnavailableError
+    kinds = {kind.status: kind for kind in remote} | {"DEADLINE_EXCEEDED": UnavailableError}
     return kinds.get(status, LinkwellError)(message)
 
 

@@ -13,6 +13,7 @@ from linkwell_core.errors import InputError, UnknownNameError, quoted
 from linkwell_core.facts import Fact
 
 UNKNOWN = -1
+MAX_NAME_LENGTH = 4096  # in a query; a longer name is taken only if the graph has it
 
 
 class Names:
@@ -32,6 +33,11 @@ class Names:
             raise InputError(f"the {self.kind} must be a name (text, not empty), not {name!r}")
         if (found := self.ids.get(name)) is not None:
             return found
+        if len(name) > MAX_NAME_LENGTH:
+            raise InputError(
+                f"the {self.kind} has {len(name):,} characters, and a name may have "
+                f"{MAX_NAME_LENGTH:,}"
+            )
         message = f"unknown {self.kind} {quoted(name)}"
         if suggest and (nearest := self._nearest(name)):
             message += f"; nearest known names: {', '.join(map(quoted, nearest))}"

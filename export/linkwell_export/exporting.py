@@ -10,10 +10,11 @@ import torch
 from linkwell_core import bundle
 from linkwell_core.arrays import Ids
 from linkwell_core.errors import InputError
-from linkwell_core.files import check_new_folder, new_folder
+from linkwell_core.files import check_new_file, check_new_folder, new_folder
 from linkwell_core.paths.links import Links
 from linkwell_core.paths.mining import recounted
 from linkwell_core.reranking.stored import Reranking
+from linkwell_export.archive import SUFFIX, write_archive
 from linkwell_export.onnx_encoder import write_encoder
 from linkwell_export.parity import check_parity, make_probes
 from linkwell_serving.predictor import Predictor
@@ -33,11 +34,19 @@ class ExportResult:
     run: Path
     model_version: str
     score_difference: float  # the largest seen between the bundle and PyTorch, relative
+    archive: Path | None
 
 
-def export(runs: Sequence[Path], out: Path, force: bool = False) -> ExportResult:
+def export(
+    runs: Sequence[Path], out: Path, torchserve: bool = False, force: bool = False
+) -> ExportResult:
     """Export the run with the best validation MRR. `out` appears only if it matches PyTorch."""
     check_new_folder(out, force, bundle.FILES)
+    if torchserve and out.suffix == SUFFIX:
+        raise InputError(f"--out names the bundle, and the archive adds {SUFFIX}; leave that off")
+    archive = Path(f"{out.resolve() if out.name in ('', '..') else out}{SUFFIX}")
+    if torchserve:
+        check_new_file(archive, force)
     run = _best_run([Run.open(path) for path in runs])
     result = run.result()
     model = run.load_model(FINISHED if result.finished_on_facts else MEASURED)
@@ -49,7 +58,10 @@ def export(runs: Sequence[Path], out: Path, force: bool = False) -> ExportResult
         bundle.write_bundle(scratch, contents)
         predictor = Predictor(scratch, "cpu", rerank=False)
         difference = check_parity(predictor, scorer(model))
-    return ExportResult(out, run.path, predictor.bundle.model_version, difference)
+    version = predictor.bundle.model_version
+    if torchserve:
+        write_archive(out, version, archive)
+    return ExportResult(out, run.path, version, difference, archive if torchserve else None)
 
 
 def _best_run(runs: list[Run]) -> Run:

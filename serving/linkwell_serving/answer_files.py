@@ -61,15 +61,14 @@ def _json_line(
         if options.include_known:
             text += ', "known": true' if known else ', "known": false'
         if evidence is not None:
-            text += f', "evidence": {_json_evidence(evidence)}'
+            text += f', "evidence": {json.dumps(json_evidence(evidence), ensure_ascii=False)}'
         predictions.append(text + "}")
     opening = json.dumps(query._asdict(), ensure_ascii=False).removesuffix("}")
     return f'{opening}, "predictions": [{", ".join(predictions)}]}}\n'
 
 
-def _json_evidence(evidence: Sequence[Evidence]) -> str:
-    paths = [path._asdict() | {"confidence": path.confidence} for path in evidence]
-    return json.dumps(paths, ensure_ascii=False)
+def json_evidence(evidence: Sequence[Evidence]) -> list[dict[str, Any]]:
+    return [path._asdict() | {"confidence": path.confidence} for path in evidence]
 
 
 def _table(chunk: Chunk, schema: pa.Schema, entities: pa.Array, is_tsv: bool) -> pa.Table:
@@ -85,7 +84,8 @@ def _table(chunk: Chunk, schema: pa.Schema, entities: pa.Array, is_tsv: bool) ->
         found = outcome if isinstance(outcome, Ranking) else Ranking.of_new([], [], [])
         sizes.append(len(found.ids) or 1)
         ranks = range(1, len(found.ids) + 1)
-        for column, values in zip(answers.values(), (ranks, *found), strict=True):
+        fields: list[Sequence[Any]] = [ranks, *found]
+        for column, values in zip(answers.values(), fields, strict=True):
             column += values or [None]
     owners = np.arange(len(chunk)).repeat(sizes)
     columns = {

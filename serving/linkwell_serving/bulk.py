@@ -10,6 +10,7 @@ from pathlib import Path
 
 from threadpoolctl import threadpool_limits
 
+from linkwell_core.devices import usable_cores
 from linkwell_core.errors import InputError
 from linkwell_core.files import new_file
 from linkwell_core.progress import OnProgress, Progress, ignore_progress
@@ -19,7 +20,6 @@ from linkwell_serving.answers import Options
 from linkwell_serving.predictor import Predictor
 from linkwell_serving.queries import Asked, Queries
 from linkwell_serving.ranker import BATCH_SIZE
-from linkwell_serving.runtime import usable_cores
 
 _MAX_CHUNK_PREDICTIONS = 100_000
 _MAX_WORKERS = 16  # more would only wait for the one thread that reads and writes

@@ -1,10 +1,12 @@
 """A gRPC client with the predictor's methods and errors."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from typing import Any, Self, TypeVar
 
 import grpc
+from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 from linkwell_core.errors import InputError, error_for_status
 from linkwell_core.facts import Fact
@@ -12,7 +14,6 @@ from linkwell_core.paths.evidence import Evidence
 from linkwell_serving.answers import (
     DEFAULT_K,
     DEFAULT_PATHS,
-    DEFAULT_TIMEOUT,
     Answer,
     Explanation,
     ModelInfo,
@@ -26,7 +27,6 @@ from linkwell_serving.answers import (
 from linkwell_serving.generated import link_prediction_pb2 as pb
 from linkwell_serving.generated.link_prediction_pb2_grpc import LinkPredictionServiceStub
 
-_LOOPBACK = ("127.", "localhost:", "[::1]:")
 _MAX_UINT32 = 2**32 - 1
 # Half of the 4 MiB that a gRPC server accepts.
 _MAX_REQUEST_BYTES = 2 * 2**20
@@ -37,16 +37,14 @@ Item = TypeVar("Item", pb.Query, pb.Triple)
 class Client:
     """A connection to `linkwell serve`. Each call may take `timeout` seconds."""
 
-    def __init__(self, address: str, timeout: float | None = DEFAULT_TIMEOUT) -> None:
-        self._address = address
-        self._timeout = timeout
-        options = [
-            ("grpc.max_receive_message_length", -1),
-            # gRPC would send even a loopback connection to the proxy in $https_proxy.
-            ("grpc.enable_http_proxy", int(not address.startswith(_LOOPBACK))),
-        ]
-        self._channel = grpc.insecure_channel(address, options)
-        self._stub = LinkPredictionServiceStub(self._channel)
+    def __init__(
+        self, address: str, channel: grpc.Channel, timeout: float | None, token: str | None
+    ) -> None:
+        if token is not None and not re.fullmatch("[!-~]+", token := token.strip()):
+            raise InputError("a token is one word of ASCII characters")
+        self._address, self._channel, self._timeout = address, channel, timeout
+        self._metadata = [("authorization", f"Bearer {token}")] if token else None
+        self._stub = LinkPredictionServiceStub(channel)
 
     def predict_tail(
         self,
@@ -83,8 +81,8 @@ class Client:
         explain: bool = False,
     ) -> list[Answer]:
         """An answer for each query, in order, in as many calls as the server's limits need."""
-        limits = self._first_info.limits
-        per_query = answer_count(k, self._first_info.entity_count)
+        # Not capped by the number of entities, which a reload may change.
+        limits, per_query = self._limits, answer_count(k, _MAX_UINT32)
         most = limits.max_explained_predictions if explain else limits.max_predictions
         size = min(limits.max_batch_size, max(1, most // per_query))
         checked = [_query_message(query) for query in queries]
@@ -99,7 +97,7 @@ class Client:
         """What `predict_tail`, with the known facts included, says of each triple's tail."""
         messages = (pb.Triple(**_texts(head=h, relation=r, tail=t)) for h, r, t in triples)
         scores: list[TripleScore] = []
-        for part in _parts(messages, self._first_info.limits.max_batch_size):
+        for part in _parts(messages, self._limits.max_batch_size):
             response = self._call(self._stub.ScoreTriples, pb.ScoreTriplesRequest(triples=part))
             scores += map(_triple_score, response.scores)
         return scores
@@ -127,6 +125,12 @@ class Client:
             rule_count=info.rule_count,
         )
 
+    def is_serving(self) -> bool:
+        """False while the server loads or drains."""
+        check = health_pb2_grpc.HealthStub(self._channel).Check
+        reply = self._call(check, health_pb2.HealthCheckRequest())
+        return bool(reply.status == reply.SERVING)
+
     def close(self) -> None:
         self._channel.close()
 
@@ -137,12 +141,12 @@ class Client:
         self.close()
 
     @cached_property
-    def _first_info(self) -> Any:
-        return self._call(self._stub.GetModelInfo, pb.GetModelInfoRequest())
+    def _limits(self) -> Any:
+        return self._call(self._stub.GetModelInfo, pb.GetModelInfoRequest()).limits
 
     def _call(self, method: Callable[..., Any], request: Any) -> Any:
         try:
-            return method(request, timeout=self._timeout)
+            return method(request, timeout=self._timeout, metadata=self._metadata)
         except grpc.RpcError as error:
             status, message = error.code(), error.details() or ""
             if status in (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.DEADLINE_EXCEEDED):

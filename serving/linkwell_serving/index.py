@@ -1,60 +1,12 @@
 """Finds the table rows with the highest inner product, leaving out excluded ones."""
 
-from concurrent.futures import ThreadPoolExecutor
-
 import numpy as np
 
 from linkwell_core.arrays import Floats, Ids, Mask
-from linkwell_core.errors import SetupError
 from linkwell_core.shortlist import NO_ENTITY, Excluded, best_of
-from linkwell_serving.runtime import faiss
+from linkwell_serving.flat import CpuFlat, GpuFlat
 
-# The index returns k rows plus the excluded ones. Past this depth a plain product is faster
-# (CPU), or FAISS refuses (GPU).
-_MAX_DEPTH = {"cpu": 64, "cuda": 2048}
 _MAX_PRODUCT_SCORES = 2**22
-_BLAS_FROM_QUERIES = 4
-_GPU_SCRATCH_BYTES = 256 * 2**20
-
-
-class _CpuFlat:
-    def __init__(self, table: Floats, threads: int) -> None:
-        self._threads = threads
-        self._index = faiss().IndexFlatIP(table.shape[1])
-        self._index.add(table)
-        # By default FAISS scans the table once a query until a batch has hundreds.
-        faiss().cvar.distance_compute_blas_threshold = _BLAS_FROM_QUERIES * table.shape[1]
-
-    def search(self, vectors: Floats, depth: int) -> tuple[Floats, Ids]:
-        # The setting belongs to the calling thread, where PyTorch may share it.
-        previous = faiss().omp_get_max_threads()
-        faiss().omp_set_num_threads(self._threads)
-        try:
-            scores, ids = self._index.search(vectors, depth)
-        finally:
-            faiss().omp_set_num_threads(previous)
-        return scores, ids
-
-
-class _GpuFlat:
-    """FAISS's GPU resources must stay on one thread, for building as for searching."""
-
-    def __init__(self, table: Floats) -> None:
-        self._thread = ThreadPoolExecutor(1, "linkwell-gpu")
-        try:
-            self._thread.submit(self._build, table).result()
-        except RuntimeError as error:
-            raise SetupError(f"cannot use --device cuda: FAISS failed: {error}") from error
-
-    def _build(self, table: Floats) -> None:
-        self._resources = faiss().StandardGpuResources()
-        self._resources.setTempMemory(_GPU_SCRATCH_BYTES)
-        self._index = faiss().GpuIndexFlatIP(self._resources, table.shape[1])
-        self._index.add(table)
-
-    def search(self, vectors: Floats, depth: int) -> tuple[Floats, Ids]:
-        scores, ids = self._thread.submit(self._index.search, vectors, depth).result()
-        return scores, ids
 
 
 class Index:
@@ -62,8 +14,7 @@ class Index:
 
     def __init__(self, table: Floats, device: str, threads: int) -> None:
         self.table = table
-        self._max_depth = _MAX_DEPTH[device]
-        self._flat = _GpuFlat(table) if device == "cuda" else _CpuFlat(table, threads)
+        self._flat = GpuFlat(table) if device == "cuda" else CpuFlat(table, threads)
 
     def search(self, vectors: Floats, k: int, excluded: Excluded) -> tuple[Ids, Floats]:
         """The ids and scores [B, k] of a shortlist for `vectors` [B, D]."""
@@ -71,7 +22,7 @@ class Index:
         ids, scores = np.full((count, k), NO_ENTITY), np.full((count, k), -np.inf, np.float32)
         # One more than is needed shows whether a tie continues past the end.
         depths = np.minimum(k + np.bincount(excluded[0], minlength=count) + 1, len(self.table))
-        needs_scan = depths > self._max_depth
+        needs_scan = depths > self._flat.max_depth
         if len(rows := np.flatnonzero(~needs_scan)):
             part = vectors[rows], k, _select(excluded, rows, count), int(depths[rows].max())
             width = min(k, len(self.table))

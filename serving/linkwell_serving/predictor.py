@@ -8,6 +8,7 @@ import numpy as np
 
 from linkwell_core.arrays import Floats, Ids
 from linkwell_core.bundle import ENCODER, read_bundle
+from linkwell_core.devices import usable_cores
 from linkwell_core.errors import InputError, ModelError
 from linkwell_core.graph import Graph
 from linkwell_core.paths.evidence import Evidence, Explainer
@@ -31,7 +32,7 @@ from linkwell_serving.answers import (
 from linkwell_serving.encoder import Encoder
 from linkwell_serving.index import Index
 from linkwell_serving.ranker import Lookup, Ranker, Ranking
-from linkwell_serving.runtime import choose_device, spinning_threads, usable_cores
+from linkwell_serving.runtime import choose_device, spinning_threads
 
 # Probe scores may differ from PyTorch's by this share of the query's largest score (at least 1).
 SCORE_TOLERANCE = 2e-4
@@ -50,7 +51,7 @@ class Predictor:
         rerank: bool = True,
     ) -> None:
         self.bundle = read_bundle(Path(bundle))
-        self.device = choose_device(device)
+        self.device = choose_device(device).device
         contents = self.bundle.contents
         self.vocabulary = contents.vocabulary
         sizes = len(self.vocabulary.entities), len(self.vocabulary.relations)
@@ -58,7 +59,7 @@ class Predictor:
         threads = threads or usable_cores()
         self._encoder = Encoder(self.bundle.path / ENCODER, self.device, threads)
         self._index = Index(contents.table, self.device, spinning_threads(threads))
-        self._replay_probes()
+        self.replay_probes()
 
         self.judges: list[Judge] = []
         self._explainer: Explainer | None = None
@@ -210,7 +211,7 @@ class Predictor:
         names = self.vocabulary.entities.names
         return list(map(Prediction, (names[at] for at in ranking.ids), *ranking[1:]))
 
-    def _replay_probes(self) -> None:
+    def replay_probes(self) -> None:
         """Refuse to serve unless the encoder and the index give what PyTorch gave."""
         probes, table = self.bundle.contents.probes, self.bundle.contents.table
         vectors = self._encoder(probes.entities, probes.relations)

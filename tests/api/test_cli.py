@@ -12,7 +12,8 @@ import pytest
 
 import linkwell
 from linkwell import Query
-from support import LINKWELL, fixed_bundle, run_cli, serving
+from servers import serving
+from support import LINKWELL, fixed_bundle, run_cli
 
 
 def test_the_demo_gets_its_hidden_facts_right_over_grpc(tmp_path):
@@ -51,7 +52,7 @@ def test_ctrl_c_on_a_terminal_leaves_a_run_that_exports_and_serves(cities, tmp_p
 
     exported = run_cli("export", tmp_path / "run", "--out", tmp_path / "bundle")
     assert (exported.returncode, "is unfinished" in exported.stderr) == (0, True)
-    with serving(tmp_path / "bundle") as (_, address), linkwell.connect(address) as client:
+    with serving(tmp_path / "bundle") as server, linkwell.connect(server.address) as client:
         assert len(client.predict_tail("Lyon", "currency")) == 10
 
 

@@ -15,15 +15,16 @@ from linkwell_core.paths.evidence import NO_EVIDENCE
 from linkwell_core.reranking.inputs import POOL_SIZE
 from linkwell_serving.generated import link_prediction_pb2 as pb
 from linkwell_serving.generated import link_prediction_pb2_grpc as pb_grpc
-from support import read_facts, run_cli, serving, write_facts
+from servers import serving
+from support import read_facts, run_cli, write_facts
 
 EVERYTHING = 10_000
 
 
 @pytest.fixture(scope="module")
 def address(reranked):
-    with serving(reranked / "bundle") as (_, address):
-        yield address
+    with serving(reranked / "bundle") as server:
+        yield server.address
 
 
 @pytest.fixture(scope="module")
@@ -197,8 +198,8 @@ def test_a_server_limits_explained_answers_and_the_client_keeps_within_it(addres
 def test_a_server_can_leave_reranking_off(reranked):
     query = "person700", "lives_in"
     with (
-        serving(reranked / "bundle", "--no-rerank") as (_, address),
-        linkwell.connect(address) as c,
+        serving(reranked / "bundle", "--no-rerank") as server,
+        linkwell.connect(server.address) as c,
     ):
         assert not c.model_info().reranks
         plain = linkwell.load(reranked / "bundle", rerank=False)

@@ -7,7 +7,7 @@ from pathlib import Path
 import psutil
 import torch
 
-from linkwell_core.devices import check_device
+from linkwell_core.devices import check_device, usable_cores
 from linkwell_core.errors import SetupError
 from linkwell_core.vocabulary import Vocabulary
 from linkwell_training.families import build_model
@@ -25,6 +25,9 @@ _CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 
 
 def choose_device(device: str) -> torch.device:
+    """Also keeps PyTorch's threads within a container's CPU quota."""
+    if torch.get_num_threads() > (cores := usable_cores()):
+        torch.set_num_threads(cores)
     if check_device(device) == "cpu":
         return torch.device("cpu")
     if torch.cuda.is_available():

@@ -197,14 +197,20 @@ class GetModelInfoRequest(_message.Message):
     def __init__(self) -> None: ...
 
 class Limits(_message.Message):
-    __slots__ = ("max_batch_size", "max_predictions", "max_explained_predictions")
+    __slots__ = ("max_batch_size", "max_predictions", "max_explained_predictions", "max_k", "max_name_length", "max_request_bytes")
     MAX_BATCH_SIZE_FIELD_NUMBER: _ClassVar[int]
     MAX_PREDICTIONS_FIELD_NUMBER: _ClassVar[int]
     MAX_EXPLAINED_PREDICTIONS_FIELD_NUMBER: _ClassVar[int]
+    MAX_K_FIELD_NUMBER: _ClassVar[int]
+    MAX_NAME_LENGTH_FIELD_NUMBER: _ClassVar[int]
+    MAX_REQUEST_BYTES_FIELD_NUMBER: _ClassVar[int]
     max_batch_size: int
     max_predictions: int
     max_explained_predictions: int
-    def __init__(self, max_batch_size: _Optional[int] = ..., max_predictions: _Optional[int] = ..., max_explained_predictions: _Optional[int] = ...) -> None: ...
+    max_k: int
+    max_name_length: int
+    max_request_bytes: int
+    def __init__(self, max_batch_size: _Optional[int] = ..., max_predictions: _Optional[int] = ..., max_explained_predictions: _Optional[int] = ..., max_k: _Optional[int] = ..., max_name_length: _Optional[int] = ..., max_request_bytes: _Optional[int] = ...) -> None: ...
 
 class GetModelInfoResponse(_message.Message):
     __slots__ = ("model_version", "model", "device", "entity_count", "known_fact_count", "relations", "metrics", "limits", "reranks", "rule_count")

@@ -29,7 +29,8 @@ class LinkPredictionServiceStub:
     """Answers "what is missing here?" about one graph of (head, relation, tail) facts.
 
     Names are opaque, case-sensitive text. An unknown name is NOT_FOUND, with the nearest known
-    names in the message; an empty name or a request past a limit is INVALID_ARGUMENT.
+    names in the message; an empty name or a request past a limit is INVALID_ARGUMENT. A full
+    queue is RESOURCE_EXHAUSTED, and a missing or wrong bearer token is UNAUTHENTICATED.
     """
 
     def __init__(self, channel):
@@ -74,7 +75,8 @@ class LinkPredictionServiceServicer:
     """Answers "what is missing here?" about one graph of (head, relation, tail) facts.
 
     Names are opaque, case-sensitive text. An unknown name is NOT_FOUND, with the nearest known
-    names in the message; an empty name or a request past a limit is INVALID_ARGUMENT.
+    names in the message; an empty name or a request past a limit is INVALID_ARGUMENT. A full
+    queue is RESOURCE_EXHAUSTED, and a missing or wrong bearer token is UNAUTHENTICATED.
     """
 
     def PredictTail(self, request, context):
@@ -164,7 +166,8 @@ class LinkPredictionService:
     """Answers "what is missing here?" about one graph of (head, relation, tail) facts.
 
     Names are opaque, case-sensitive text. An unknown name is NOT_FOUND, with the nearest known
-    names in the message; an empty name or a request past a limit is INVALID_ARGUMENT.
+    names in the message; an empty name or a request past a limit is INVALID_ARGUMENT. A full
+    queue is RESOURCE_EXHAUSTED, and a missing or wrong bearer token is UNAUTHENTICATED.
     """
 
     @staticmethod

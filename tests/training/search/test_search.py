@@ -18,7 +18,8 @@ from linkwell_training.search.planner import Planner
 from linkwell_training.search.record import Record
 from linkwell_training.search.workers import Workers
 from linkwell_training.settings import FAMILIES
-from support import LINKWELL, facts_of, serving, write_facts
+from servers import serving
+from support import LINKWELL, facts_of, write_facts
 
 LOOPBACK = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 50}
 SMALL = """
@@ -98,8 +99,8 @@ def test_the_winner_answers_over_grpc(searched, tmp_path):
     out, result, _ = searched
     assert result.winner.model == result.trials[0].settings.model
     assert result.training.valid_mrr >= result.trials[0].mrr - result.winner.tolerance
-    with serving(linkwell.export(out, tmp_path / "bundle").bundle) as (_, address):
-        client = linkwell.connect(address)
+    with serving(linkwell.export(out, tmp_path / "bundle").bundle) as server:
+        client = linkwell.connect(server.address)
         [best] = client.predict_tail("Lyon", "country", k=1, include_known=True)
         assert (best.entity, client.model_info().model) == ("France", result.winner.model)
 

@@ -1,8 +1,6 @@
 """A real server process. What a client and a local predictor share is tested on both."""
 
-import asyncio
 import socket
-from concurrent.futures import ThreadPoolExecutor
 
 import grpc
 import pytest
@@ -16,16 +14,16 @@ import linkwell
 from linkwell import Query
 from linkwell_serving.generated import link_prediction_pb2 as pb
 from linkwell_serving.generated import link_prediction_pb2_grpc as pb_grpc
-from linkwell_serving.service import Service
-from support import run_cli, scored, serving
+from servers import serving
+from support import scored
 
 SERVICE = "linkwell.v1.LinkPredictionService"
 
 
 @pytest.fixture(scope="module")
 def address(world):
-    with serving(world.path) as (_, address):
-        yield address
+    with serving(world.path) as server:
+        yield server.address
 
 
 @pytest.fixture(scope="module")
@@ -79,7 +77,9 @@ def test_an_unknown_name_comes_with_near_ones_and_the_model_keeps_answering(mode
     with pytest.raises(linkwell.UnknownNameError, match=r"relation 'loop'; nearest .*: 'loops'"):
         model.score_triples([("e1", "loop", "e2")])
     with pytest.raises(linkwell.UnknownNameError):
-        model.predict_head("東" * 100_000, "r")
+        model.predict_head("😀" * 4096, "r")
+    with pytest.raises(linkwell.InputError, match="4,097 characters, and a name may have 4,096"):
+        model.predict_head("東" * 4097, "r")
     assert len(model.predict_tail("e1", "r")) == 10
 
 
@@ -101,7 +101,7 @@ def test_model_info_describes_the_bundle(model, world, stub):
 
 
 def test_concurrent_callers_each_get_their_own_answer(stub, world):
-    asked = [(f"e{n % 50}", 1 + n % 17, n % 2 == 0) for n in range(200)]
+    asked = [(f"e{n % 50}", 1 + n % 17 * 20, n % 2 == 0) for n in range(200)]
     calls = [
         stub.PredictTail.future(
             pb.PredictTailRequest(head=head, relation="r", k=k, options={"include_known": known})
@@ -116,7 +116,8 @@ def test_concurrent_callers_each_get_their_own_answer(stub, world):
 
 
 @pytest.mark.parametrize(
-    ("count", "k", "message"), [(10_001, 1, "10,000 items"), (101, 1000, "100,000 predictions")]
+    ("count", "k", "message"),
+    [(10_001, 1, "10,000 items"), (101, 1000, "100,000 predictions"), (1, 10_001, "most 10,000")],
 )
 def test_a_call_past_a_limit_is_refused_naming_it(stub, count, k, message):
     with pytest.raises(grpc.RpcError) as refusal:
@@ -125,6 +126,27 @@ def test_a_call_past_a_limit_is_refused_naming_it(stub, count, k, message):
         )
     assert refusal.value.code() == grpc.StatusCode.INVALID_ARGUMENT
     assert message in refusal.value.details()
+
+
+def test_an_oversized_request_names_the_limit_and_the_next_call_works(stub):
+    limit = stub.GetModelInfo(pb.GetModelInfoRequest()).limits.max_request_bytes
+    with pytest.raises(grpc.RpcError) as refusal:
+        stub.PredictTail(pb.PredictTailRequest(head="e" * limit, relation="r"))
+    assert refusal.value.code() == grpc.StatusCode.RESOURCE_EXHAUSTED
+    assert str(4 * 2**20) in refusal.value.details()
+    assert len(stub.PredictTail(pb.PredictTailRequest(head="e1", relation="r")).predictions) == 10
+
+
+def test_a_call_with_no_message_or_to_no_method_gets_a_plain_status(channel):
+    empty = channel.stream_unary(f"/{SERVICE}/PredictTail").future(iter([]))
+    unknown = channel.unary_unary(f"/{SERVICE}/Guess").future(b"")
+    assert (empty.code().name, unknown.code().name) == ("INVALID_ARGUMENT", "UNIMPLEMENTED")
+
+
+def test_a_compressed_request_is_answered(stub, world):
+    request = pb.PredictBatchRequest(queries=[{"head": "e1", "relation": "r"}] * 50)
+    results = stub.PredictBatch(request, compression=grpc.Compression.Gzip).results
+    assert scored(results[49].predictions) == scored(world.expected(Query("e1", "r")))
 
 
 @pytest.mark.parametrize("payload", [b"\x0a\x02\xff\xfe", b"\xff\xff\xff"])
@@ -160,13 +182,6 @@ def test_a_client_with_no_stubs_can_call_through_reflection(channel, world):
     assert scored(answer) == scored(world.expected(Query("e5", "r")))
 
 
-def test_the_default_host_is_loopback_and_a_taken_port_is_refused(world, address):
-    host, port = address.split(":")
-    second = run_cli("serve", world.path, "--port", port)
-    assert (host, second.returncode) == ("127.0.0.1", 1)
-    assert f"cannot listen on {address}" in second.stderr
-
-
 def test_a_loopback_server_is_not_asked_through_a_proxy(address, monkeypatch):
     with socket.socket() as deaf_proxy:
         deaf_proxy.bind(("127.0.0.1", 0))
@@ -174,33 +189,3 @@ def test_a_loopback_server_is_not_asked_through_a_proxy(address, monkeypatch):
         monkeypatch.setenv("no_grpc_proxy", "")
         with linkwell.connect(address) as client:
             assert len(client.predict_tail("e1", "r")) == 10
-
-
-def test_sigterm_ends_the_server_cleanly_and_the_client_says_so(world):
-    with serving(world.path) as (process, address), linkwell.connect(address) as client:
-        client.predict_tail("e1", "r")
-        process.terminate()
-        assert process.wait(30) == 0
-        with pytest.raises(linkwell.UnavailableError, match=address):
-            client.predict_tail("e1", "r")
-
-
-def test_internal_error_text_does_not_reach_the_client(world, monkeypatch, caplog):
-    predictor = linkwell.load(world.path)
-    monkeypatch.setattr(predictor, "search", lambda _: {}["secret"])
-
-    async def call(executor):
-        server = grpc.aio.server()
-        port = server.add_insecure_port("127.0.0.1:0")
-        Service(predictor, executor).add_to(server)
-        await server.start()
-        with linkwell.connect(f"127.0.0.1:{port}") as client:
-            try:
-                await asyncio.to_thread(client.predict_tail, "e1", "r")
-            finally:
-                await server.stop(None)
-
-    with ThreadPoolExecutor(1) as executor, pytest.raises(linkwell.LinkwellError) as failure:
-        asyncio.run(call(executor))
-    assert "secret" not in str(failure.value)
-    assert "secret" in caplog.text

@@ -1,0 +1,110 @@
+"""The commands that run a server, and that look after one."""
+
+import os
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from linkwell import verbs
+from linkwell.logs import show_logs
+from linkwell.options import Device, NoRerank, option
+from linkwell.terminal import say
+from linkwell_core.errors import SetupError
+from linkwell_core.facts import counted
+from linkwell_serving.answers import DEFAULT_HOST, DEFAULT_PORT
+from linkwell_serving.server.settings import DEFAULT_GRACE, DEFAULT_MAX_QUEUE
+
+Host = Annotated[str, option("--host", "The address to listen on.")]
+
+
+def _security(flag: str, help: str) -> Any:
+    return option(flag, help, rich_help_panel="Security")
+
+
+def serve(
+    bundle: Annotated[Path, typer.Argument(help="A bundle, or a folder of them; the last serves.")],
+    host: Host = DEFAULT_HOST,
+    port: Annotated[int, option("--port", "For gRPC; 0 picks a free port.")] = DEFAULT_PORT,
+    http_port: Annotated[int | None, option("--http-port", "For metrics and health.")] = None,
+    health_port: Annotated[
+        int | None, option("--health-port", "For gRPC health probes alone, in plaintext.")
+    ] = None,
+    no_rerank: NoRerank = False,
+    device: Device = "auto",
+    workers: Annotated[int, option("--workers", "Processes that share the ports.")] = 1,
+    max_queue: Annotated[
+        int, option("--max-queue", "Queries that may wait in a worker; more are refused.")
+    ] = DEFAULT_MAX_QUEUE,
+    grace: Annotated[
+        str, option("--grace", "How long accepted calls may take after SIGTERM.")
+    ] = DEFAULT_GRACE,
+    log_format: Annotated[str, option("--log-format", "text or json.")] = "text",
+    tls_cert: Annotated[Path | None, _security("--tls-cert", "A PEM certificate chain.")] = None,
+    tls_key: Annotated[Path | None, _security("--tls-key", "Its PEM key.")] = None,
+    tls_client_ca: Annotated[
+        Path | None, _security("--tls-client-ca", "Admit only clients that this CA has signed.")
+    ] = None,
+    token_file: Annotated[
+        Path | None, _security("--token-file", "Admit only these bearer tokens, one a line.")
+    ] = None,
+    allow_unauthenticated: Annotated[
+        bool, _security("--allow-unauthenticated", "Answer anyone, even beyond loopback.")
+    ] = False,
+) -> None:
+    """Answer queries over gRPC, until Ctrl-C or SIGTERM."""
+    from linkwell_serving.server.running import left_a_load_running
+
+    show_logs(log_format)
+    verbs.serve(
+        bundle,
+        host=host,
+        port=port,
+        http_port=http_port,
+        health_port=health_port,
+        device=device,
+        rerank=not no_rerank,
+        workers=workers,
+        max_queue=max_queue,
+        grace=grace,
+        tls_cert=tls_cert,
+        tls_key=tls_key,
+        tls_client_ca=tls_client_ca,
+        token_file=token_file,
+        allow_unauthenticated=allow_unauthenticated,
+        on_ready=lambda at: say(f"Listening on {at}"),
+    )
+    if left_a_load_running():  # Python's own exit can crash under a library that is at work
+        sys.stderr.flush()
+        os._exit(0)
+
+
+def health(
+    host: Annotated[str, option("--host", "The server's address.")] = DEFAULT_HOST,
+    port: Annotated[int, option("--port", "Its gRPC port, if that has no TLS.")] = DEFAULT_PORT,
+    health_port: Annotated[int | None, option("--health-port", "Ask this port instead.")] = None,
+) -> None:
+    """Exit with 0 if a server is ready for calls, and with 1 if not."""
+    # The server's own LINKWELL_HOST may say that it listens everywhere.
+    host = {"0.0.0.0": DEFAULT_HOST, "::": "::1"}.get(host, host.strip("[]"))
+    address = f"{f'[{host}]' if ':' in host else host}:{health_port or port}"
+    with verbs.connect(address, timeout=5) as client:
+        is_serving = client.is_serving()
+    say("SERVING" if is_serving else "NOT_SERVING")
+    raise typer.Exit(0 if is_serving else 1)
+
+
+def doctor(device: Device = "auto") -> None:
+    """Report the installed versions and the device, and what to change if they do not fit."""
+    from linkwell_serving.doctor import diagnose
+
+    diagnosis = diagnose(device)
+    for name, finding in diagnosis.findings.items():
+        say(f"{name:<17}{finding}")
+    say()
+    for problem in diagnosis.problems:
+        say(f"Problem: {problem}.")
+    if diagnosis.problems:
+        raise SetupError(f"found {counted(len(diagnosis.problems), 'problem')}")
+    say("No problem found.")

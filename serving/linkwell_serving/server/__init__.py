@@ -1,0 +1,1 @@
+"""What `linkwell serve` runs."""

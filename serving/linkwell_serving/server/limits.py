@@ -1,0 +1,36 @@
+"""What one call may ask for."""
+
+from linkwell_core.errors import InputError
+from linkwell_core.vocabulary import MAX_NAME_LENGTH
+from linkwell_serving.generated import link_prediction_pb2 as pb
+
+MAX_K = 10_000
+MAX_BATCH_SIZE = 10_000
+MAX_PREDICTIONS = 100_000
+MAX_EXPLAINED_PREDICTIONS = 1000
+MAX_REQUEST_BYTES = 4 * 2**20
+
+LIMITS = pb.Limits(
+    max_batch_size=MAX_BATCH_SIZE,
+    max_predictions=MAX_PREDICTIONS,
+    max_explained_predictions=MAX_EXPLAINED_PREDICTIONS,
+    max_k=MAX_K,
+    max_name_length=MAX_NAME_LENGTH,
+    max_request_bytes=MAX_REQUEST_BYTES,
+)
+
+
+def check_k(k: int) -> None:
+    if k > MAX_K:
+        raise InputError(f"k may be at most {MAX_K:,}, not {k:,}")
+
+
+def check_size(queries: int, k: int = 1, explain: bool = False) -> None:
+    if queries > MAX_BATCH_SIZE:
+        raise InputError(f"a call may hold {MAX_BATCH_SIZE:,} items, not {queries:,}")
+    limit = MAX_EXPLAINED_PREDICTIONS if explain else MAX_PREDICTIONS
+    if queries * k > limit:
+        raise InputError(
+            f"a reply may hold {limit:,} predictions{' with evidence' * explain}, not "
+            f"{queries * k:,}; lower k, or send fewer queries"
+        )

@@ -1,0 +1,94 @@
+"""Loads and warms bundles on a thread of their own, which then watches for new ones."""
+
+import asyncio
+import logging
+import threading
+from concurrent.futures import Future
+from pathlib import Path
+
+from threadpoolctl import threadpool_limits
+
+from linkwell_core.devices import usable_cores
+from linkwell_serving.answers import DEFAULT_K
+from linkwell_serving.predictor import Predictor
+from linkwell_serving.ranker import Lookup
+from linkwell_serving.runtime import choose_device, faiss, spinning_threads
+from linkwell_serving.server.credentials import Credentials
+from linkwell_serving.server.metrics import Metrics
+from linkwell_serving.server.service import TURN
+from linkwell_serving.server.settings import ServerSettings
+from linkwell_serving.server.versions import Versions
+
+LOADER = "linkwell-load"  # the thread's name
+_POLL_SECONDS = 1
+
+log = logging.getLogger(__name__)
+
+
+class Models:
+    def __init__(self, settings: ServerSettings, credentials: Credentials, metrics: Metrics):
+        self._settings, self._credentials, self._metrics = settings, credentials, metrics
+        self._threads = max(1, usable_cores() // settings.workers)
+        self._stop = threading.Event()
+        # A daemon, since a load cannot be interrupted and must not delay the exit.
+        self._thread = threading.Thread(target=self._watch, name=LOADER, daemon=True)
+        self._first: Future[None] = Future()
+
+    def start(self) -> asyncio.Future[None]:
+        """Done once there is a `current` model."""
+        self._first.set_running_or_notify_cancel()
+        self._thread.start()
+        return asyncio.wrap_future(self._first)
+
+    def current(self) -> Predictor:
+        return self._versions.current
+
+    def close(self) -> None:
+        self._stop.set()
+        self._thread.join(0.2)
+
+    def _watch(self) -> None:
+        try:
+            faiss()  # only the libraries that are loaded get the limit
+            with threadpool_limits(spinning_threads(self._threads), "blas"):
+                self._load_first()
+                self._first.set_result(None)
+                while not self._stop.wait(_POLL_SECONDS):
+                    self._poll()
+        except Exception as error:
+            self._first.set_exception(error)
+
+    def _load_first(self) -> None:
+        self._device, reason = choose_device(self._settings.device)
+        threads = f"{self._threads} thread{'s' * (self._threads > 1)}"
+        log.info("Using %s with %s, because %s.", self._device, threads, reason)
+        self._versions = Versions(Path(self._settings.bundles), self._warmed, self._note_change)
+        self._announce(self.current())
+
+    def _poll(self) -> None:
+        try:
+            self._credentials.refresh()
+            self._versions.poll()
+        except Exception:
+            log.exception("looking for changes failed, and will be tried again")
+
+    def _warmed(self, path: Path) -> Predictor:
+        model = Predictor(path, self._device, self._threads, self._settings.rerank)
+        probes = model.bundle.contents.probes
+        queries = zip(probes.entities.tolist(), probes.relations.tolist(), strict=True)
+        lookups = [Lookup(*query, DEFAULT_K) for query in queries]
+        model.search((lookups * TURN)[:TURN])
+        return model
+
+    def _note_change(self, model: Predictor | None) -> None:
+        if model is None:
+            self._metrics.refused.inc()
+        else:
+            self._metrics.swapped.inc()
+            self._announce(model)
+
+    def _announce(self, model: Predictor) -> None:
+        info = model.model_info()
+        self._metrics.set_version(info.model_version)
+        kind = f"{info.model} with re-ranking" if info.reranks else info.model
+        log.info("Serving %s: %s, model version %s.", model.bundle.path, kind, info.model_version)

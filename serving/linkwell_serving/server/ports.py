@@ -1,0 +1,49 @@
+"""Claims a server's ports before anything slow begins."""
+
+import socket
+from contextlib import ExitStack
+from dataclasses import replace
+
+import grpc
+
+from linkwell_core.errors import SetupError
+from linkwell_serving.server.settings import ServerSettings
+
+_PORTS = ("port", "http_port", "health_port")
+
+
+def claim_ports(settings: ServerSettings, held: ExitStack) -> ServerSettings:
+    """`settings` with a real number for each port. The ports are ours until `held` closes."""
+    wanted = {name: port for name in _PORTS if (port := getattr(settings, name)) is not None}
+    family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
+    for name, port in wanted.items():
+        try:
+            # Bound but not listening: it takes no connection, and lets our listeners bind too.
+            claim = held.enter_context(socket.socket(family))
+            claim.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            claim.bind((settings.host, port))
+        except OSError as error:
+            raise cannot_listen(settings, port, error.strerror) from error
+        wanted[name] = claim.getsockname()[1]
+    return replace(settings, **wanted)
+
+
+def listen(
+    server: grpc.Server,
+    settings: ServerSettings,
+    port: int,
+    tls: grpc.ServerCredentials | None = None,
+) -> None:
+    try:
+        if tls is None:
+            server.add_insecure_port(settings.address(port))
+        else:
+            server.add_secure_port(settings.address(port), tls)
+    except RuntimeError as error:
+        raise cannot_listen(settings, port, "it is in use") from error
+
+
+def cannot_listen(settings: ServerSettings, port: int, reason: str | None) -> SetupError:
+    return SetupError(
+        f"cannot listen on {settings.address(port)}: {reason}; choose another port or --host"
+    )

@@ -1,0 +1,208 @@
+"""Shares one compute thread between batches of single queries and the parts of larger calls."""
+
+import logging
+import threading
+import time
+from collections import OrderedDict
+from collections.abc import Callable, Generator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from linkwell_core.errors import LinkwellError, OverloadedError
+
+_LARGEST_CALLS = 16  # that fit at once
+
+log = logging.getLogger(__name__)
+
+
+class ExpiredError(LinkwellError):
+    status = "DEADLINE_EXCEEDED"
+
+
+class CancelledError(LinkwellError):
+    status = "CANCELLED"
+
+
+class Single(NamedTuple):
+    """Neighbours in the queue with the same `compute` share a batch."""
+
+    compute: Callable[[Sequence[Any]], Sequence[Any]]
+    item: Any
+
+
+class Part(NamedTuple):
+    """One of the `parts` of a larger call. The call is admitted whole, with its first."""
+
+    compute: Callable[[], Any]
+    parts: int = 1
+
+
+# A call yields the work that it needs, is sent each result or thrown its error, and returns.
+Steps = Generator[Single | Part, Any, Any]
+
+
+@dataclass(eq=False, slots=True)
+class Task:
+    steps: Steps
+    deadline: float  # on `time.monotonic`
+    on_end: Callable[[Any], None]  # gets what `steps` returned, or its error
+    reserved: int = 0
+    is_cancelled: bool = False
+
+
+class Scheduler:
+    """Runs whatever is waiting, and never waits for more. Any thread may use it.
+
+    Single queries and larger calls each have their own room, and take turns, so neither kind
+    can shut the other out. A larger call queues one part at a time, so those take turns too.
+    """
+
+    def __init__(self, max_batch: int, room: int, on_batch: Callable[[int], None]) -> None:
+        self._max_batch, self._room, self._on_batch = max_batch, room, on_batch
+        self._singles: OrderedDict[Task, Single] = OrderedDict()
+        self._parts: OrderedDict[Task, Part] = OrderedDict()
+        self._reserved = 0
+        self._batch_seconds = 0.0
+        self._is_closed = False
+        self._changed = threading.Condition(threading.Lock())
+        self._thread = threading.Thread(target=self._run, name="linkwell-predict", daemon=True)
+        self._thread.start()
+
+    @property
+    def depths(self) -> tuple[int, int]:
+        """The single queries that wait, and the larger calls."""
+        return len(self._singles), len(self._parts)
+
+    def refusal(self, is_single: bool, share: int = 1) -> str | None:
+        """Why there is no room for one more such call, if there is none."""
+        if is_single and len(self._singles) >= self._room:
+            return "the queue of single queries is full; try again shortly"
+        if not is_single and self._reserved + share > self._room:
+            return "the queue of larger calls is full; try again shortly"
+        return None
+
+    def begin(self, task: Task) -> None:
+        """The steps before the first work run on the caller's thread, so they must be quick."""
+        self._advance(task, None)
+
+    def cancel(self, task: Task) -> None:
+        """Work that has begun is finished, but no more is done."""
+        with self._changed:
+            task.is_cancelled = True
+            was_waiting = self._singles.pop(task, None) or self._parts.pop(task, None)
+        if was_waiting:
+            self._advance(task, CancelledError())
+
+    def close(self) -> None:
+        """Finish the work that has begun, and leave the rest."""
+        with self._changed:
+            self._is_closed = True
+            self._changed.notify()
+        self._thread.join()
+
+    def _advance(self, task: Task, outcome: Any) -> None:
+        """Give `task` an outcome, and queue what it needs next or end it."""
+        try:
+            while True:
+                if task.is_cancelled:
+                    outcome = CancelledError()
+                is_error = isinstance(outcome, Exception)
+                work = task.steps.throw(outcome) if is_error else task.steps.send(outcome)
+                if (outcome := self._enqueue(task, work)) is None:
+                    return
+        except StopIteration as end:
+            outcome = end.value
+        except Exception as error:
+            outcome = error
+        if task.reserved:
+            with self._changed:
+                self._reserved -= task.reserved
+        try:
+            task.on_end(outcome)
+        except Exception:
+            log.exception("ending a call failed")
+        if isinstance(outcome, Exception):  # or it would hold a request and a model in a cycle
+            outcome.__traceback__ = outcome.__context__ = None
+
+    def _enqueue(self, task: Task, work: Single | Part) -> Exception | None:
+        with self._changed:
+            if task.is_cancelled:
+                return CancelledError()
+            if isinstance(work, Single):
+                if refusal := self.refusal(True):
+                    return OverloadedError(refusal)
+                self._singles[task] = work
+            else:
+                if not task.reserved:
+                    share = max(1, min(work.parts, self._room // _LARGEST_CALLS))
+                    if refusal := self.refusal(False, share):
+                        return OverloadedError(refusal)
+                    task.reserved = share
+                    self._reserved += share
+                self._parts[task] = work
+            self._changed.notify()
+        return None
+
+    def _run(self) -> None:
+        while True:
+            with self._changed:
+                self._changed.wait_for(lambda: self._singles or self._parts or self._is_closed)
+                if self._is_closed:
+                    return
+            self._run_singles()
+            self._run_part()
+
+    def _run_singles(self) -> None:
+        batch, expired = self._take_singles()
+        for task in expired:
+            self._advance(task, _expired())
+        if not batch:
+            return
+        started, works = time.monotonic(), list(batch.values())
+        outcomes = _outcomes(works[0].compute, [work.item for work in works])
+        self._on_batch(len(batch))
+        for task, outcome in zip(batch, outcomes, strict=True):
+            self._advance(task, outcome)
+        self._batch_seconds = time.monotonic() - started
+
+    def _take_singles(self) -> tuple[dict[Task, Single], list[Task]]:
+        batch: dict[Task, Single] = {}
+        expired, now, compute = [], time.monotonic(), None
+        with self._changed:
+            while self._singles and len(batch) < self._max_batch:
+                task, work = next(iter(self._singles.items()))
+                if batch and work.compute != compute:
+                    break
+                # With more waiting than a batch takes, a query that would end late gives way.
+                # Otherwise a long queue would spend its work on answers that nobody waits for.
+                gives_way = len(self._singles) + len(batch) > self._max_batch
+                del self._singles[task]
+                if task.deadline > now + gives_way * 2 * self._batch_seconds:
+                    batch[task], compute = work, work.compute
+                else:
+                    expired.append(task)
+        return batch, expired
+
+    def _run_part(self) -> None:
+        with self._changed:
+            if not self._parts:
+                return
+            task, work = self._parts.popitem(last=False)
+        if task.deadline > time.monotonic():
+            self._advance(task, *_outcomes(lambda _: [work.compute()], [None]))
+        else:
+            self._advance(task, _expired())
+
+
+def _expired() -> ExpiredError:
+    return ExpiredError("the call could not be answered before its deadline")
+
+
+def _outcomes(compute: Callable[[Sequence[Any]], Sequence[Any]], items: list[Any]) -> Sequence[Any]:
+    """Each item's result or error. If a batch fails, each runs alone, so only the cause fails."""
+    try:
+        return compute(items)
+    except Exception as error:
+        if len(items) == 1:
+            return [error]
+    return [outcome for item in items for outcome in _outcomes(compute, [item])]

@@ -1,0 +1,149 @@
+"""The methods of the contract: from a request message to a response, whatever carries them."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import partial
+from typing import TypeVar
+
+from google.protobuf.message import DecodeError
+
+from linkwell_core.errors import InputError, OverloadedError, UnknownNameError
+from linkwell_core.paths.evidence import Evidence, in_words
+from linkwell_serving.answers import Options, Query
+from linkwell_serving.generated import link_prediction_pb2 as pb
+from linkwell_serving.predictor import Predictor
+from linkwell_serving.ranker import Ranking
+from linkwell_serving.server.limits import LIMITS, check_k, check_size
+from linkwell_serving.server.scheduler import Part, Scheduler, Single, Steps
+
+SERVICE = pb.DESCRIPTOR.services_by_name["LinkPredictionService"]
+SINGLE_METHODS = ("PredictTail", "PredictHead")
+_REQUESTS = {rpc.name: getattr(pb, rpc.input_type.name) for rpc in SERVICE.methods}
+# Queries that are computed together. Larger turns are hardly faster, and delay everyone else.
+TURN = 64
+# About as costly as a plain query: this many more predictions, or this many with evidence.
+_PREDICTIONS_PER_QUERY, _EXPLAINED_PER_QUERY = 200, 2
+_MAX_WAITING_TO_SUGGEST = 16
+
+Item = TypeVar("Item")
+OneAnswer = pb.PredictTailResponse | pb.PredictHeadResponse
+
+
+class Service:
+    """Each call keeps the model that it began with, so a reload never splits a reply."""
+
+    def __init__(self, current: Callable[[], Predictor], scheduler: Scheduler) -> None:
+        self._current, self._scheduler = current, scheduler
+
+    def answer(self, method: str, request: bytes) -> Steps:
+        """From a serialised request to a serialised response."""
+        try:
+            message = _REQUESTS[method].FromString(request)
+        except DecodeError:
+            raise InputError(f"not a {method}Request in valid UTF-8") from None
+        model = self._current()
+        response = yield from getattr(self, method)(message, model)
+        response.model_version = model.bundle.model_version
+        return response.SerializeToString()
+
+    def PredictTail(self, request: pb.PredictTailRequest, model: Predictor) -> Steps:
+        query = Query(request.head, request.relation)
+        return self._predict(query, _options(request), pb.PredictTailResponse(), model)
+
+    def PredictHead(self, request: pb.PredictHeadRequest, model: Predictor) -> Steps:
+        query = Query(None, request.relation, request.tail)
+        return self._predict(query, _options(request), pb.PredictHeadResponse(), model)
+
+    def PredictBatch(self, request: pb.PredictBatchRequest, model: Predictor) -> Steps:
+        options = model.checked(_options(request))
+        check_size(len(request.queries), options.k, options.explain)
+        response = pb.PredictBatchResponse()
+
+        def answer(part: Sequence[pb.Query]) -> None:
+            queries = [Query(query.head, query.relation, query.tail) for query in part]
+            for outcome in model.rank_batch(queries, options):
+                if isinstance(outcome, InputError):
+                    error = pb.QueryError(status=outcome.status, message=str(outcome))
+                    response.results.add(error=error)
+                else:
+                    _fill(response.results.add(), outcome, model)
+
+        size = max(1, TURN // _cost(options.k, options.explain))
+        yield from _in_parts(answer, request.queries, size)
+        return response
+
+    def ScoreTriples(self, request: pb.ScoreTriplesRequest, model: Predictor) -> Steps:
+        check_size(len(request.triples))
+        response = pb.ScoreTriplesResponse()
+
+        def answer(part: Sequence[pb.Triple]) -> None:
+            for score in model.score_triples((t.head, t.relation, t.tail) for t in part):
+                response.scores.add(**score._asdict())
+
+        yield from _in_parts(answer, request.triples, TURN)
+        return response
+
+    def Explain(self, request: pb.ExplainRequest, model: Predictor) -> Steps:
+        arguments = request.head, request.relation, request.tail, request.max_paths
+        triple, evidence = yield Part(lambda: model.explain(*arguments))
+        return pb.ExplainResponse(evidence=_evidence(evidence), triple=triple._asdict())
+
+    def GetModelInfo(self, request: pb.GetModelInfoRequest, model: Predictor) -> Steps:
+        yield from ()
+        return pb.GetModelInfoResponse(**vars(model.model_info()), limits=LIMITS)
+
+    def _predict(
+        self, query: Query, options: Options, response: OneAnswer, model: Predictor
+    ) -> Steps:
+        try:
+            lookup = model.resolve(query, options, suggest=False)
+        except UnknownNameError:
+            # This raises again, with near names. They take a scan, which a busy server spares.
+            if self._scheduler.depths[1] < _MAX_WAITING_TO_SUGGEST:
+                with suppress(OverloadedError):
+                    yield Part(lambda: model.resolve(query, options))
+            raise
+        if _cost(lookup.k, lookup.explain) == 1:
+            ranking = yield Single(model.search, lookup)
+        else:
+            check_size(1, lookup.k, lookup.explain)
+            [ranking] = yield Part(lambda: model.search([lookup]))
+        _fill(response, ranking, model)
+        return response
+
+
+def _in_parts(work: Callable[[Sequence[Item]], None], items: Sequence[Item], size: int) -> Steps:
+    starts = range(0, len(items), size)
+    for start in starts:
+        yield Part(partial(work, items[start : start + size]), len(starts))
+
+
+def _options(
+    request: pb.PredictTailRequest | pb.PredictHeadRequest | pb.PredictBatchRequest,
+) -> Options:
+    check_k(request.k)
+    options = request.options
+    return Options(request.k, options.include_known, options.explain)
+
+
+def _cost(k: int, explain: bool) -> int:
+    """In plain queries."""
+    return 1 + k // (_EXPLAINED_PER_QUERY if explain else _PREDICTIONS_PER_QUERY)
+
+
+def _fill(message: OneAnswer | pb.QueryResult, ranking: Ranking, model: Predictor) -> None:
+    add, names = message.predictions.add, model.vocabulary.entities.names
+    for at, score, probability, known, paths in zip(*ranking, strict=True):
+        prediction = add(entity=names[at], score=score, probability=probability)
+        if known:
+            prediction.known = True
+        if paths is not None:
+            prediction.evidence.CopyFrom(_evidence(paths))
+
+
+def _evidence(evidence: Sequence[Evidence]) -> pb.Evidence:
+    message = pb.Evidence(text=in_words(evidence))
+    for path in evidence:
+        facts = [fact._asdict() for fact in path.facts]
+        message.paths.add(**path._asdict() | {"facts": facts, "confidence": path.confidence})
+    return message

@@ -1,0 +1,115 @@
+"""Takes unary calls straight from gRPC's core, on one thread.
+
+grpcio's own servers spend four times as long on a call, or on refusing one. Under overload they
+fall behind, and the core then ends calls as CANCELLED, uncounted. This is the only file that
+uses grpcio's private layer; TLS, health, reflection and shutdown stay with its public server.
+"""
+
+import logging
+import threading
+import time
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+import grpc
+from grpc._cython import cygrpc  # type: ignore[attr-defined]
+
+_REQUESTS_AHEAD = 64  # of each method: the calls that the core may hand over unasked
+_POLL_SECONDS = 0.1
+_STATUS_CODES = {code.name: code.value[0] for code in grpc.StatusCode}
+
+log = logging.getLogger(__name__)
+
+
+class UnaryCall:
+    """End it once, with `reply` or `fail`, from any thread."""
+
+    __slots__ = ("_call", "_metadata", "arrived", "deadline")
+
+    def __init__(self, event: Any) -> None:
+        self._call, self._metadata = event.call, event.invocation_metadata
+        self.arrived = time.monotonic()
+        self.deadline: float = self.arrived + event.call_details.deadline - time.time()
+
+    def header(self, name: str) -> str | None:
+        return next((value for key, value in self._metadata if key == name), None)
+
+    def read(self, on_request: Callable[[bytes | None], None]) -> None:
+        """`on_request` gets None if no whole message comes."""
+        self._start(
+            (cygrpc.ReceiveMessageOperation(0),),
+            lambda event: on_request(event.batch_operations[0].message()),
+        )
+
+    def watch(self, on_abandoned: Callable[[], object]) -> None:
+        """Hear of it if the client cancels, vanishes or runs out of time."""
+        self._start(
+            (cygrpc.ReceiveCloseOnServerOperation(0),),
+            lambda event: event.batch_operations[0].cancelled() and on_abandoned(),
+        )
+
+    def reply(self, message: bytes) -> None:
+        self._end("OK", "", cygrpc.SendMessageOperation(message, 0))
+
+    def fail(self, status: str, details: str) -> None:
+        self._end(status, details)
+
+    def _end(self, status: str, details: str, *message: Any) -> None:
+        text = details.encode(errors="backslashreplace")
+        ending = cygrpc.SendStatusFromServerOperation(None, _STATUS_CODES[status], text, 0)
+        # The core cancels a call that is dropped, so this holds it until all is sent.
+        self._start(
+            (cygrpc.SendInitialMetadataOperation(None, 0), *message, ending), lambda _: self
+        )
+
+    def _start(self, operations: tuple[Any, ...], on_done: Callable[[Any], object]) -> None:
+        self._call.start_server_batch(operations, on_done)
+
+
+class UnaryMethods:
+    """Build it before the server starts; `start` it after, and `close` it once that has stopped."""
+
+    def __init__(
+        self, server: grpc.Server, handlers: Mapping[str, Callable[[UnaryCall], None]]
+    ) -> None:
+        self._core, self._handlers = server._cy_server, handlers  # type: ignore[attr-defined]
+        self._queue = cygrpc.CompletionQueue()
+        self._core.register_completion_queue(self._queue)
+        for method in handlers:
+            self._core.register_method(method)
+        self._is_closed = False
+        self._thread = threading.Thread(target=self._poll, name="linkwell-calls", daemon=True)
+
+    def start(self) -> None:
+        for method in [*self._handlers] * _REQUESTS_AHEAD:
+            self._request(method)
+        self._thread.start()
+
+    def close(self) -> None:
+        self._is_closed = True
+        self._thread.join()
+
+    def _request(self, method: str) -> None:
+        with suppress(ValueError):  # the server is stopping
+            on_call = partial(self._accept, method)
+            self._core.request_registered_call(self._queue, self._queue, method, on_call)
+
+    def _accept(self, method: str, event: Any) -> None:
+        if event.success:
+            self._request(method)
+            self._handlers[method](UnaryCall(event))
+
+    def _poll(self) -> None:
+        while self._handle(self._queue.poll(time.time() + _POLL_SECONDS)) or not self._is_closed:
+            pass
+
+    def _handle(self, event: Any) -> bool:
+        if event.completion_type != cygrpc.CompletionType.operation_complete:
+            return False
+        try:
+            event.tag(event)
+        except Exception:
+            log.exception("handling a call failed")
+        return True

@@ -1,0 +1,129 @@
+"""Keeps the newest sound bundle of a folder loaded."""
+
+import logging
+import re
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from linkwell_core.bundle import FILES, MANIFEST
+from linkwell_core.errors import InputError, LinkwellError, ModelError, UnavailableError
+from linkwell_serving.predictor import Predictor
+
+# A bundle that failed for want of memory, or on a disk error, may load later.
+_RETRY_SECONDS = 60
+
+# Changes whenever a bundle's files do.
+Stamp = tuple[tuple[str, int, int, int], ...]
+
+log = logging.getLogger(__name__)
+
+
+class Versions:
+    """`root` is a bundle, or a folder of them. One thread polls; any may read `current`."""
+
+    def __init__(
+        self,
+        root: Path,
+        load: Callable[[Path], Predictor],
+        on_change: Callable[[Predictor | None], None],
+    ) -> None:
+        """`on_change` hears of each later bundle, or None for one that is refused."""
+        self._root, self._load, self._on_change = root, load, on_change
+        self._refused: dict[Path, tuple[Stamp, float]] = {}  # and when to try again
+        self._seen = self._listing()
+        self._is_orphaned = False
+        self.current = self._first()
+
+    def poll(self) -> None:
+        """A bundle counts once two polls find it unchanged, so a copy in progress is left alone."""
+        before, now = self._seen, self._listing()
+        self._seen, serving = now, self.current.bundle.path
+        self._refused = {path: why for path, why in self._refused.items() if path in now}
+        for path in _newest_first({*before, *now}):
+            stamp = now.get(path)
+            if stamp and stamp == before.get(path) and self._is_untried(path, stamp):
+                try:
+                    self.current = self._checked(path, stamp)
+                except LinkwellError as error:
+                    version = self.current.bundle.model_version
+                    log.error("%s; model version %s goes on serving", error, version)
+                    self._on_change(None)
+                else:
+                    self._on_change(self.current)
+                    break
+            if path == serving:  # damage on disk is no reason to give up what is loaded
+                break
+        is_orphaned = self.current.bundle.path not in {*before, *now}
+        if is_orphaned and not self._is_orphaned:
+            log.warning("%s is gone and no other bundle loads, so it goes on serving", serving)
+        self._is_orphaned = is_orphaned
+
+    def _first(self) -> Predictor:
+        if not self._root.exists():
+            raise InputError(f"{self._root} does not exist")
+        errors = []
+        for path in _newest_first(set(self._seen)):
+            try:
+                predictor = self._checked(path, self._seen[path])
+            except LinkwellError as error:
+                errors.append(error)
+            else:
+                for skipped in errors:
+                    log.error("%s; an older bundle serves", skipped)
+                    self._on_change(None)
+                return predictor
+        if errors:
+            raise errors[0]
+        raise InputError(
+            f"{self._root} is not a bundle, and holds none: there is no {MANIFEST}; "
+            "linkwell export turns a run into a bundle"
+        )
+
+    def _is_untried(self, path: Path, stamp: Stamp) -> bool:
+        refused, retry_at = self._refused.get(path, ((), 0.0))
+        return (path, stamp) != self._loaded and (stamp != refused or time.monotonic() > retry_at)
+
+    def _checked(self, path: Path, stamp: Stamp) -> Predictor:
+        try:
+            predictor = self._load(path)
+            # Otherwise its checksums might be of other files than those that were read.
+            if _stamp(path) != stamp:
+                raise UnavailableError(f"{path} changed while it was loading")
+        except Exception as error:
+            wait = float("inf") if isinstance(error, InputError | ModelError) else _RETRY_SECONDS
+            self._refused[path] = stamp, time.monotonic() + wait
+            if isinstance(error, LinkwellError):
+                raise
+            raise LinkwellError(f"cannot load {path}: {error!r}") from error
+        self._loaded = path, stamp
+        return predictor
+
+    def _listing(self) -> dict[Path, Stamp]:
+        if stamp := _stamp(self._root):
+            return {self._root: stamp}
+        # Hidden folders are where export and rsync work.
+        stamps = {path: _stamp(path) for path in self._root.glob("[!.]*")}
+        return {path: stamp for path, stamp in stamps.items() if stamp}
+
+
+def _stamp(folder: Path) -> Stamp:
+    """Empty unless `folder` holds a file of a bundle."""
+    stamp = []
+    for name in FILES:
+        try:
+            status = (folder / name).stat()
+        except OSError:
+            continue
+        stamp.append((name, status.st_ino, status.st_size, status.st_ctime_ns))
+    return tuple(stamp)
+
+
+def _newest_first(paths: set[Path]) -> list[Path]:
+    """In natural order, where v10 follows v9."""
+
+    def order(path: Path) -> tuple[list[str | int], str]:
+        parts = re.split(r"(\d+)", path.name)
+        return [int(part) if at % 2 else part for at, part in enumerate(parts)], path.name
+
+    return sorted(paths, key=order, reverse=True)

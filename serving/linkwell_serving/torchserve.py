@@ -1,0 +1,73 @@
+"""The handler of a TorchServe archive. Archives import `Handler` by this name."""
+
+import json
+import logging
+from typing import Any
+
+from linkwell_core.errors import InputError, UnknownNameError
+from linkwell_serving.answer_files import json_evidence
+from linkwell_serving.answers import Options, Query
+from linkwell_serving.predictor import Predictor
+from linkwell_serving.ranker import Lookup, Ranking
+from linkwell_serving.server.limits import check_k, check_size
+
+_FIELDS: dict[str, type] = {
+    "head": str,
+    "relation": str,
+    "tail": str,
+    "k": int,
+    "include_known": bool,
+    "explain": bool,
+}
+
+log = logging.getLogger(__name__)
+
+
+class Handler:
+    def initialize(self, context: Any) -> None:
+        self._model = Predictor(context.system_properties["model_dir"])
+        log.info("model version %s is on %s", self._model.bundle.model_version, self._model.device)
+
+    def handle(self, items: list[dict[str, Any]], context: Any) -> list[dict[str, Any]]:
+        """A reply for each item of TorchServe's batch. A bad item fails alone."""
+        replies: dict[int, dict[str, Any]] = {}
+        lookups = {}
+        for at, item in enumerate(items):
+            try:
+                lookups[at] = self._lookup(item.get("body") or item.get("data"))
+            except InputError as error:
+                code = 404 if isinstance(error, UnknownNameError) else 400
+                context.set_response_status(code, error.status, at)
+                replies[at] = {"status": error.status, "error": str(error)}
+        rankings = self._model.search(list(lookups.values()))
+        replies.update(zip(lookups, map(self._reply, rankings), strict=True))
+        return [replies[at] for at in range(len(items))]
+
+    def _lookup(self, body: Any) -> Lookup:
+        try:
+            fields = json.loads(body) if isinstance(body, bytes | bytearray) else body
+        except (ValueError, RecursionError):
+            fields = None
+        if not isinstance(fields, dict):
+            raise InputError('send a JSON object such as {"head": "Lyon", "relation": "currency"}')
+        given = {name: value for name, value in fields.items() if value is not None}
+        for name, value in given.items():
+            if name not in _FIELDS:
+                raise InputError(f"unknown field {name!r:.120}; known are {', '.join(_FIELDS)}")
+            if type(value) is not _FIELDS[name]:
+                raise InputError(f"{name} must be a {_FIELDS[name].__name__}, not {value!r:.120}")
+        options = Options(**{name: given[name] for name in Options._fields if name in given})
+        check_k(options.k)
+        query = Query(given.get("head"), given.get("relation", ""), given.get("tail"))
+        lookup = self._model.resolve(query, options)
+        check_size(1, lookup.k, lookup.explain)
+        return lookup
+
+    def _reply(self, ranking: Ranking) -> dict[str, Any]:
+        names, predictions = self._model.vocabulary.entities.names, []
+        for at, score, probability, known, evidence in zip(*ranking, strict=True):
+            predictions.append(
+                {"entity": names[at], "score": score, "probability": probability, "known": known}
+                | ({} if evidence is None else {"evidence": json_evidence(evidence)})
+            )
+        return {"predictions": predictions, "model_version": self._model.bundle.model_version}

@@ -1,0 +1,161 @@
+"""Real server processes on loopback, and ways to watch them."""
+
+import os
+import re
+import socket
+import subprocess
+import sys
+import tempfile
+import time
+import urllib.request
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+
+import grpc
+from grpc_health.v1 import health_pb2, health_pb2_grpc
+from prometheus_client.parser import text_string_to_metric_families
+
+from linkwell_serving.generated import link_prediction_pb2 as pb
+from linkwell_serving.generated.link_prediction_pb2_grpc import LinkPredictionServiceStub
+from support import LINKWELL
+
+GATED = [sys.executable, str(Path(__file__).with_name("gated_server.py"))]
+PATIENCE = 60  # seconds; only a test that fails waits this long
+
+
+def eventually(condition):
+    deadline = time.monotonic() + PATIENCE
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "the condition never held"
+        time.sleep(0.02)
+    return value
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+def open_channel(address):
+    """With a connection of its own."""
+    return grpc.insecure_channel(address, [("grpc.use_local_subchannel_pool", 1)])
+
+
+def health_at(address):
+    with open_channel(address) as channel:
+        call = health_pb2_grpc.HealthStub(channel).Check.future(health_pb2.HealthCheckRequest())
+        if call.exception(PATIENCE):
+            return call.code().name
+        return health_pb2.HealthCheckResponse.ServingStatus.Name(call.result().status)
+
+
+def http_get(url, context=None, **headers):
+    direct = urllib.request.ProxyHandler({}), urllib.request.HTTPSHandler(context=context)
+    request = urllib.request.Request(url, headers=headers)
+    try:
+        with urllib.request.build_opener(*direct).open(request, timeout=PATIENCE) as response:
+            return response.status, response.read().decode()
+    except urllib.error.HTTPError as error:
+        return error.code, error.read().decode()
+
+
+class Server:
+    def __init__(self, process, folder):
+        self.process, self.folder = process, folder
+
+    @cached_property
+    def address(self):
+        """Waits until the server is ready."""
+        line = self.process.stdout.readline()
+        assert line.startswith("Listening on "), self.log
+        return line.split()[-1]
+
+    @cached_property
+    def channel(self):
+        return open_channel(self.address)
+
+    @cached_property
+    def stub(self):
+        return LinkPredictionServiceStub(self.channel)
+
+    @property
+    def log(self):
+        return (self.folder / "log").read_text()
+
+    @property
+    def health_address(self):
+        return self._logged(r"Health checks are at ([\d.:]+)")
+
+    @property
+    def http(self):
+        return self._logged(r"Metrics are at (https?://[\d.:]+)")
+
+    def ask(self, head, relation="r", k=0, timeout=PATIENCE):
+        request = pb.PredictTailRequest(head=head, relation=relation, k=k)
+        return self.stub.PredictTail.future(request, timeout=timeout)
+
+    def samples(self, name):
+        """A metric's values, by the values of its labels."""
+        families = text_string_to_metric_families(http_get(f"{self.http}/metrics")[1])
+        samples = (sample for family in families for sample in family.samples)
+        return {
+            " ".join(value for _, value in sorted(sample.labels.items())): sample.value
+            for sample in samples
+            if sample.name == f"linkwell_{name}"
+        }
+
+    def await_depth(self, kind, depth):
+        eventually(lambda: self.samples("queue_depth")[kind] == depth)
+
+    @property
+    def batches(self):
+        """Of a gated server: the entities of each batch that has begun."""
+        return [line.split() for line in (self.folder / "batches").read_text().splitlines()]
+
+    @contextmanager
+    def held(self):
+        """Keeps a gated server's compute thread inside a batch of one call, which it yields."""
+        (self.folder / "batches").write_text("")
+        (self.folder / "hold").touch()
+        try:
+            call = self.ask("e0")
+            eventually(lambda: self.batches)
+            yield call
+        finally:
+            (self.folder / "hold").unlink()
+
+    def _logged(self, pattern):
+        return eventually(lambda: re.search(pattern, self.log))[1]
+
+
+@contextmanager
+def starting(path, *options, gates=None, env=None):
+    """With `gates`, the names of files to start with, the server is that of gated_server.py."""
+    with tempfile.TemporaryDirectory() as name, Path(name, "log").open("w") as log:
+        for gate in gates or ():
+            Path(name, gate).touch()
+        program = LINKWELL if gates is None else [*GATED, name]
+        command = [*program, "serve", str(path), "--port", "0", *map(str, options)]
+        environment = os.environ | (env or {})
+        with subprocess.Popen(
+            command, stdout=subprocess.PIPE, stderr=log, text=True, env=environment
+        ) as process:
+            server = Server(process, Path(name))
+            try:
+                yield server
+            finally:
+                if "channel" in vars(server):
+                    server.channel.close()
+                process.terminate()
+                try:
+                    process.wait(PATIENCE)
+                finally:
+                    process.kill()
+
+
+@contextmanager
+def serving(*arguments, **options):
+    with starting(*arguments, **options) as server:
+        assert server.address
+        yield server

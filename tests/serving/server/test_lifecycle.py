@@ -1,0 +1,110 @@
+"""How a real server starts and ends."""
+
+import json
+import shutil
+import socket
+
+import psutil
+import pytest
+
+import linkwell
+from servers import PATIENCE, eventually, health_at, serving, starting
+from support import run_cli
+
+
+def test_sigterm_refuses_new_calls_and_answers_the_accepted_ones(world):
+    with serving(world.path, "--http-port", 0, "--health-port", 0, gates=[]) as server:
+        with server.held() as running:
+            accepted = [running, *(server.ask("e1") for _ in range(200))]
+            server.await_depth("single", 200)
+            server.process.terminate()
+            eventually(lambda: health_at(server.address) == "UNAVAILABLE")
+            assert health_at(server.health_address) == "NOT_SERVING"
+            with pytest.raises(linkwell.UnavailableError, match=server.address):
+                linkwell.connect(server.address).predict_tail("e1", "r")
+        assert {len(call.result().predictions) for call in accepted} == {10}
+        assert server.process.wait(PATIENCE) == 0
+
+
+def test_a_call_that_outlasts_the_grace_is_ended_as_unavailable(world):
+    with serving(world.path, "--grace", "0.2s", gates=[]) as server:
+        with server.held() as running:
+            server.process.terminate()
+            assert running.code().name == "UNAVAILABLE"
+        assert server.process.wait(PATIENCE) == 0
+
+
+def test_idle_clients_do_not_delay_the_exit(world):
+    with serving(world.path, "--grace", "1h") as server:
+        server.ask("e1").result()
+        server.process.terminate()
+        assert server.process.wait(PATIENCE) == 0
+
+
+def test_while_loading_it_is_not_serving_and_sigterm_still_ends_it(world):
+    with starting(world.path, "--health-port", 0, gates=["hold-load"]) as server:
+        check = run_cli("health", "--health-port", server.health_address.split(":")[1])
+        assert (check.returncode, check.stdout) == (1, "NOT_SERVING\n")
+        server.process.terminate()
+        assert server.process.wait(PATIENCE) == 0
+        assert server.process.stdout.read() == ""
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+def test_a_corrupt_bundle_at_the_start_is_named_and_nothing_serves(world, tmp_path, workers):
+    table = shutil.copytree(world.path, tmp_path / "v1") / "table.npy"
+    table.write_bytes(table.read_bytes()[:-1])
+    done = run_cli("serve", tmp_path, "--port", 0, "--workers", workers, "--log-format", "json")
+    assert (done.returncode, done.stdout) == (2, "")
+    last = [json.loads(line) for line in done.stderr.splitlines()][-1]
+    assert last["level"] == "error"
+    assert last["message"].startswith(f"{table} is damaged")
+
+
+@pytest.mark.parametrize("name", ["port", "http_port", "health_port"])
+def test_a_port_in_use_is_named_even_if_its_owner_would_share_it(world, name):
+    with socket.create_server(("127.0.0.1", 0), reuse_port=True) as owner:
+        port = owner.getsockname()[1]
+        with pytest.raises(linkwell.SetupError, match=f"cannot listen on 127.0.0.1:{port}"):
+            linkwell.serve(world.path, **{"port": 0, name: port}, workers=2)
+
+
+def test_a_device_that_keeps_failing_ends_the_process(world):
+    with serving(world.path, gates=[]) as server:
+        (server.folder / "broken").touch()
+        assert server.ask("e1").code().name == "INTERNAL"
+        assert server.process.wait(PATIENCE) == 1
+        assert "no longer passes its checks: the device is lost" in server.log
+
+
+def test_it_says_which_device_and_how_many_threads_and_keeps_to_its_port(world):
+    # The library that reads a container's quota takes this variable as one more bound.
+    with serving(world.path, env={"LOKY_MAX_CPU_COUNT": "1", "CUDA_VISIBLE_DEVICES": ""}) as server:
+        host, port = server.address.split(":")
+        assert "Using cpu with 1 thread, because " in server.log
+        sockets = psutil.Process(server.process.pid).net_connections()
+        assert {(s.laddr.ip.removeprefix("::ffff:"), s.laddr.port) for s in sockets} == {
+            ("127.0.0.1", int(port))
+        }
+        assert run_cli("health", env={"LINKWELL_PORT": port}).stdout == "SERVING\n"
+        second = run_cli("serve", world.path, "--port", port)
+        assert second.returncode == 1
+        assert f"cannot listen on {host}:{port}" in second.stderr
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"port": 70_000}, "--port must be between"),
+        ({"port": 9000, "http_port": 9000}, "must all differ"),
+        ({"workers": 0}, "--workers must be between"),
+        ({"max_queue": 0}, "--max-queue must be between"),
+        ({"grace": "soon"}, "not a length of time"),
+        ({"host": ""}, "is not an address"),
+        ({"device": "tpu"}, "unknown device"),
+    ],
+    ids=str,
+)
+def test_a_bad_option_is_named(world, options, message):
+    with pytest.raises(linkwell.InputError, match=message):
+        linkwell.serve(world.path, **options)

@@ -1,0 +1,144 @@
+"""A real server under too much, too late or bad work."""
+
+import subprocess
+import sys
+
+import pytest
+
+from linkwell import Query
+from linkwell_serving.generated import link_prediction_pb2 as pb
+from servers import eventually, health_at, http_get, open_channel, serving
+from support import scored
+
+ROOM = 80
+
+
+@pytest.fixture(scope="module")
+def server(world):
+    options = "--max-queue", ROOM, "--http-port", 0, "--health-port", 0
+    with serving(world.path, *options, gates=["poison"]) as server:
+        yield server
+
+
+def bulk(server, head, count):
+    queries = [{"head": head, "relation": "r"}] * count
+    return server.stub.PredictBatch.future(pb.PredictBatchRequest(queries=queries))
+
+
+def counted(server, status):
+    return server.samples("calls_total").get(f"PredictTail {status}", 0)
+
+
+def test_excess_calls_are_refused_and_counted_while_health_answers(server):
+    before = counted(server, "RESOURCE_EXHAUSTED")
+    with server.held():
+        calls = [server.ask("e1") for _ in range(ROOM + 3000)]
+        eventually(lambda: sum(call.done() for call in calls) == 3000)
+        assert {call.code().name for call in calls if call.done()} == {"RESOURCE_EXHAUSTED"}
+        assert health_at(server.address) == health_at(server.health_address) == "SERVING"
+        assert http_get(f"{server.http}/health") == (200, '{"status": "SERVING"}')
+        server.await_depth("single", ROOM)
+    assert sum(call.code().name == "OK" for call in calls) == ROOM
+    assert [len(batch) for batch in server.batches] == [1, 64, ROOM - 64]
+    assert counted(server, "RESOURCE_EXHAUSTED") == before + 3000
+    assert server.ask("e1").code().name == "OK"
+
+
+def test_a_call_whose_deadline_passes_in_the_queue_is_never_computed(server):
+    with server.held():
+        assert server.ask("e1", timeout=0.2).code().name == "DEADLINE_EXCEEDED"
+        patient = server.ask("e2")
+    assert patient.code().name == "OK"
+    assert server.batches == [["e0"], ["e2"]]
+
+
+def test_a_cancelled_call_frees_its_place(server):
+    with server.held() as running:
+        calls = [server.ask("e1") for _ in range(ROOM)]
+        server.await_depth("single", ROOM)
+        for call in (running, *calls):
+            call.cancel()
+        server.await_depth("single", 0)
+        later = server.ask("e2")
+    assert later.code().name == "OK"
+    assert server.batches == [["e0"], ["e2"]]
+
+
+def test_a_client_that_vanishes_frees_its_place(server):
+    program = f"import linkwell; linkwell.connect({server.address!r}).predict_tail('e1', 'r')"
+    with server.held(), subprocess.Popen([sys.executable, "-c", program]) as client:
+        server.await_depth("single", 1)
+        client.kill()
+        server.await_depth("single", 0)
+    assert server.ask("e2").code().name == "OK"
+    assert server.batches == [["e0"], ["e2"]]
+
+
+def test_bad_calls_never_join_a_batch_and_each_good_one_gets_its_own_rows(server, world):
+    good = {"e1": 1, "e2": 150, "e3": 7}
+    with server.held():
+        bad = [server.ask("nobody"), server.ask(""), server.ask("e1", k=10_001)]
+        calls = {head: server.ask(head, k=k) for head, k in good.items()}
+        server.await_depth("single", 3)
+    assert [call.code().name for call in bad] == ["NOT_FOUND", *2 * ["INVALID_ARGUMENT"]]
+    for head, call in calls.items():
+        expected = world.expected(Query(head, "r"), good[head])
+        assert scored(call.result().predictions) == scored(expected)
+    assert [sorted(batch) for batch in server.batches] == [["e0"], list(good)]
+
+
+def test_a_fault_fails_only_its_own_call_and_its_text_stays_in_the_log(server):
+    with server.held():
+        calls = [server.ask(head) for head in ("e1", "e13", "e2")]
+        server.await_depth("single", 3)
+    assert [call.code().name for call in calls] == ["OK", "INTERNAL", "OK"]
+    assert "inner detail" not in calls[1].details()
+    assert "inner detail" in server.log
+
+
+def test_single_calls_pass_between_the_parts_of_bulk_ones_that_fill_their_room(server):
+    with server.held():
+        large = [bulk(server, "e1", 320) for _ in range(16)]
+        server.await_depth("large", 16)
+        assert bulk(server, "e1", 1).code().name == "RESOURCE_EXHAUSTED"
+        assert server.ask("nobody").code().name == "NOT_FOUND"
+        single = server.ask("e2")
+        server.await_depth("single", 1)
+    assert single.code().name == "OK"
+    assert [len(call.result().results) for call in large] == 16 * [320]
+    assert server.batches.index(["e2"]) == 2
+
+
+def test_a_cancelled_bulk_call_stops_and_gives_back_its_room(server):
+    with server.held():
+        for _ in range(2):
+            large = [bulk(server, "e1", 320) for _ in range(16)]
+            server.await_depth("large", 16)
+            for call in large:
+                call.cancel()
+            server.await_depth("large", 0)
+    assert server.ask("e2").code().name == "OK"
+    assert server.batches == [["e0"], ["e2"]]
+
+
+def test_metrics_follow_the_calls(server):
+    names = "call_seconds_count", "batch_size_sum", "batch_size_count"
+    version = server.ask("e1").result().model_version
+    before = [sum(server.samples(name).values()) for name in names]
+    with server.held() as running:
+        calls = [running, *(server.ask("e1") for _ in range(4))]
+        server.await_depth("single", 4)
+    assert {call.code().name for call in calls} == {"OK"}
+    after = [sum(server.samples(name).values()) for name in names]
+    assert [b - a for a, b in zip(before, after, strict=True)] == [5, 5, 2]
+    assert server.samples("model_info") == {version: 1}
+
+
+def test_the_health_port_serves_nothing_else(server):
+    with open_channel(server.health_address) as channel:
+        methods = (
+            "/linkwell.v1.LinkPredictionService/GetModelInfo",
+            "/grpc.reflection.v1alpha.ServerReflection/ServerReflectionInfo",
+        )
+        codes = {channel.unary_unary(method).future(b"").code().name for method in methods}
+    assert codes == {"UNIMPLEMENTED"}

@@ -1,0 +1,65 @@
+"""The scheduler's choices that depend on its clock, or on a reload."""
+
+import math
+import queue
+import threading
+from types import SimpleNamespace
+
+import pytest
+
+from linkwell_serving.server import scheduler as scheduling
+from linkwell_serving.server.scheduler import ExpiredError, Scheduler, Single, Task
+
+
+class Bench:
+    """A scheduler with batches of 2, on a clock that each batch moves by a second."""
+
+    def __init__(self):
+        self.now, self.batches, self.ended = 0.0, [], queue.Queue()
+        self.entered, self.gate = threading.Event(), threading.Event()
+        self.scheduler = Scheduler(2, 100, lambda size: None)
+
+    def compute(self, items):
+        self.entered.set()
+        self.gate.wait(60)
+        self.now += 1
+        self.batches.append(list(items))
+        return items
+
+    def run(self, works):
+        """Each (compute, item, deadline) queues behind a first batch. Gives the outcomes."""
+        for compute, item, deadline in [(self.compute, "first", math.inf), *works]:
+            self.scheduler.begin(Task(self.steps(compute, item), deadline, self.ended.put))
+            self.entered.wait(60)
+        self.gate.set()
+        return [self.ended.get(timeout=60) for _ in range(len(works) + 1)][1:]
+
+    def steps(self, compute, item):
+        return (yield Single(compute, item))
+
+
+@pytest.fixture
+def bench(monkeypatch):
+    bench = Bench()
+    monkeypatch.setattr(scheduling, "time", SimpleNamespace(monotonic=lambda: bench.now))
+    yield bench
+    bench.scheduler.close()
+
+
+def test_in_a_long_queue_a_query_that_would_end_late_gives_way(bench):
+    deadlines = {"late": 1.5, "a": 9, "b": 9}
+    outcomes = bench.run([(bench.compute, *pair) for pair in deadlines.items()])
+    assert isinstance(outcomes[0], ExpiredError)
+    assert bench.batches == [["first"], ["a", "b"]]
+
+
+def test_in_a_short_queue_it_gets_its_chance(bench):
+    assert bench.run([(bench.compute, "late", 1.5), (bench.compute, "a", 9)]) == ["late", "a"]
+
+
+def test_queries_for_two_models_never_share_a_batch(bench):
+    def newer(items):
+        return [item.upper() for item in items]
+
+    works = [(bench.compute, "a", 9), (newer, "b", 9), (newer, "c", 9), (bench.compute, "d", 9)]
+    assert bench.run(works) == ["a", "B", "C", "d"]
