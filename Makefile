@@ -6,7 +6,7 @@ READY := $(VENV)/.linkwell-ready
 STUBS ?= serving
 NATIVE := core/linkwell_core/paths
 
-.PHONY: demo native test lint stubs check-stubs check-install
+.PHONY: demo native test lint stubs check-stubs check-deploy check-install
 
 demo: native
 	$(BIN)/linkwell demo
@@ -30,6 +30,9 @@ check-stubs: $(READY)
 	fresh=$$(mktemp -d) && trap 'rm -r "$$fresh"' EXIT && $(MAKE) -s stubs STUBS="$$fresh" && \
 		diff -r -x __init__.py -x __pycache__ "$$fresh/linkwell_serving/generated" \
 			serving/linkwell_serving/generated
+
+check-deploy: $(READY)
+	VENV=$(VENV) bash .ci/check-deploy
 
 check-install: $(READY)
 	VENV=$(VENV) bash .ci/check-install
