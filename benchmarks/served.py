@@ -1,0 +1,59 @@
+"""What the trials of a server share: its process, and queries from its own bundle."""
+
+import argparse
+import random
+import subprocess
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import psutil
+
+from linkwell_core.bundle import read_bundle
+from linkwell_serving.generated import link_prediction_pb2 as pb
+
+SERVICE = "/linkwell.v1.LinkPredictionService"
+PREDICT_TAIL = f"{SERVICE}/PredictTail"
+
+
+def parser(description: str) -> argparse.ArgumentParser:
+    arguments = argparse.ArgumentParser(
+        description=description, epilog="Other options go to linkwell serve.", allow_abbrev=False
+    )
+    arguments.add_argument("bundle", type=Path)
+    return arguments
+
+
+@contextmanager
+def server(path: Path, options: list[str]) -> Iterator[tuple[subprocess.Popen, str]]:
+    command = [sys.executable, "-m", "linkwell", "serve", str(path), *options]
+    with subprocess.Popen(
+        [*command, "--host=127.0.0.1", "--port=0"], stdout=subprocess.PIPE, text=True
+    ) as process:
+        try:
+            yield process, process.stdout.readline().split()[-1]
+        finally:
+            process.terminate()
+
+
+def known_triples(bundle: Path, count: int) -> list[pb.Triple]:
+    contents = read_bundle(bundle).contents
+    entities, relations = contents.vocabulary.entities.names, contents.vocabulary.relations.names
+    return [
+        pb.Triple(head=entities[head], relation=relations[relation], tail=entities[tail])
+        for head, relation, tail in random.Random(0).choices(contents.known_facts, k=count)
+    ]
+
+
+def tail_requests(bundle: Path, count: int) -> list[bytes]:
+    return [
+        pb.PredictTailRequest(head=triple.head, relation=triple.relation).SerializeToString()
+        for triple in known_triples(bundle, count)
+    ]
+
+
+def megabytes(process: subprocess.Popen) -> float:
+    """Resident, with any workers."""
+    parent = psutil.Process(process.pid)
+    return sum(each.memory_info().rss for each in (parent, *parent.children())) / 1e6
