@@ -1,17 +1,18 @@
-# Serves the bundles in deploy/models to callers that hold a token of deploy/tokens.
+# Serves the bundles in deploy/models to callers that hold a token of deploy/secrets/tokens.
 #   docker compose -f deploy/compose.yaml --profile cpu up    # or gpu
 name: linkwell
 
 x-server: &server
   environment:
     LINKWELL_HTTP_PORT: "8080"
-    LINKWELL_TOKEN_FILE: /run/secrets/tokens
+    LINKWELL_TOKEN_FILE: /secrets/tokens
   ports:
     - 127.0.0.1:50051:50051
     - 127.0.0.1:8080:8080
   volumes:
     - ./models:/models:ro
-  secrets: [tokens]
+    # A folder, since a mounted file would not follow an editor that replaces it.
+    - ./secrets:/secrets:ro
   read_only: true
   tmpfs: [/tmp]
   cap_drop: [ALL]
@@ -33,7 +34,3 @@ services:
         reservations:
           devices:
             - {driver: nvidia, count: 1, capabilities: [gpu]}
-
-secrets:
-  tokens:
-    file: ./tokens

@@ -1,7 +1,8 @@
 """The real CLI, with gates that let a test order events without timing them.
 
 Files in the folder that is the first argument steer it: `hold` stops compute, `hold-load` stops
-loading, `poison` fails each batch with entity e13, and `broken` makes the encoder fail.
+loading, `poison` fails each batch with entity e13, `broken` makes the encoder fail, and
+`impatient` shortens the wait for a stuck batch.
 """
 
 import sys
@@ -11,6 +12,7 @@ from pathlib import Path
 from linkwell import cli
 from linkwell_serving.encoder import Encoder
 from linkwell_serving.predictor import Predictor
+from linkwell_serving.server import watchdog
 
 folder = Path(sys.argv.pop(1))
 load, search, encode = Predictor.__init__, Predictor.search, Encoder.__call__
@@ -43,4 +45,5 @@ def gated_encode(self, *ids):
 
 
 Predictor.__init__, Predictor.search, Encoder.__call__ = gated_load, gated_search, gated_encode
+watchdog.STUCK_SECONDS = 1 if (folder / "impatient").exists() else watchdog.STUCK_SECONDS
 cli.main()

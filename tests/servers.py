@@ -116,6 +116,8 @@ class Server:
     @contextmanager
     def held(self):
         """Keeps a gated server's compute thread inside a batch of one call, which it yields."""
+        if "Metrics are at" in self.log:  # the gauges lag, and must not show an earlier test's
+            eventually(lambda: not any(self.samples("queue_depth").values()))
         (self.folder / "batches").write_text("")
         (self.folder / "hold").touch()
         try:

@@ -3,6 +3,7 @@
 import io
 import json
 import logging
+import os
 import shlex
 import signal
 import sys
@@ -192,13 +193,23 @@ def main() -> None:
     show_logs()
     # Unwind as on Ctrl-C, so that half-written files are removed.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    code = _run()
+    # Python's own exit can crash or hang under a library that a stopped server left at work.
+    server = sys.modules.get("linkwell_serving.server.running")
+    if server and server.left_work_running():
+        os._exit(code)
+    sys.exit(code)
+
+
+def _run() -> int:
     try:
         app(prog_name="linkwell")
     except (LinkwellError, OSError) as error:
         log.error("%s", error)
-        sys.exit(error.exit_code if isinstance(error, LinkwellError) else 1)
+        return error.exit_code if isinstance(error, LinkwellError) else 1
     except SystemExit as end:
         if end.code != _INTERRUPTED:
-            raise
-        remark("Interrupted.")
-        sys.exit(1)
+            return int(end.code or 0)
+        log.info("Interrupted.")
+        return 1
+    return 0

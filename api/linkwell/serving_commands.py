@@ -1,7 +1,5 @@
 """The commands that run a server, and that look after one."""
 
-import os
-import sys
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -54,8 +52,6 @@ def serve(
     ] = False,
 ) -> None:
     """Answer queries over gRPC, until Ctrl-C or SIGTERM."""
-    from linkwell_serving.server.running import left_a_load_running
-
     show_logs(log_format)
     verbs.serve(
         bundle,
@@ -75,9 +71,6 @@ def serve(
         allow_unauthenticated=allow_unauthenticated,
         on_ready=lambda at: say(f"Listening on {at}"),
     )
-    if left_a_load_running():  # Python's own exit can crash under a library that is at work
-        sys.stderr.flush()
-        os._exit(0)
 
 
 def health(

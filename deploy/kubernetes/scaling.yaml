@@ -12,7 +12,7 @@ spec:
       resource:
         name: cpu
         # A worker is full at little more than one of the two cores.
-        target: {type: Utilization, averageUtilization: 50}
+        target: {type: Utilization, averageUtilization: 35}
 ---
 apiVersion: policy/v1
 kind: PodDisruptionBudget

@@ -1,6 +1,7 @@
 """FAISS's exact inner-product index, on either device."""
 
 import weakref
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from typing import Any
@@ -15,6 +16,8 @@ _GPU_SCRATCH_BYTES = 256 * 2**20
 # FAISS's GPU resources belong to one thread. All indexes share both, so a reload takes no
 # second scratch area, and builds, searches and frees never overlap.
 _gpu_thread = ThreadPoolExecutor(1, "linkwell-gpu")
+# Of indexes that are no longer used. A finaliser may run inside any lock, so it only adds to this.
+_retired: list[list[Any]] = []
 
 
 class CpuFlat:
@@ -44,15 +47,24 @@ class GpuFlat:
     def __init__(self, table: Floats) -> None:
         # Only the GPU's thread reaches into this list, so the index also ends there.
         self._held: list[Any] = []
-        weakref.finalize(self, _gpu_thread.submit, self._held.clear).atexit = False
+        weakref.finalize(self, _retired.append, self._held)
         try:
-            _gpu_thread.submit(_build, self._held, table).result()
+            _on_gpu(_build, self._held, table)
         except RuntimeError as error:
             raise SetupError(f"FAISS cannot put the table on the GPU: {error}") from error
 
     def search(self, vectors: Floats, depth: int) -> tuple[Floats, Ids]:
-        scores, ids = _gpu_thread.submit(lambda: self._held[0].search(vectors, depth)).result()
+        scores, ids = _on_gpu(lambda: self._held[0].search(vectors, depth))
         return scores, ids
+
+
+def _on_gpu(work: Callable[..., Any], *arguments: Any) -> Any:
+    def after_freeing() -> Any:
+        while _retired:
+            _retired.pop().clear()
+        return work(*arguments)
+
+    return _gpu_thread.submit(after_freeing).result()
 
 
 def _build(held: list[Any], table: Floats) -> None:

@@ -1,6 +1,5 @@
 """The rules of the CUDA path, on real CPU libraries behind stand-ins that enforce them."""
 
-import gc
 import threading
 
 import numpy as np
@@ -86,9 +85,9 @@ def test_one_thread_builds_searches_and_frees_every_index_with_one_scratch_area(
         loader = threading.Thread(target=lambda: linkwell.load(world.path).predict_tail("e9", "r"))
         loader.start()
         loader.join()
-    gc.collect()
-    eventually(lambda: gpu.freed == 2)
-    assert (len(set(gpu.threads)), gpu.resources) == (1, 1)
+    last = linkwell.load(world.path)
+    last.predict_tail("e9", "r")
+    assert (len(set(gpu.threads)), gpu.resources, gpu.freed) == (1, 1, 2)
 
 
 def test_cuda_is_asked_for_exact_scores_and_bounded_memory(world, monkeypatch):

@@ -82,7 +82,7 @@ class GrpcPort:
             self._fail(method, call, InputError.status, "the call holds no request")
             return
         steps = self._service.answer(method, request)
-        task = Task(steps, call.deadline, partial(self._end, method, call))
+        task = Task(steps, call.deadline, partial(self._end, method, call), len(request))
         call.watch(partial(self._scheduler.cancel, task))
         self._scheduler.begin(task)
 

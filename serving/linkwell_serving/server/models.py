@@ -19,7 +19,7 @@ from linkwell_serving.server.service import TURN
 from linkwell_serving.server.settings import ServerSettings
 from linkwell_serving.server.versions import Versions
 
-LOADER = "linkwell-load"  # the thread's name
+LOADING_THREAD = "linkwell-load"
 _POLL_SECONDS = 1
 
 log = logging.getLogger(__name__)
@@ -31,7 +31,7 @@ class Models:
         self._threads = max(1, usable_cores() // settings.workers)
         self._stop = threading.Event()
         # A daemon, since a load cannot be interrupted and must not delay the exit.
-        self._thread = threading.Thread(target=self._watch, name=LOADER, daemon=True)
+        self._thread = threading.Thread(target=self._watch, name=LOADING_THREAD, daemon=True)
         self._first: Future[None] = Future()
 
     def start(self) -> asyncio.Future[None]:

@@ -1,6 +1,7 @@
 """Claims a server's ports before anything slow begins."""
 
 import socket
+import sys
 from contextlib import ExitStack
 from dataclasses import replace
 
@@ -22,9 +23,14 @@ def claim_ports(settings: ServerSettings, held: ExitStack) -> ServerSettings:
             claim = held.enter_context(socket.socket(family))
             claim.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
             claim.bind((settings.host, port))
+            wanted[name] = claim.getsockname()[1]
+            if sys.platform == "linux":  # two servers that are loading could both bind so
+                lock = held.enter_context(socket.socket(socket.AF_UNIX))
+                lock.bind(f"\0linkwell {settings.address(wanted[name])}")
         except OSError as error:
             raise cannot_listen(settings, port, error.strerror) from error
-        wanted[name] = claim.getsockname()[1]
+    if sys.platform != "linux":  # there a claim would bar our own listeners
+        held.close()
     return replace(settings, **wanted)
 
 

@@ -2,26 +2,23 @@
 
 import asyncio
 import logging
-import math
 import threading
+import time
 from collections.abc import Callable
-from concurrent.futures import Future
 from contextlib import AsyncExitStack
 from typing import Any
 
-import grpc
-
-from linkwell_core.errors import ModelError, OverloadedError
 from linkwell_serving.server.credentials import Credentials
 from linkwell_serving.server.grpc_port import GrpcPort
 from linkwell_serving.server.health import Health
 from linkwell_serving.server.metrics import Metrics
 from linkwell_serving.server.models import Models
-from linkwell_serving.server.scheduler import Part, Scheduler, Steps, Task
+from linkwell_serving.server.scheduler import Scheduler
 from linkwell_serving.server.service import TURN, Service
 from linkwell_serving.server.settings import ServerSettings
+from linkwell_serving.server.watchdog import TICK_SECONDS, Watchdog
 
-_TICK_SECONDS = 0.25
+_QUIET_SECONDS = 1
 
 log = logging.getLogger(__name__)
 
@@ -56,34 +53,26 @@ async def answer_calls(
         port.server.start()
         port.methods.start()
         stack.callback(port.methods.close)
-        stack.push_async_callback(_drain, port.server, health, settings.grace)
+        stack.push_async_callback(_drain, port, health, settings.grace)
         on_ready()
 
-        while not (await asyncio.wait([stopped], timeout=_TICK_SECONDS))[0]:
+        watchdog = Watchdog(scheduler, models, faulted)
+        while not (await asyncio.wait([stopped], timeout=TICK_SECONDS))[0]:
             metrics.set_depths(scheduler.depths)
-            if faulted.is_set():
-                faulted.clear()
-                await _check_still_sound(models, scheduler)
+            watchdog.tick()
 
 
-async def _drain(server: grpc.Server, health: Health, grace: float) -> None:
+async def _drain(port: GrpcPort, health: Health, grace: float) -> None:
     health.set(False)
     log.info("Finishing the accepted calls.")
-    drained = server.stop(grace)
+    drained, started = port.server.stop(grace), time.monotonic()
+    last_busy = started
     try:
-        while not drained.is_set():
+        # Health and reflection streams never end by themselves, and are not waited for.
+        while not drained.is_set() and (now := time.monotonic()) < min(
+            started + grace, last_busy + _QUIET_SECONDS
+        ):
+            last_busy = now if port.methods.open_calls else last_busy
             await asyncio.sleep(0.01)
     finally:
-        server.stop(None)
-
-
-async def _check_still_sound(models: Models, scheduler: Scheduler) -> None:
-    """After some CUDA errors every later call fails too, and only a new process recovers."""
-
-    def steps() -> Steps:
-        yield Part(models.current().replay_probes)
-
-    checked: Future[Exception | None] = Future()
-    scheduler.begin(Task(steps(), math.inf, checked.set_result))
-    if (error := await asyncio.wrap_future(checked)) and not isinstance(error, OverloadedError):
-        raise ModelError(f"the model no longer passes its checks: {error}")
+        port.server.stop(0).wait(_QUIET_SECONDS)

@@ -11,9 +11,10 @@ import uvloop
 from linkwell_core.interrupts import deferred_interrupts
 from linkwell_serving.server.credentials import Credentials
 from linkwell_serving.server.health import Health, health_port
-from linkwell_serving.server.models import LOADER
+from linkwell_serving.server.models import LOADING_THREAD
 from linkwell_serving.server.ports import claim_ports
 from linkwell_serving.server.process import answer_calls
+from linkwell_serving.server.scheduler import COMPUTE_THREAD
 from linkwell_serving.server.settings import ServerSettings
 from linkwell_serving.server.supervisor import supervise
 
@@ -35,9 +36,9 @@ def run_server(settings: ServerSettings, on_ready: Callable[[str], None]) -> Non
         uvloop.run(_run(settings, health, on_ready))
 
 
-def left_a_load_running() -> bool:
-    """Whether a server stopped in the middle of a load, which cannot be interrupted."""
-    return any(thread.name == LOADER for thread in threading.enumerate())
+def left_work_running() -> bool:
+    """Whether a server stopped during a load or a batch, which cannot be interrupted."""
+    return any(thread.name in (LOADING_THREAD, COMPUTE_THREAD) for thread in threading.enumerate())
 
 
 async def _run(settings: ServerSettings, health: Health, on_ready: Callable[[str], None]) -> None:

@@ -10,7 +10,11 @@ from typing import Any, NamedTuple
 
 from linkwell_core.errors import LinkwellError, OverloadedError
 
-_LARGEST_CALLS = 16  # that fit at once
+COMPUTE_THREAD = "linkwell-predict"
+# A larger call takes a place for each part, or for each this many bytes of its request.
+_BYTES_PER_PLACE = 2**16
+_LARGEST_SHARE = 1 / 16  # of the room, for one call
+_BULK_SHARE = 3 / 4  # for all calls that take several places
 
 log = logging.getLogger(__name__)
 
@@ -46,6 +50,7 @@ class Task:
     steps: Steps
     deadline: float  # on `time.monotonic`
     on_end: Callable[[Any], None]  # gets what `steps` returned, or its error
+    request_bytes: int = 0
     reserved: int = 0
     is_cancelled: bool = False
 
@@ -63,9 +68,10 @@ class Scheduler:
         self._parts: OrderedDict[Task, Part] = OrderedDict()
         self._reserved = 0
         self._batch_seconds = 0.0
+        self.running: object | None = None  # another object for each round of work
         self._is_closed = False
         self._changed = threading.Condition(threading.Lock())
-        self._thread = threading.Thread(target=self._run, name="linkwell-predict", daemon=True)
+        self._thread = threading.Thread(target=self._run, name=COMPUTE_THREAD, daemon=True)
         self._thread.start()
 
     @property
@@ -77,7 +83,8 @@ class Scheduler:
         """Why there is no room for one more such call, if there is none."""
         if is_single and len(self._singles) >= self._room:
             return "the queue of single queries is full; try again shortly"
-        if not is_single and self._reserved + share > self._room:
+        room = self._room if share == 1 else _BULK_SHARE * self._room
+        if not is_single and self._reserved + share > room:
             return "the queue of larger calls is full; try again shortly"
         return None
 
@@ -94,11 +101,11 @@ class Scheduler:
             self._advance(task, CancelledError())
 
     def close(self) -> None:
-        """Finish the work that has begun, and leave the rest."""
+        """Begin no more work. What has begun cannot be interrupted, and is not waited for."""
         with self._changed:
             self._is_closed = True
             self._changed.notify()
-        self._thread.join()
+        self._thread.join(0.5)
 
     def _advance(self, task: Task, outcome: Any) -> None:
         """Give `task` an outcome, and queue what it needs next or end it."""
@@ -128,18 +135,20 @@ class Scheduler:
         with self._changed:
             if task.is_cancelled:
                 return CancelledError()
-            if isinstance(work, Single):
-                if refusal := self.refusal(True):
+            parts = work.parts if isinstance(work, Part) else 0
+            places = max(parts, task.request_bytes // _BYTES_PER_PLACE)
+            if places and not task.reserved:
+                share = max(1, min(places, int(_LARGEST_SHARE * self._room)))
+                if refusal := self.refusal(False, share):
                     return OverloadedError(refusal)
-                self._singles[task] = work
-            else:
-                if not task.reserved:
-                    share = max(1, min(work.parts, self._room // _LARGEST_CALLS))
-                    if refusal := self.refusal(False, share):
-                        return OverloadedError(refusal)
-                    task.reserved = share
-                    self._reserved += share
+                task.reserved = share
+                self._reserved += share
+            if isinstance(work, Part):
                 self._parts[task] = work
+            elif refusal := self.refusal(True):
+                return OverloadedError(refusal)
+            else:
+                self._singles[task] = work
             self._changed.notify()
         return None
 
@@ -149,8 +158,10 @@ class Scheduler:
                 self._changed.wait_for(lambda: self._singles or self._parts or self._is_closed)
                 if self._is_closed:
                     return
+            self.running = object()
             self._run_singles()
             self._run_part()
+            self.running = None
 
     def _run_singles(self) -> None:
         batch, expired = self._take_singles()

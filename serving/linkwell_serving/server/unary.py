@@ -26,9 +26,10 @@ log = logging.getLogger(__name__)
 class UnaryCall:
     """End it once, with `reply` or `fail`, from any thread."""
 
-    __slots__ = ("_call", "_metadata", "arrived", "deadline")
+    __slots__ = ("_call", "_metadata", "_on_sent", "arrived", "deadline")
 
-    def __init__(self, event: Any) -> None:
+    def __init__(self, event: Any, on_sent: Callable[[], None]) -> None:
+        self._on_sent = on_sent
         self._call, self._metadata = event.call, event.invocation_metadata
         self.arrived = time.monotonic()
         self.deadline: float = self.arrived + event.call_details.deadline - time.time()
@@ -61,7 +62,8 @@ class UnaryCall:
         ending = cygrpc.SendStatusFromServerOperation(None, _STATUS_CODES[status], text, 0)
         # The core cancels a call that is dropped, so this holds it until all is sent.
         self._start(
-            (cygrpc.SendInitialMetadataOperation(None, 0), *message, ending), lambda _: self
+            (cygrpc.SendInitialMetadataOperation(None, 0), *message, ending),
+            lambda _: self._on_sent(),
         )
 
     def _start(self, operations: tuple[Any, ...], on_done: Callable[[Any], object]) -> None:
@@ -80,6 +82,7 @@ class UnaryMethods:
         for method in handlers:
             self._core.register_method(method)
         self._is_closed = False
+        self.open_calls = 0  # from arrival until all of the reply is sent
         self._thread = threading.Thread(target=self._poll, name="linkwell-calls", daemon=True)
 
     def start(self) -> None:
@@ -99,7 +102,11 @@ class UnaryMethods:
     def _accept(self, method: str, event: Any) -> None:
         if event.success:
             self._request(method)
-            self._handlers[method](UnaryCall(event))
+            self.open_calls += 1
+            self._handlers[method](UnaryCall(event, self._count_sent))
+
+    def _count_sent(self) -> None:
+        self.open_calls -= 1
 
     def _poll(self) -> None:
         while self._handle(self._queue.poll(time.time() + _POLL_SECONDS)) or not self._is_closed:

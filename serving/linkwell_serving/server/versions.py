@@ -69,8 +69,8 @@ class Versions:
             except LinkwellError as error:
                 errors.append(error)
             else:
-                for skipped in errors:
-                    log.error("%s; an older bundle serves", skipped)
+                while errors:  # their tracebacks would keep this frame, and the model, alive
+                    log.error("%s; an older bundle serves", str(errors.pop(0)))
                     self._on_change(None)
                 return predictor
         if errors:

@@ -6,9 +6,10 @@ import socket
 
 import psutil
 import pytest
+from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 import linkwell
-from servers import PATIENCE, eventually, health_at, serving, starting
+from servers import PATIENCE, eventually, free_port, health_at, serving, starting
 from support import run_cli
 
 
@@ -27,24 +28,35 @@ def test_sigterm_refuses_new_calls_and_answers_the_accepted_ones(world):
 
 
 def test_a_call_that_outlasts_the_grace_is_ended_as_unavailable(world):
-    with serving(world.path, "--grace", "0.2s", gates=[]) as server:
-        with server.held() as running:
-            server.process.terminate()
-            assert running.code().name == "UNAVAILABLE"
+    with serving(world.path, "--grace", "0.2s", gates=[]) as server, server.held() as running:
+        server.process.terminate()
+        assert running.code().name == "UNAVAILABLE"
         assert server.process.wait(PATIENCE) == 0
 
 
-def test_idle_clients_do_not_delay_the_exit(world):
+def test_idle_clients_and_health_watchers_do_not_delay_the_exit(world):
     with serving(world.path, "--grace", "1h") as server:
         server.ask("e1").result()
+        watch = health_pb2_grpc.HealthStub(server.channel).Watch(health_pb2.HealthCheckRequest())
+        assert next(watch).status == health_pb2.HealthCheckResponse.SERVING
         server.process.terminate()
+        assert next(watch).status == health_pb2.HealthCheckResponse.NOT_SERVING
         assert server.process.wait(PATIENCE) == 0
+
+
+def test_a_batch_that_never_ends_ends_the_process(world):
+    with serving(world.path, "--grace", "0.2s", gates=["impatient"]) as server, server.held():
+        assert server.process.wait(PATIENCE) == 1
+        assert "has been computing for" in server.log
 
 
 def test_while_loading_it_is_not_serving_and_sigterm_still_ends_it(world):
-    with starting(world.path, "--health-port", 0, gates=["hold-load"]) as server:
+    port = free_port()
+    with starting(world.path, "--port", port, "--health-port", 0, gates=["hold-load"]) as server:
         check = run_cli("health", "--health-port", server.health_address.split(":")[1])
         assert (check.returncode, check.stdout) == (1, "NOT_SERVING\n")
+        with pytest.raises(linkwell.SetupError, match=f"cannot listen on 127.0.0.1:{port}"):
+            linkwell.serve(world.path, port=port, workers=2)
         server.process.terminate()
         assert server.process.wait(PATIENCE) == 0
         assert server.process.stdout.read() == ""

@@ -16,7 +16,7 @@ ROOM = 80
 @pytest.fixture(scope="module")
 def server(world):
     options = "--max-queue", ROOM, "--http-port", 0, "--health-port", 0
-    with serving(world.path, *options, gates=["poison"]) as server:
+    with serving(world.path, *options, gates=[]) as server:
         yield server
 
 
@@ -87,38 +87,49 @@ def test_bad_calls_never_join_a_batch_and_each_good_one_gets_its_own_rows(server
     assert [sorted(batch) for batch in server.batches] == [["e0"], list(good)]
 
 
-def test_a_fault_fails_only_its_own_call_and_its_text_stays_in_the_log(server):
-    with server.held():
-        calls = [server.ask(head) for head in ("e1", "e13", "e2")]
-        server.await_depth("single", 3)
-    assert [call.code().name for call in calls] == ["OK", "INTERNAL", "OK"]
-    assert "inner detail" not in calls[1].details()
-    assert "inner detail" in server.log
+def test_a_fault_fails_only_its_own_call_and_its_text_stays_in_the_log(world):
+    with serving(world.path, "--http-port", 0, gates=["poison"]) as server:
+        with server.held():
+            calls = [server.ask(head) for head in ("e1", "e13", "e2")]
+            server.await_depth("single", 3)
+        assert [call.code().name for call in calls] == ["OK", "INTERNAL", "OK"]
+        assert "inner detail" not in calls[1].details()
+        assert "inner detail" in server.log
 
 
 def test_single_calls_pass_between_the_parts_of_bulk_ones_that_fill_their_room(server):
     with server.held():
-        large = [bulk(server, "e1", 320) for _ in range(16)]
-        server.await_depth("large", 16)
-        assert bulk(server, "e1", 1).code().name == "RESOURCE_EXHAUSTED"
-        assert server.ask("nobody").code().name == "NOT_FOUND"
-        single = server.ask("e2")
+        large = [bulk(server, "e1", 320) for _ in range(12)]
+        server.await_depth("large", 12)
+        assert bulk(server, "e1", 65).code().name == "RESOURCE_EXHAUSTED"
+        singles = server.ask("e2"), server.ask("e3", k=500)
         server.await_depth("single", 1)
-    assert single.code().name == "OK"
-    assert [len(call.result().results) for call in large] == 16 * [320]
-    assert server.batches.index(["e2"]) == 2
+        server.await_depth("large", 13)
+    assert [call.code().name for call in singles] == ["OK", "OK"]
+    assert [len(call.result().results) for call in large] == 12 * [320]
+    assert (server.batches.index(["e2"]), server.batches.index(["e3"])) == (2, 14)
 
 
 def test_a_cancelled_bulk_call_stops_and_gives_back_its_room(server):
     with server.held():
         for _ in range(2):
-            large = [bulk(server, "e1", 320) for _ in range(16)]
-            server.await_depth("large", 16)
+            large = [bulk(server, "e1", 320) for _ in range(12)]
+            server.await_depth("large", 12)
             for call in large:
                 call.cancel()
             server.await_depth("large", 0)
     assert server.ask("e2").code().name == "OK"
     assert server.batches == [["e0"], ["e2"]]
+
+
+def test_the_queue_is_bounded_in_bytes_too(server):
+    unknown_field = pb.ExplainResponse(evidence={"text": "x" * 2**19}).SerializeToString()
+    request = b"\x7a" + unknown_field[1:] + b"\x0a\x02e1\x12\x01r"
+    call = server.channel.unary_unary("/linkwell.v1.LinkPredictionService/PredictTail")
+    with server.held():
+        calls = [call.future(request) for _ in range(13)]
+        eventually(lambda: any(call.done() for call in calls))
+    assert sorted(call.code().name for call in calls) == [*12 * ["OK"], "RESOURCE_EXHAUSTED"]
 
 
 def test_metrics_follow_the_calls(server):

@@ -1,7 +1,9 @@
 """Which bundle of a folder serves, and a real server that swaps them under load."""
 
+import gc
 import shutil
 import threading
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -44,6 +46,19 @@ def test_the_last_sound_bundle_in_natural_order_serves(tmp_path, caplog):
     (tmp_path / "v14.mar").touch()
     assert Watched(tmp_path).best() == "v10"
     assert caplog.text.count("v11/names.json is damaged") == 1
+
+
+def test_a_replaced_model_is_freed_at_once(tmp_path):
+    publish(tmp_path, "v1", "old")
+    damage(publish(tmp_path, "v2", "bad"))
+    gc.disable()
+    try:
+        watched = Watched(tmp_path)
+        old = weakref.ref(watched.versions.current)
+        publish(tmp_path, "v3", "new")
+        assert (watched.best(), old()) == ("new", None)
+    finally:
+        gc.enable()
 
 
 def test_a_bad_bundle_is_reported_once_and_serves_when_mended(tmp_path):

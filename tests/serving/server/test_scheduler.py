@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import pytest
 
 from linkwell_serving.server import scheduler as scheduling
-from linkwell_serving.server.scheduler import ExpiredError, Scheduler, Single, Task
+from linkwell_serving.server.scheduler import ExpiredError, Part, Scheduler, Single, Task
 
 
 class Bench:
@@ -55,6 +55,17 @@ def test_in_a_long_queue_a_query_that_would_end_late_gives_way(bench):
 
 def test_in_a_short_queue_it_gets_its_chance(bench):
     assert bench.run([(bench.compute, "late", 1.5), (bench.compute, "a", 9)]) == ["late", "a"]
+
+
+def test_a_part_past_its_deadline_is_not_computed(bench):
+    def steps():
+        for name in ("in time", "too late"):
+            yield Part(lambda name=name: bench.compute([name]), 2)
+
+    bench.gate.set()
+    bench.scheduler.begin(Task(steps(), 0.5, bench.ended.put))
+    assert isinstance(bench.ended.get(timeout=60), ExpiredError)
+    assert bench.batches == [["in time"]]
 
 
 def test_queries_for_two_models_never_share_a_batch(bench):
