@@ -18,7 +18,7 @@ import torch
 from matplotlib.figure import Figure
 
 from linkwell_core.dataset import load_dataset
-from linkwell_core.pairs import read_pairs
+from linkwell_core.reading.pairs import read_pairs
 from linkwell_training.alignment.graphs import Side
 from linkwell_training.alignment.joint_cell import JointTask, alignment_settings
 from linkwell_training.cell import Cell
@@ -47,7 +47,7 @@ CPU = torch.device("cpu")
 
 def task_for(folder: Path, seed: int):
     if not (folder / "seeds.tsv.gz").exists():
-        dataset, _ = load_dataset(folder, seed)
+        dataset = load_dataset(folder, seed)
         chosen = {"model": "interstellar", "seed": seed}
         settings = settings_for(Shape.of(dataset), chosen, SEARCH_SETTINGS)
         bench = Bench(replace(dataset, test=dataset.test[:0]), len(dataset.valid), "cpu")

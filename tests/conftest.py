@@ -1,5 +1,6 @@
 import logging
 import os
+import shutil
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -59,6 +60,30 @@ def reranked(tmp_path_factory):
     linkwell.train(workplaces(folder / "data"), folder / "run", config=WEAK_MODEL, device="cpu")
     linkwell.export(folder / "run", folder / "bundle")
     return folder
+
+
+@pytest.fixture(scope="session")
+def labelled(reranked, tmp_path_factory):
+    """That model's bundle, with types and labels. One label is markup, and two are the same."""
+    folder = tmp_path_factory.mktemp("labelled")
+    rows = [(f"person{n}", f"Person no. {n}", "person") for n in range(899)]
+    rows += [(f"firm{n}", f"<b>Firm {n}</b>", "firm") for n in range(200)]
+    rows += [(f"city{n}", f"Städtchen {n}" if n > 1 else "Paris", "city") for n in range(150)]
+    rows += [(f"city{n}", "", "capital") for n in range(0, 150, 10)]
+    rows += [("lives_in", "lives in", "")]
+    labels = write_facts(folder / "labels.tsv", [("id", "label", "type"), *rows])
+    return linkwell.export(reranked / "run", folder / "bundle", labels=labels).bundle
+
+
+@pytest.fixture(scope="module")
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    if not (program := shutil.which("chromium")):
+        pytest.skip("needs Chromium")
+    quiet = ["--disable-background-networking", "--disable-quic", "--no-proxy-server"]
+    with sync_playwright() as driver:
+        yield driver.chromium.launch(executable_path=program, args=quiet)
 
 
 @pytest.fixture(scope="session")

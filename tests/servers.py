@@ -1,5 +1,6 @@
 """Real server processes on loopback, and ways to watch them."""
 
+import json
 import os
 import re
 import socket
@@ -60,6 +61,19 @@ def http_get(url, context=None, **headers):
         return error.code, error.read().decode()
 
 
+def http_post(url, body, **headers):
+    """A dict goes as JSON, and bytes as they are."""
+    is_json = isinstance(body, dict)
+    kind = {"Content-Type": "application/json" if is_json else "application/octet-stream"}
+    data = json.dumps(body).encode() if is_json else body
+    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    try:
+        response = opener.open(urllib.request.Request(url, data, kind | headers), timeout=PATIENCE)
+    except urllib.error.HTTPError as error:
+        response = error
+    return response.status, json.load(response)
+
+
 class Server:
     def __init__(self, process, folder):
         self.process, self.folder = process, folder
@@ -89,7 +103,7 @@ class Server:
 
     @property
     def http(self):
-        return self._logged(r"Metrics are at (https?://[\d.:]+)")
+        return self._logged(r"/metrics are at (https?://[\d.:]+)")
 
     def ask(self, head, relation="r", k=0, timeout=PATIENCE):
         request = pb.PredictTailRequest(head=head, relation=relation, k=k)
@@ -116,7 +130,7 @@ class Server:
     @contextmanager
     def held(self):
         """Keeps a gated server's compute thread inside a batch of one call, which it yields."""
-        if "Metrics are at" in self.log:  # the gauges lag, and must not show an earlier test's
+        if "/metrics are at" in self.log:  # the gauges lag, and must not show an earlier test's
             eventually(lambda: not any(self.samples("queue_depth").values()))
         (self.folder / "batches").write_text("")
         (self.folder / "hold").touch()

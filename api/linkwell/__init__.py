@@ -26,16 +26,29 @@ from linkwell_core.errors import (
 from linkwell_core.facts import Fact
 from linkwell_core.paths.evidence import Evidence
 from linkwell_core.progress import Progress
-from linkwell_serving.answers import Answer, Explanation, ModelInfo, Prediction, Query, TripleScore
+from linkwell_serving.answers import (
+    Answer,
+    Entity,
+    EntityFacts,
+    Explanation,
+    KnownAnswers,
+    ModelInfo,
+    Prediction,
+    Query,
+    TripleScore,
+)
 
 __all__ = [
     "Answer",
     "AuthenticationError",
     "DamagedError",
+    "Entity",
+    "EntityFacts",
     "Evidence",
     "Explanation",
     "Fact",
     "InputError",
+    "KnownAnswers",
     "LinkwellError",
     "ModelError",
     "ModelInfo",

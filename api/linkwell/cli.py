@@ -16,11 +16,12 @@ import typer
 
 from linkwell import learning_commands, reports, serving_commands, verbs
 from linkwell.logs import show_logs
-from linkwell.options import Bundle, Columns, Device, Force, NoRerank, option
+from linkwell.options import Bundle, Columns, Device, Force, Labels, NoRerank, Types, option
 from linkwell.terminal import progress_display, remark, say
 from linkwell_core.errors import InputError, LinkwellError
 from linkwell_core.facts import Fact, counted
-from linkwell_serving.answers import DEFAULT_K, DEFAULT_PATHS, Query
+from linkwell_core.reading.delimited import read_names
+from linkwell_serving.answers import DEFAULT_K, DEFAULT_PATHS, Asking, Query
 
 _INTERRUPTED = 130  # Typer's exit code for Ctrl-C
 
@@ -49,11 +50,12 @@ def _linkwell(
 @app.command()
 def demo(
     out: Annotated[Path | None, option("--out", "Keep the facts, run and bundle here.")] = None,
+    serve: Annotated[bool, option("--serve", "Keep serving, and open the explorer.")] = False,
 ) -> None:
     """Train on a built-in graph, serve it, and ask it over gRPC."""
     from linkwell.demo import run_demo
 
-    run_demo(out)
+    run_demo(out, serve)
 
 
 for command in (learning_commands.train, learning_commands.search, learning_commands.align):
@@ -83,13 +85,14 @@ def evaluate(
 def export(
     runs: Annotated[list[Path], typer.Argument(help="Of several runs, the best is exported.")],
     out: Annotated[Path, option("--out", "The bundle folder to write.")],
+    labels: Labels = None,
     torchserve: Annotated[
         bool, option("--torchserve", "Also write it as a TorchServe archive, OUT.mar.")
     ] = False,
     force: Force = False,
 ) -> None:
     """Export a run to a bundle, checked against PyTorch."""
-    result = verbs.export(runs, out, torchserve=torchserve, force=force)
+    result = verbs.export(runs, out, labels=labels, torchserve=torchserve, force=force)
     say(
         f"Exported {result.run} to {out}, model version {result.model_version}. "
         f"Its scores match PyTorch's to {result.score_difference:.0e}."
@@ -113,18 +116,32 @@ def predict(
     k: Annotated[int, option("-k", "Answers for each query.")] = DEFAULT_K,
     include_known: Annotated[bool, option("--include-known", "Offer known facts too.")] = False,
     explain: Annotated[bool, option("--explain", "Give each answer's evidence.")] = False,
+    types: Types = None,
+    candidates: Annotated[
+        Path | None, option("--candidates", "Only the entities in this file, one a line.")
+    ] = None,
+    seen: Annotated[
+        bool, option("--seen", "Only entities seen on that side of the relation.")
+    ] = False,
     no_rerank: NoRerank = False,
     columns: Columns = None,
     device: Device = "auto",
     force: Force = False,
 ) -> None:
     """Answer one query, a file of queries, or all of them."""
+    asking: Asking = {
+        "include_known": include_known,
+        "explain": explain,
+        "types": types or None,
+        "candidates": None if candidates is None else read_names(candidates),
+        "seen": seen,
+    }
     if head is not None or tail is not None:
         if relation is None or queries or all_ or out:
             raise InputError("--head and --tail need --relation, and take no file, --all or --out")
         predictor = verbs.load(bundle, device=device, rerank=not no_rerank)
         query = Query(head, relation, tail)
-        [answer] = predictor.predict_batch([query], k, include_known=include_known, explain=explain)
+        [answer] = predictor.predict_batch([query], k, **asking)
         if answer.error:
             raise answer.error
         reports.print_predictions(answer.predictions)
@@ -139,13 +156,12 @@ def predict(
             all=all_,
             relation=relation,
             k=k,
-            include_known=include_known,
-            explain=explain,
             rerank=not no_rerank,
             columns=columns,
             device=device,
             force=force,
             on_progress=on_progress,
+            **asking,
         )
     say(f"Answered {result.queries - result.failed:,} of {result.queries:,} queries in {out}.")
     if result.failed:
@@ -170,6 +186,30 @@ def explain(
     reports.print_explanation(
         Fact(head, relation, tail), predictor.explain(head, relation, tail, paths)
     )
+
+
+@app.command()
+def find(
+    bundle: Bundle,
+    text: Annotated[str, typer.Argument(help="Part of a name or label.")],
+    k: Annotated[int, option("-k", "The most entities to show.")] = DEFAULT_K,
+    types: Types = None,
+) -> None:
+    """Find entities by name or label."""
+    model = verbs.load(bundle, device="cpu", rerank=False)
+    reports.print_entities(model.find_entities(text, k, types=types or None))
+
+
+@app.command()
+def similar(
+    bundle: Bundle,
+    entity: Annotated[str, typer.Argument(help="A name or label.")],
+    k: Annotated[int, option("-k", "How many entities to show.")] = DEFAULT_K,
+    types: Types = None,
+) -> None:
+    """List the entities that the model finds most like this one."""
+    model = verbs.load(bundle, device="cpu", rerank=False)
+    reports.print_entities(model.similar_entities(entity, k, types=types or None))
 
 
 @app.command()

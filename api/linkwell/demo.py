@@ -1,11 +1,16 @@
 """The whole path in a minute: facts, training, export, a server, and gRPC calls."""
 
+import os
+import socket
 import subprocess
 import sys
 import tempfile
+import threading
+import webbrowser
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from urllib.parse import urlencode
 
 from linkwell import verbs
 from linkwell.demo_graph import geography
@@ -29,7 +34,7 @@ _HIDDEN = (
 _SETTINGS = {"epochs": 60, "batch_size": 64, "acre": {"width": 50, "channels": 16}}
 
 
-def run_demo(out: Path | None) -> None:
+def run_demo(out: Path | None, keeps_serving: bool) -> None:
     if out:
         check_new_folder(out, force=False, own_files=())
     with tempfile.TemporaryDirectory() as scratch:
@@ -45,9 +50,13 @@ def run_demo(out: Path | None) -> None:
         say(f"2. Trained AcrE: MRR {result.evaluations['test'].overall.mrr:.2f} on held-out facts.")
         verbs.export(run, bundle)
         say("3. Exported it to ONNX, and checked it against PyTorch.")
-        with _server(bundle) as address:
+        with socket.create_server((DEFAULT_HOST, 0)) as probe:
+            http_port = probe.getsockname()[1]
+        with _server(bundle, ["--http-port", str(http_port)] * keeps_serving) as address:
             say(f"4. Serving on {address}. Asking for the facts left out, over gRPC:")
             _ask(address)
+            if keeps_serving:
+                _explore(http_port)
     say("Now your own file: linkwell train facts.tsv --out run")
 
 
@@ -66,15 +75,26 @@ def _ask(address: str) -> None:
     say(f"{right} of {len(_HIDDEN)} right.")
 
 
+def _explore(port: int) -> None:
+    head, relation, _ = _HIDDEN[0]
+    url = f"http://{DEFAULT_HOST}:{port}/#{urlencode({'entity': head, 'relation': relation})}"
+    with suppress(KeyboardInterrupt):
+        say(f"5. Explore it at {url} until you press Ctrl-C.")
+        webbrowser.open(url)
+        threading.Event().wait()
+
+
 def _shown(fact: Fact) -> str:
     return f"({', '.join(fact)})"
 
 
 @contextmanager
-def _server(bundle: Path) -> Iterator[str]:
+def _server(bundle: Path, options: list[str]) -> Iterator[str]:
     command = [sys.executable, "-m", "linkwell", "serve", str(bundle)]
-    command += ["--host", DEFAULT_HOST, "--port", "0", "--device", "cpu"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, encoding="utf-8") as process:
+    command += ["--host", DEFAULT_HOST, "--port", "0", "--device", "cpu", *options]
+    # The demo's server takes no setting from the environment.
+    env = {name: value for name, value in os.environ.items() if not name.startswith("LINKWELL_")}
+    with subprocess.Popen(command, stdout=subprocess.PIPE, encoding="utf-8", env=env) as process:
         try:
             assert process.stdout is not None
             if not (ready := process.stdout.readline().split()):

@@ -7,11 +7,24 @@ from typing import Annotated
 import typer
 
 from linkwell import reports, verbs
-from linkwell.options import Columns, Config, Data, Device, Force, Seed, option, time_limit_option
-from linkwell.terminal import progress_display, remark
+from linkwell.options import (
+    Columns,
+    Config,
+    Data,
+    Device,
+    Force,
+    Labels,
+    Seed,
+    option,
+    time_limit_option,
+)
+from linkwell.terminal import progress_display, remark, say
 
 RunFolder = Annotated[Path, option("--out", "The run folder to write.")]
 NoRerank = Annotated[bool, option("--no-rerank", "Fit no re-ranker.")]
+Target = Annotated[
+    str | None, option("--target-relation", "Hold out, steer by and report on this relation.")
+]
 Resume = Annotated[bool, option("--resume", "Continue the work in --out.")]
 
 
@@ -33,6 +46,8 @@ def train(
     ] = None,
     no_rerank: NoRerank = False,
     columns: Columns = None,
+    labels: Labels = None,
+    target_relation: Target = None,
     device: Device = "auto",
     resume: Resume = False,
     force: Force = False,
@@ -49,6 +64,8 @@ def train(
             config=config,
             cell=cell,
             columns=columns,
+            labels=labels,
+            target_relation=target_relation,
             device=device,
             rerank=False if no_rerank else None,
             resume=resume,
@@ -79,6 +96,8 @@ def search(
     ] = None,
     no_rerank: NoRerank = False,
     columns: Columns = None,
+    labels: Labels = None,
+    target_relation: Target = None,
     device: Device = "auto",
     resume: Resume = False,
     force: Force = False,
@@ -95,6 +114,8 @@ def search(
             config=config,
             cluster=cluster,
             columns=columns,
+            labels=labels,
+            target_relation=target_relation,
             device=device,
             rerank=False if no_rerank else None,
             resume=resume,
@@ -146,4 +167,6 @@ def align(
 
 
 def _suggest_export(run: Path) -> None:
+    if (report := run / "report.html").is_file():
+        say(f"The full report is {report}.")
     remark(f"Next: linkwell export {shlex.quote(str(run))} --out BUNDLE")

@@ -21,7 +21,14 @@ Device = Annotated[str, option("--device", "auto, cpu or cuda.")]
 Force = Annotated[bool, option("--force", "Replace the output if it exists.")]
 NoRerank = Annotated[bool, option("--no-rerank", "Keep the model's own order of answers.")]
 Data = Annotated[
-    Path, typer.Argument(help="A TSV or CSV file, or a folder of train, valid and test files.")
+    Path,
+    typer.Argument(
+        help="A file of facts, a folder of splits or of an export, or a public data set."
+    ),
+]
+Labels = Annotated[Path | None, option("--labels", "A file of ids with labels, and maybe types.")]
+Types = Annotated[
+    list[str] | None, option("--type", "Only entities of this type; may be repeated.")
 ]
 Seed = Annotated[int | None, option("--seed", "Seeds the split and the training.")]
 Config = Annotated[Path | None, option("--config", "A TOML file of settings.")]

@@ -14,7 +14,7 @@ from linkwell_core.paths.evidence import NO_EVIDENCE, Evidence
 if TYPE_CHECKING:
     from linkwell_core.evaluation import Evaluation
     from linkwell_core.ranking import Metrics
-    from linkwell_serving.answers import Explanation, Prediction
+    from linkwell_serving.answers import Entity, Explanation, Prediction
     from linkwell_training.alignment.aligning import AlignmentResult
     from linkwell_training.run import RerankingResult, TrainingResult
     from linkwell_training.search.searching import SearchResult
@@ -25,6 +25,12 @@ _METHODS = {"propagation": "propagation", "cell": "the cell", "both": "propagati
 
 
 def print_training(result: TrainingResult) -> None:
+    _print_figures(result)
+    for warning in result.warnings:
+        say(f"Warning: {warning}")
+
+
+def _print_figures(result: TrainingResult) -> None:
     summary = f"Trained {_epochs(result.epochs)} in {format_duration(result.seconds)}"
     if result.stopped_early:
         summary += ", until validation stopped improving"
@@ -44,7 +50,10 @@ def print_training(result: TrainingResult) -> None:
         rows[name + suffix] = evaluation.without_reranking or evaluation.as_served
         if evaluation.without_reranking:
             rows[f"{name}, re-ranked"] = evaluation.as_served
+    if (main := result.main_evaluation) and main.details:
+        rows[f"{main.split}, by the most frequent answers alone"] = main.details.baseline
     _print_metrics(rows, "as served")
+    say()
     if result.finished_on_facts:
         say(f"After measuring, the model was finished on all {result.finished_on_facts:,} facts.")
 
@@ -129,7 +138,10 @@ def print_evaluation(evaluation: Evaluation) -> None:
     plain = evaluation.without_reranking
     rows = {"model alone": evaluation.overall}
     rows["as served, without re-ranking"] = plain or evaluation.as_served
-    _print_metrics(rows | ({"as served, re-ranked": evaluation.as_served} if plain else {}))
+    rows |= {"as served, re-ranked": evaluation.as_served} if plain else {}
+    if evaluation.details:
+        rows["the most frequent answers alone"] = evaluation.details.baseline
+    _print_metrics(rows)
     if (error := evaluation.calibration_error) is not None:
         other = evaluation.calibration_error_without_reranking
         also = "" if other is None else f", and {other:.3f} without re-ranking"
@@ -142,11 +154,27 @@ def print_evaluation(evaluation: Evaluation) -> None:
 
 def print_predictions(predictions: list[Prediction]) -> None:
     say("rank     score  probability  entity")
-    for rank, (entity, score, probability, known, evidence) in enumerate(predictions, 1):
+    for rank, (entity, score, probability, known, evidence, label) in enumerate(predictions, 1):
         chance = "known" if known else "" if probability is None else f"{probability:.3f}"
-        say(f"{rank:>4}  {score:>8.3f}  {chance:>11}  {entity}")
+        say(f"{rank:>4}  {score:>8.3f}  {chance:>11}  {_labelled(entity, label)}")
         if evidence is not None:
             _print_evidence(evidence, " " * 6)
+
+
+def print_entities(entities: list[Entity]) -> None:
+    if not entities:
+        say("No entity matches.")
+        return
+    is_similar = entities[0].similarity is not None
+    say(f"{'cosine  ' * is_similar}  facts  entity")
+    for name, label, types, fact_count, similarity in entities:
+        kinds = f"  [{', '.join(types)}]" if types else ""
+        cosine = f"{similarity:6.3f}  " if is_similar else ""
+        say(f"{cosine}{fact_count:7,}  {_labelled(name, label)}{kinds}")
+
+
+def _labelled(name: str, label: str | None) -> str:
+    return f"{label} ({name})" if label and label != name else name
 
 
 def print_explanation(fact: Fact, explanation: Explanation) -> None:

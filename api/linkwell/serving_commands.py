@@ -25,7 +25,9 @@ def serve(
     bundle: Annotated[Path, typer.Argument(help="A bundle, or a folder of them; the last serves.")],
     host: Host = DEFAULT_HOST,
     port: Annotated[int, option("--port", "For gRPC; 0 picks a free port.")] = DEFAULT_PORT,
-    http_port: Annotated[int | None, option("--http-port", "For metrics and health.")] = None,
+    http_port: Annotated[
+        int | None, option("--http-port", "For JSON calls, the explorer and metrics.")
+    ] = None,
     health_port: Annotated[
         int | None, option("--health-port", "For gRPC health probes alone, in plaintext.")
     ] = None,

@@ -13,7 +13,15 @@ from linkwell_core.durations import parse_duration
 from linkwell_core.errors import InputError, SetupError
 from linkwell_core.files import check_new_file
 from linkwell_core.progress import OnProgress, ignore_progress
-from linkwell_serving.answers import DEFAULT_HOST, DEFAULT_K, DEFAULT_PORT, DEFAULT_TIMEOUT, Options
+from linkwell_core.reading.records import Input, as_input
+from linkwell_serving.answers import (
+    DEFAULT_HOST,
+    DEFAULT_K,
+    DEFAULT_PORT,
+    DEFAULT_TIMEOUT,
+    NameList,
+    Options,
+)
 from linkwell_serving.server.settings import DEFAULT_GRACE, DEFAULT_MAX_QUEUE, ServerSettings
 
 if TYPE_CHECKING:
@@ -27,11 +35,12 @@ if TYPE_CHECKING:
     from linkwell_training.search.searching import SearchResult
 
 StrPath = str | PathLike[str]
+Data = Any  # a path, the name of a public data set, or a data frame
 Config = StrPath | Mapping[str, Any] | None
 
 
 def train(
-    data: StrPath,
+    data: Data,
     out: StrPath,
     *,
     model: str | None = None,
@@ -42,6 +51,8 @@ def train(
     cell: StrPath | None = None,
     rerank: bool | None = None,
     columns: str | None = None,
+    labels: Data | None = None,
+    target_relation: str | None = None,
     device: str = "auto",
     resume: bool = False,
     force: bool = False,
@@ -64,13 +75,22 @@ def train(
 
         chosen = with_best_cell(chosen, Path(cell))
     job = training.TrainingJob(
-        Path(data), Path(out), chosen, columns, device, resume, force, started
+        as_input(data),
+        Path(out),
+        chosen,
+        columns,
+        device,
+        resume,
+        force,
+        started,
+        _optional(labels),
+        target_relation,
     )
     return training.train(job, on_progress)
 
 
 def search(
-    data: StrPath,
+    data: Data,
     out: StrPath,
     *,
     model: str | None = None,
@@ -81,6 +101,8 @@ def search(
     cluster: str | None = None,
     rerank: bool | None = None,
     columns: str | None = None,
+    labels: Data | None = None,
+    target_relation: str | None = None,
     device: str = "auto",
     resume: bool = False,
     force: bool = False,
@@ -97,18 +119,29 @@ def search(
 
     chosen = _chosen(config, model=model, time_limit=time_limit, seed=seed, rerank=rerank)
     job = SearchJob(
-        Path(data), Path(out), chosen, strategy, cluster, columns, device, resume, force, started
+        as_input(data),
+        Path(out),
+        chosen,
+        strategy,
+        cluster,
+        columns,
+        device,
+        resume,
+        force,
+        started,
+        _optional(labels),
+        target_relation,
     )
     return searching.search(job, on_progress)
 
 
 def align(
-    left: StrPath,
-    right: StrPath,
-    seeds: StrPath,
+    left: Data,
+    right: Data,
+    seeds: Data,
     out: StrPath,
     *,
-    reference: StrPath | None = None,
+    reference: Data | None = None,
     method: str = "auto",
     strategy: str | None = None,
     time_limit: str | float | None = None,
@@ -128,11 +161,11 @@ def align(
         from linkwell_training.alignment import aligning
 
     job = aligning.AlignmentJob(
-        left=Path(left),
-        right=Path(right),
-        seeds=Path(seeds),
+        left=as_input(left),
+        right=as_input(right),
+        seeds=as_input(seeds),
         out=Path(out),
-        reference=None if reference is None else Path(reference),
+        reference=_optional(reference),
         method=method,
         strategy=strategy,
         chosen=_chosen(config, time_limit=time_limit, seed=seed),
@@ -146,7 +179,7 @@ def align(
 
 def evaluate(
     model: StrPath,
-    data: StrPath | None = None,
+    data: Data | None = None,
     *,
     split: str | None = None,
     columns: str | None = None,
@@ -160,7 +193,7 @@ def evaluate(
     if data is not None:
         from linkwell_serving.evaluation import evaluate_bundle
 
-        return evaluate_bundle(load(model, device=device), Path(data), split, columns)
+        return evaluate_bundle(load(model, device=device), as_input(data), split, columns)
     if Path(model, MANIFEST).is_file():
         raise InputError(f"{model} is a bundle; also give the facts to measure it on")
     with _train_extra():
@@ -172,18 +205,21 @@ def export(
     runs: StrPath | Sequence[StrPath],
     out: StrPath,
     *,
+    labels: Data | None = None,
     torchserve: bool = False,
     force: bool = False,
 ) -> ExportResult:
     """Export a run, or the best of several by validation MRR, as a bundle.
 
-    `torchserve` also writes it as a model archive, `out`.mar.
+    `labels` add to the run's. `torchserve` also writes it as a model archive, `out`.mar.
     """
     with _train_extra():
         from linkwell_export import exporting
 
         paths = [runs] if isinstance(runs, str | PathLike) else runs
-        return exporting.export([Path(path) for path in paths], Path(out), torchserve, force)
+        return exporting.export(
+            [Path(path) for path in paths], Path(out), _optional(labels), torchserve, force
+        )
 
 
 def load(bundle: StrPath, *, device: str = "auto", rerank: bool = True) -> Predictor:
@@ -263,7 +299,7 @@ def serve(
 
 def predict(
     bundle: StrPath,
-    queries: StrPath | None = None,
+    queries: Data | None = None,
     *,
     out: StrPath,
     all: bool = False,
@@ -271,6 +307,9 @@ def predict(
     k: int = DEFAULT_K,
     include_known: bool = False,
     explain: bool = False,
+    types: NameList = None,
+    candidates: NameList = None,
+    seen: bool = False,
     rerank: bool = True,
     columns: str | None = None,
     device: str = "auto",
@@ -286,10 +325,18 @@ def predict(
     if relation is not None and not all:
         raise InputError("--relation goes with --all, --head or --tail, not with a file of queries")
     check_new_file(Path(out), force)
-    job = BulkJob(Path(bundle), device, Options(k, include_known, explain), rerank)
+    options = Options.of(
+        k,
+        include_known=include_known,
+        explain=explain,
+        types=types,
+        candidates=candidates,
+        seen=seen,
+    )
+    job = BulkJob(Path(bundle), device, options, rerank)
     if queries is None:
         return job.write(all_queries(job.predictor, relation), Path(out), on_progress)
-    return job.write(read_queries(Path(queries), columns), Path(out), on_progress)
+    return job.write(read_queries(as_input(queries), columns), Path(out), on_progress)
 
 
 def embeddings(bundle: StrPath, out: StrPath, *, force: bool = False) -> int:
@@ -299,6 +346,10 @@ def embeddings(bundle: StrPath, out: StrPath, *, force: bool = False) -> int:
 
     check_new_file(Path(out), force)
     return write_embeddings(read_bundle(Path(bundle)).contents, Path(out))
+
+
+def _optional(data: Data | None) -> Input | None:
+    return None if data is None else as_input(data)
 
 
 def _chosen(config: Config, **given: object) -> dict[str, Any]:

@@ -14,7 +14,7 @@ from linkwell_core.manifest import checksum, digest, read_manifest, verified, wr
 from linkwell_core.reranking.stored import Reranking
 from linkwell_core.vocabulary import Vocabulary
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 MANIFEST = "manifest.json"
 ENCODER = "encoder.onnx"
 _TABLE = "table.npy"
@@ -131,3 +131,5 @@ def _check_fit(contents: Contents) -> None:
         raise ValueError(f"{_TABLE} does not hold a row for each entity")
     if ((facts < 0) | (facts >= [entities, relations, entities])).any():
         raise ValueError(f"{_FACTS} has an id that belongs to no name")
+    if any(((ids < 0) | (ids >= entities)).any() for ids in contents.vocabulary.types.members):
+        raise ValueError(f"{_NAMES} gives a type to an id that belongs to no name")

@@ -1,13 +1,15 @@
 """A user's facts as ids, split for training and measuring."""
 
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 
 from linkwell_core.arrays import Ids
-from linkwell_core.errors import quoted
-from linkwell_core.facts import Fact, counted, read_source
+from linkwell_core.errors import InputError, quoted
+from linkwell_core.facts import Fact, counted
+from linkwell_core.reading.labels import with_labels
+from linkwell_core.reading.records import Input
+from linkwell_core.reading.sources import read_source
 from linkwell_core.splitting import hold_out, wanted_size
 from linkwell_core.vocabulary import Vocabulary, fully_known
 
@@ -25,6 +27,8 @@ class Dataset:
     test: Ids
     # The splits that linkwell cut from the training file, and gives back after measuring.
     borrowed: tuple[str, ...]
+    target: int | None = None  # the one relation that steers and is measured
+    notes: tuple[str, ...] = ()  # what the user should know about how the data was read
 
     @property
     def splits(self) -> dict[str, Ids]:
@@ -33,6 +37,11 @@ class Dataset:
     def joined(self, *splits: str) -> Ids:
         """The facts of `splits` whose names are all in the vocabulary."""
         return fully_known(np.concatenate([_NO_FACTS, *(self.splits[split] for split in splits)]))
+
+    def measured(self, split: str) -> Ids:
+        """The facts of a held-out `split` that count."""
+        facts = self.splits[split]
+        return facts if self.target is None else facts[facts[:, 1] == self.target]
 
     @property
     def finishing_splits(self) -> tuple[str, ...]:
@@ -56,24 +65,40 @@ class Dataset:
             theirs.relations.names,
         ):
             return ["names"]  # and so other ids throughout
-        return [
+        return ["target relations"] * (self.target != other.target) + [
             f"{split} facts"
             for split, facts in self.splits.items()
             if not np.array_equal(facts, other.splits[split])
         ]
 
+    def as_given(self) -> "Dataset":
+        """With the borrowed facts back in training, however they were drawn."""
+        train = np.unique(self.joined(*self.finishing_splits), axis=0)
+        given = {
+            split: _NO_FACTS if split in self.borrowed else self.splits[split] for split in SPLITS
+        }
+        return Dataset(self.vocabulary, train, given["valid"], given["test"], (), self.target)
 
-def load_dataset(path: Path, seed: int, columns: str | None = None) -> tuple[Dataset, list[str]]:
-    """Read and split a file or folder; also return notes for the user."""
-    source = read_source(path, columns)
-    vocabulary = Vocabulary.of(source.splits["train"])
+
+def load_dataset(
+    data: Input,
+    seed: int,
+    columns: str | None = None,
+    labels: Input | None = None,
+    target_relation: str | None = None,
+) -> Dataset:
+    source = read_source(data, columns)
+    notes = list(source.notes)
+    vocabulary = Vocabulary.of(source.splits["train"]).described(source.descriptions)
+    if labels is not None:
+        vocabulary = with_labels(vocabulary, labels, notes)
+    target = None if target_relation is None else vocabulary.relations.id(target_relation)
     splits = {
         split: np.unique(vocabulary.encode(facts), axis=0)
         if split == "train"
         else vocabulary.encode(sorted(facts))
         for split, facts in source.splits.items()
     }
-    notes = list(source.notes)
     for split in SPLITS[1:]:
         notes += describe_unknown_names(vocabulary, split, source.splits.get(split, []))
 
@@ -81,11 +106,17 @@ def load_dataset(path: Path, seed: int, columns: str | None = None) -> tuple[Dat
     if "valid" not in splits:
         borrowed = ("valid",) if "test" in splits else ("valid", "test")
         wanted = wanted_size(len(splits["train"])) * len(borrowed)
-        splits["train"], *held = hold_out(splits["train"], seed, len(borrowed))
+        splits["train"], *held = hold_out(splits["train"], seed, len(borrowed), target)
         splits.update(zip(borrowed, held, strict=True))
-        notes += _describe_shortfall(sum(map(len, held)), wanted)
-    test = splits.get("test", _NO_FACTS)
-    return Dataset(vocabulary, splits["train"], splits["valid"], test, borrowed), notes
+        notes += _describe_shortfall(sum(map(len, held)), wanted) if target is None else []
+    parts = splits["train"], splits["valid"], splits.get("test", _NO_FACTS)
+    dataset = Dataset(vocabulary, *parts, borrowed, target, tuple(notes))
+    if target_relation is not None and not len(dataset.measured("valid")):
+        raise InputError(
+            f"{data} has no fact of {quoted(target_relation)} to validate on, so that cannot be "
+            "the target relation"
+        )
+    return dataset
 
 
 def describe_unknown_names(vocabulary: Vocabulary, split: str, facts: list[Fact]) -> list[str]:
@@ -104,8 +135,8 @@ def describe_unknown_names(vocabulary: Vocabulary, split: str, facts: list[Fact]
 def _describe_shortfall(held: int, wanted: int) -> list[str]:
     if held == 0:
         return [
-            "nothing can be held out, because every fact has a name that occurs in no other "
-            "fact; training runs without validation"
+            "nothing can be held out, because every fact, with its mirror, has a name that occurs "
+            "nowhere else; training runs without validation"
         ]
     if held < wanted:
         return [

@@ -7,8 +7,9 @@ from typing import Any, Self
 import numpy as np
 
 from linkwell_core.arrays import Floats, Ids, Ranks
+from linkwell_core.baseline import MostFrequent
 from linkwell_core.graph import CATEGORIES, Graph, with_reciprocals
-from linkwell_core.ranking import Metrics, calibration_error, filtered_rank
+from linkwell_core.ranking import Bin, Metrics, calibration_bins, calibration_error, filtered_rank
 from linkwell_core.reranking.pools import Judge
 from linkwell_core.shortlist import Excluded, Shortlist
 from linkwell_core.vocabulary import UNKNOWN, Vocabulary, fully_known
@@ -19,6 +20,35 @@ Scorer = Callable[[Ids, Ids], Floats]
 _MAX_CHUNK_ROWS = 256
 _MAX_CHUNK_SCORES = 2**24
 _UNKNOWN_RELATION = "(not in training)"
+_DEGREES = {"none": 0, "1 or 2": 1, "3 to 9": 3, "10 to 29": 10, "30 to 99": 30, "100 or more": 100}
+
+
+@dataclass(frozen=True)
+class Comparison:
+    served: Metrics
+    baseline: Metrics
+
+
+@dataclass(frozen=True)
+class Details:
+    """As served, beside giving each relation's most frequent answers."""
+
+    baseline: Metrics
+    by_relation: dict[str, Comparison]
+    by_degree: dict[str, Comparison]  # the training facts of the entity that a query gives
+    calibration: list[Bin]
+
+    @classmethod
+    def from_dict(cls, stored: dict[str, Any]) -> Self:
+        by_relation, by_degree = (
+            {
+                key: Comparison(Metrics(**row["served"]), Metrics(**row["baseline"]))
+                for key, row in stored[name].items()
+            }
+            for name in ("by_relation", "by_degree")
+        )
+        bins = [Bin(**values) for values in stored["calibration"]]
+        return cls(Metrics(**stored["baseline"]), by_relation, by_degree, bins)
 
 
 @dataclass(frozen=True)
@@ -42,6 +72,7 @@ class Evaluation:
     # These two are set where `as_served` is re-ranked.
     without_reranking: Metrics | None = None
     calibration_error_without_reranking: float | None = None
+    details: Details | None = None  # not in a run of format 1 or 2
 
     @classmethod
     def from_dict(cls, stored: dict[str, Any]) -> Self:
@@ -50,6 +81,7 @@ class Evaluation:
             values[name] = Metrics(**stored[name]) if stored.get(name) else None
         for name in ("by_side", "by_category", "by_relation"):
             values[name] = {key: Metrics(**metrics) for key, metrics in stored[name].items()}
+        values["details"] = stored.get("details") and Details.from_dict(stored["details"])
         return cls(**values)
 
 
@@ -78,7 +110,10 @@ class Evaluator:
     ) -> Evaluation:
         reranks = bool(serving and serving.judges[-1].reranks)
         alone, eligible, served = self._ranks(score, facts, serving if reranks else None)
-        errors = self._calibration_errors(serving, fully_known(facts)) if serving else []
+        bins = self._calibrations(serving, fully_known(facts)) if serving else []
+        errors, baseline = [*map(calibration_error, bins)], self._baseline_ranks(facts)
+        degrees = np.append(self.learnt.degrees(len(self.vocabulary.entities)), 0)
+        bands = np.digitize(degrees[facts[:, [0, 2]].T.ravel()], [*_DEGREES.values()]) - 1
         relations = np.tile(facts[:, 1], 2)
         # UNKNOWN is -1, so it picks the last label.
         names = [*self.vocabulary.relations.names, _UNKNOWN_RELATION]
@@ -95,6 +130,12 @@ class Evaluator:
             calibration_error=errors[-1] if errors else None,
             without_reranking=Metrics.of(eligible) if reranks else None,
             calibration_error_without_reranking=errors[0] if len(errors) > 1 else None,
+            details=Details(
+                Metrics.of(baseline),
+                _compared(served, baseline, relations, names),
+                _compared(served, baseline, bands, [*_DEGREES]),
+                bins[-1] if bins else [],
+            ),
         )
 
     def chunks(self, count: int) -> Iterator[slice]:
@@ -119,6 +160,19 @@ class Evaluator:
             ranks[:, at] = self._rank_chunk(score, queries[at], serving)
         return ranks
 
+    def _baseline_ranks(self, facts: Ids) -> Ranks:
+        baseline = MostFrequent(self.learnt, len(self.vocabulary.entities))
+        queries = with_reciprocals(facts, len(self.vocabulary.relations))
+        is_offered = (facts[:, 0] != facts[:, 2]) | ~self.learnt.bars_own_entity(facts[:, 1])
+        answerable = np.flatnonzero(np.tile((facts != UNKNOWN).all(axis=1) & is_offered, 2))
+        ranks = np.full(len(queries), np.inf)
+        for at in (answerable[chunk] for chunk in self.chunks(len(answerable))):
+            entities, relations, answers = queries[at].T
+            ranks[at] = baseline.ranks(
+                relations, answers, self.excluded(entities, relations, answers)
+            )
+        return ranks
+
     def _rank_chunk(self, score: Scorer, queries: Ids, serving: Serving | None) -> Ranks:
         entities, relations, answers = np.ascontiguousarray(queries.T)
         scores = score(entities, relations)
@@ -136,7 +190,7 @@ class Evaluator:
         ranks[1:, barred & (entities == answers)] = np.inf
         return ranks
 
-    def _calibration_errors(self, serving: Serving, facts: Ids) -> list[float]:
+    def _calibrations(self, serving: Serving, facts: Ids) -> list[list[Bin]]:
         """For each judge. The top answer is the one that a caller gets: other held-out facts are
         not filtered from it, since nobody who asks knows them.
         """
@@ -154,9 +208,16 @@ class Evaluator:
                 ids, logs, _ = judge.pool(shortlist)
                 tops[at, chunk], chances[at, chunk] = ids[:, 0], np.exp(logs[:, 0])
         return [
-            calibration_error(chance[asked], top[asked] == links[:, 2])
+            calibration_bins(chance[asked], top[asked] == links[:, 2])
             for top, chance in zip(tops, chances, strict=True)
         ]
+
+
+def _compared(
+    served: Ranks, baseline: Ranks, groups: Ids, labels: Sequence[str]
+) -> dict[str, Comparison]:
+    ours, plain = (_grouped(ranks, groups, labels) for ranks in (served, baseline))
+    return {label: Comparison(ours[label], plain[label]) for label in ours}
 
 
 def _grouped(ranks: Ranks, groups: Ids, labels: Sequence[str]) -> dict[str, Metrics]:

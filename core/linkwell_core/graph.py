@@ -3,6 +3,8 @@
 A head query is a tail query on the reciprocal relation, whose id is the relation's plus R.
 """
 
+from functools import cached_property
+
 import numpy as np
 
 from linkwell_core.arrays import Ids, Mask
@@ -84,6 +86,23 @@ class Graph:
 
     def answer_counts(self, entities: Ids, relations: Ids) -> Ids:
         return self._spans(entities, relations)[1]
+
+    def reciprocals(self, relations: Ids) -> Ids:
+        return (relations + self.relation_count) % (2 * self.relation_count)
+
+    def degrees(self, entity_count: int) -> Ids:
+        return np.bincount(self._answers, minlength=entity_count)
+
+    def seen_answers(self, relation: int) -> Ids:
+        """The entities that answer any query of `relation`."""
+        relations, answers = self._seen
+        return answers[slice(*relations.searchsorted([relation, relation + 1]))]
+
+    @cached_property
+    def _seen(self) -> tuple[Ids, Ids]:
+        entities, relations, _ = self.queries()
+        order = (answered := self.reciprocals(relations)).argsort(kind="stable")
+        return answered[order], entities[order]
 
     def categories(self) -> list[str]:
         """Each relation's category, from its mean number of heads per tail and tails per head."""

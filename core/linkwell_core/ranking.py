@@ -31,10 +31,28 @@ def filtered_rank(scores: Floats, answers: Ids, skipped: tuple[Ids, Ids]) -> Ran
     return ranks
 
 
-def calibration_error(probabilities: Ranks, outcomes: Mask) -> float:
-    """The mean gap between probability and frequency, over bins of equal width."""
+@dataclass(frozen=True)
+class Bin:
+    """Top answers of like probability: how many, their mean probability, and the share right."""
+
+    answers: int
+    predicted: float
+    right: float
+
+
+def calibration_bins(probabilities: Ranks, outcomes: Mask) -> list[Bin]:
+    """Of equal width; an empty one is left out."""
     bins = (probabilities * _CALIBRATION_BINS).astype(np.int64).clip(max=_CALIBRATION_BINS - 1)
-    return float(np.abs(np.bincount(bins, probabilities - outcomes)).sum() / len(outcomes))
+    return [
+        Bin(int(own.sum()), float(probabilities[own].mean()), float(outcomes[own].mean()))
+        for own in (bins == at for at in np.unique(bins))
+    ]
+
+
+def calibration_error(bins: list[Bin]) -> float:
+    """The mean gap between probability and frequency."""
+    gaps = sum(b.answers * abs(b.predicted - b.right) for b in bins)
+    return gaps / sum(b.answers for b in bins)
 
 
 @dataclass(frozen=True)

@@ -93,5 +93,5 @@ def _write_tsv(file: BinaryIO, table: pa.Table) -> None:
 
 
 def escape_tsv_breaks(text: str) -> str:
-    """For text that is no name in the bundle, such as a bad query echoed beside its error."""
+    """For text that is no name in the bundle: a label, or a bad query beside its error."""
     return text.translate(str.maketrans(_TSV_BREAKS))

@@ -13,6 +13,8 @@ from linkwell_core.errors import InputError
 from linkwell_core.files import check_new_file, check_new_folder, new_folder
 from linkwell_core.paths.links import Links
 from linkwell_core.paths.mining import recounted
+from linkwell_core.reading.labels import with_labels
+from linkwell_core.reading.records import Input
 from linkwell_core.reranking.stored import Reranking
 from linkwell_export.archive import SUFFIX, write_archive
 from linkwell_export.onnx_encoder import write_encoder
@@ -38,7 +40,7 @@ class ExportResult:
 
 
 def export(
-    runs: Sequence[Path], out: Path, torchserve: bool = False, force: bool = False
+    runs: Sequence[Path], out: Path, labels: Input | None, torchserve: bool, force: bool
 ) -> ExportResult:
     """Export the run with the best validation MRR. `out` appears only if it matches PyTorch."""
     check_new_folder(out, force, bundle.FILES)
@@ -52,7 +54,12 @@ def export(
     model = run.load_model(FINISHED if result.finished_on_facts else MEASURED)
     if result.status != "complete":
         log.warning("%s is %s; exporting its best weights so far", run.path, result.status)
-    contents = _contents(run, result, model)
+    vocabulary, notes = run.dataset.vocabulary, list[str]()
+    if labels is not None:
+        vocabulary = with_labels(vocabulary, labels, notes)
+    for note in notes:
+        log.warning("%s", note)
+    contents = replace(_contents(run, result, model), vocabulary=vocabulary)
     with new_folder(out) as scratch:
         write_encoder(model.serving_encoder(), scratch / bundle.ENCODER)
         bundle.write_bundle(scratch, contents)

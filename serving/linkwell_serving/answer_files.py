@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from linkwell_core.paths.evidence import Evidence, in_words
 from linkwell_core.tables import escape_tsv_breaks, table_writer
+from linkwell_core.vocabulary import Names
 from linkwell_serving.answers import Options, Query
 from linkwell_serving.ranker import Ranking
 
@@ -20,8 +21,10 @@ _TYPES = {
     "head": pa.string(),
     "relation": pa.string(),
     "tail": pa.string(),
+    "query_label": pa.string(),
     "rank": pa.int32(),
     "entity": pa.string(),
+    "label": pa.string(),
     "score": pa.float32(),
     "probability": pa.float32(),
     "known": pa.bool_(),
@@ -32,20 +35,27 @@ _TYPES = {
 
 @contextmanager
 def chunk_writer(
-    file: BinaryIO, suffix: str, names: list[str], options: Options
+    file: BinaryIO, suffix: str, entities: Names, options: Options
 ) -> Iterator[Callable[[Chunk], object]]:
-    """`known` and `evidence` are written only when `options` ask for them."""
+    """`known` and `evidence` are written only when `options` ask, and labels if any exist."""
+    labels = [*map(entities.label, range(len(entities)))]
     if suffix == ".jsonl":
-        texts = [json.dumps(name, ensure_ascii=False) for name in names]
+        texts = [json.dumps(name, ensure_ascii=False) for name in entities.names]
+        if entities.labels:
+            pairs = zip(texts, labels, strict=True)
+            texts = [f'{a}, "label": {json.dumps(b, ensure_ascii=False)}' for a, b in pairs]
         yield lambda chunk: file.write(
             "".join(_json_line(*answer, texts, options) for answer in chunk).encode()
         )
     else:
         wanted = {"known": options.include_known, "evidence": options.explain}
+        wanted |= dict.fromkeys(("query_label", "label"), bool(entities.labels))
         schema = pa.schema({name: kind for name, kind in _TYPES.items() if wanted.get(name, True)})
-        entities = pa.array(names, pa.string())
+        is_tsv = suffix == ".tsv"
+        labels = [label and escape_tsv_breaks(label) for label in labels] if is_tsv else labels
+        by_id = {"entity": pa.array(entities.names), "label": pa.array(labels, pa.string())}
         with table_writer(file, suffix, schema) as write:
-            yield lambda chunk: write(_table(chunk, schema, entities, is_tsv=suffix == ".tsv"))
+            yield lambda chunk: write(_table(chunk, schema, entities, by_id, is_tsv))
 
 
 def _json_line(
@@ -68,10 +78,15 @@ def _json_line(
 
 
 def json_evidence(evidence: Sequence[Evidence]) -> list[dict[str, Any]]:
-    return [path._asdict() | {"confidence": path.confidence} for path in evidence]
+    return [
+        {name: v for name, v in path._asdict().items() if v != ()} | {"confidence": path.confidence}
+        for path in evidence
+    ]
 
 
-def _table(chunk: Chunk, schema: pa.Schema, entities: pa.Array, is_tsv: bool) -> pa.Table:
+def _table(
+    chunk: Chunk, schema: pa.Schema, entities: Names, by_id: dict[str, pa.Array], is_tsv: bool
+) -> pa.Table:
     """A row for each prediction; one for a query with an error, or with no candidate left."""
     queries, sizes = [], []
     answers: dict[str, list[Any]] = {
@@ -92,9 +107,16 @@ def _table(chunk: Chunk, schema: pa.Schema, entities: pa.Array, is_tsv: bool) ->
         name: pa.array(column, pa.string()).take(owners)
         for name, column in zip((*Query._fields, "error"), zip(*queries, strict=True), strict=True)
     }
-    columns["entity"] = entities.take(pa.array(answers.pop("entity"), pa.int64()))
+    ids = pa.array(answers.pop("entity"), pa.int64())
+    columns |= {name: texts.take(ids) for name, texts in by_id.items() if name in schema.names}
+    if "query_label" in schema.names:
+        given = (
+            None if isinstance(o, str) else entities.id(q.head or q.tail or "") for q, o in chunk
+        )
+        columns["query_label"] = by_id["label"].take(pa.array(given, pa.int64()).take(owners))
     if "evidence" in schema.names:
-        answers["evidence"] = [None if e is None else in_words(e) for e in answers["evidence"]]
+        words = (None if e is None else in_words(e) for e in answers["evidence"])
+        answers["evidence"] = [w and escape_tsv_breaks(w) for w in words] if is_tsv else [*words]
     columns |= {
         name: pa.array(answers[name], _TYPES[name]) for name in answers.keys() & schema.names
     }

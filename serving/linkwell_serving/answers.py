@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from numbers import Integral
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypedDict, Unpack
 
 from linkwell_core.errors import InputError, LinkwellError
 from linkwell_core.paths.evidence import Evidence
@@ -15,6 +15,8 @@ DEFAULT_HOST = "127.0.0.1"
 DEFAULT_PORT = 50051
 DEFAULT_TIMEOUT = 60.0
 
+NameList = str | Iterable[str] | None
+
 
 class Query(NamedTuple):
     """A fact with either its head or its tail left out."""
@@ -24,10 +26,31 @@ class Query(NamedTuple):
     tail: str | None = None
 
 
+class Asking(TypedDict, total=False):
+    """The keywords of a prediction; `Options` says what they mean."""
+
+    include_known: bool
+    explain: bool
+    types: NameList
+    candidates: NameList
+    seen: bool
+
+
 class Options(NamedTuple):
     k: int = DEFAULT_K
     include_known: bool = False
     explain: bool = False
+    # Each of these that is given narrows the candidates.
+    types: tuple[str, ...] = ()  # to the entities of any of them
+    candidates: tuple[str, ...] = ()
+    seen: bool = False  # to the entities that the relation has on the wanted side
+
+    @classmethod
+    def of(cls, k: int, **asking: Unpack[Asking]) -> "Options":
+        given: dict[str, Any] = dict(asking)
+        for name in ("types", "candidates"):
+            given[name] = name_list(name, given.get(name))
+        return cls(k, **given)
 
 
 class Prediction(NamedTuple):
@@ -39,6 +62,30 @@ class Prediction(NamedTuple):
     known: bool = False
     # None unless asked for, and empty where no path supports the answer.
     evidence: Sequence[Evidence] | None = None
+    label: str | None = None
+
+
+class Entity(NamedTuple):
+    name: str
+    label: str | None
+    types: list[str]  # by label, where they have one
+    fact_count: int
+    similarity: float | None = None  # a cosine, from `similar_entities`
+
+
+class KnownAnswers(NamedTuple):
+    """The known facts of an entity in one relation and direction."""
+
+    relation: str
+    relation_label: str | None
+    side: str  # "tail" or "head": where these entities stand
+    total: int
+    entities: list[Entity]  # the best connected few
+
+
+class EntityFacts(NamedTuple):
+    entity: Entity
+    known: list[KnownAnswers]
 
 
 class TripleScore(NamedTuple):
@@ -73,6 +120,9 @@ class ModelInfo:
     metrics: dict[str, float]
     reranks: bool
     rule_count: int
+    relation_labels: dict[str, str]
+    types: list[str]
+    type_labels: dict[str, str]
 
 
 def as_query(names: Iterable[Any]) -> Query:
@@ -80,6 +130,18 @@ def as_query(names: Iterable[Any]) -> Query:
         return Query(*names)
     except TypeError:
         raise InputError(f"a query is (head, relation, tail), not {names!r:.120}") from None
+
+
+def name_list(role: str, names: NameList) -> tuple[str, ...]:
+    """None is no limit. An empty list is refused, since gRPC could not tell it from that."""
+    if names is None:
+        return ()
+    listed = (
+        tuple(names) if isinstance(names, Iterable) and not isinstance(names, str) else (names,)
+    )
+    if not listed or not all(isinstance(name, str) for name in listed):
+        raise InputError(f"{role} must be one or more names, or None for no limit")
+    return listed
 
 
 def answer_count(k: int, entity_count: int) -> int:

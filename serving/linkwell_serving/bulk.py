@@ -38,21 +38,20 @@ class BulkJob:
     def __init__(self, bundle: Path, device: str, options: Options, rerank: bool) -> None:
         self.predictor = Predictor(bundle, device, threads=1, rerank=rerank)
         self._workers = min(usable_cores(), _MAX_WORKERS)
-        self._options = self.predictor.checked(options)
+        self._options, self._wanted = options, self.predictor.checked(options)
 
     def write(
         self, queries: Queries, out: Path, on_progress: OnProgress = ignore_progress
     ) -> BulkResult:
         """Write the answers in input order. A bad query becomes an error entry."""
         vocabulary = self.predictor.vocabulary
-        names = vocabulary.entities.names
-        suffix = choose_format(out, chain(names, vocabulary.relations.names))
+        suffix = choose_format(out, chain(vocabulary.entities.names, vocabulary.relations.names))
         done, failed, first_error, started = 0, 0, None, time.monotonic()
         with (
             threadpool_limits(1, "blas"),
             new_file(out) as scratch,
             scratch.open("wb") as file,
-            chunk_writer(file, suffix, names, self._options) as write,
+            chunk_writer(file, suffix, vocabulary.entities, self._options) as write,
         ):
             for chunk in self._answer_all(queries.rows):
                 write(chunk)
@@ -63,7 +62,7 @@ class BulkJob:
         return BulkResult(done, failed, first_error)
 
     def _answer_all(self, rows: Iterator[Asked]) -> Iterator[Chunk]:
-        size = min(BATCH_SIZE, max(1, _MAX_CHUNK_PREDICTIONS // self._options.k))
+        size = min(BATCH_SIZE, max(1, _MAX_CHUNK_PREDICTIONS // self._wanted.k))
         running: deque[Future[Chunk]] = deque()
         with ThreadPoolExecutor(self._workers, "linkwell-bulk") as executor:
             while chunk := list(islice(rows, size)):
@@ -74,7 +73,7 @@ class BulkJob:
 
     def _answer(self, rows: list[Asked]) -> Chunk:
         readable = [row.query for row in rows if not row.problem]
-        outcomes = iter(self.predictor.rank_batch(readable, self._options))
+        outcomes = iter(self.predictor.rank_batch(readable, self._wanted))
         chunk: Chunk = []
         for query, line, problem in rows:
             outcome = problem or next(outcomes)

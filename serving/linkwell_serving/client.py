@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
-from typing import Any, Self, TypeVar
+from typing import Any, Self, TypeVar, Unpack
 
 import grpc
 from grpc_health.v1 import health_pb2, health_pb2_grpc
@@ -15,13 +15,20 @@ from linkwell_serving.answers import (
     DEFAULT_K,
     DEFAULT_PATHS,
     Answer,
+    Asking,
+    Entity,
+    EntityFacts,
     Explanation,
+    KnownAnswers,
     ModelInfo,
+    NameList,
+    Options,
     Prediction,
     Query,
     TripleScore,
     answer_count,
     as_query,
+    name_list,
     path_count,
 )
 from linkwell_serving.generated import link_prediction_pb2 as pb
@@ -51,12 +58,10 @@ class Client:
         head: str,
         relation: str,
         k: int = DEFAULT_K,
-        *,
-        include_known: bool = False,
-        explain: bool = False,
+        **asking: Unpack[Asking],
     ) -> list[Prediction]:
         """The `k` most likely tails of (head, relation, ?), best first."""
-        fields = _texts(head=head, relation=relation) | _options(k, include_known, explain)
+        fields = _texts(head=head, relation=relation) | _options(k, asking)
         return _predictions(self._call(self._stub.PredictTail, pb.PredictTailRequest(**fields)))
 
     def predict_head(
@@ -64,31 +69,27 @@ class Client:
         tail: str,
         relation: str,
         k: int = DEFAULT_K,
-        *,
-        include_known: bool = False,
-        explain: bool = False,
+        **asking: Unpack[Asking],
     ) -> list[Prediction]:
         """The `k` most likely heads of (?, relation, tail), best first."""
-        fields = _texts(tail=tail, relation=relation) | _options(k, include_known, explain)
+        fields = _texts(tail=tail, relation=relation) | _options(k, asking)
         return _predictions(self._call(self._stub.PredictHead, pb.PredictHeadRequest(**fields)))
 
     def predict_batch(
         self,
         queries: Iterable[Query],
         k: int = DEFAULT_K,
-        *,
-        include_known: bool = False,
-        explain: bool = False,
+        **asking: Unpack[Asking],
     ) -> list[Answer]:
         """An answer for each query, in order, in as many calls as the server's limits need."""
         # Not capped by the number of entities, which a reload may change.
         limits, per_query = self._limits, answer_count(k, _MAX_UINT32)
-        most = limits.max_explained_predictions if explain else limits.max_predictions
+        most = limits.max_explained_predictions if asking.get("explain") else limits.max_predictions
         size = min(limits.max_batch_size, max(1, most // per_query))
         checked = [_query_message(query) for query in queries]
         answers: list[Answer] = []
         for part in _parts((query for query in checked if isinstance(query, pb.Query)), size):
-            request = pb.PredictBatchRequest(queries=part, **_options(k, include_known, explain))
+            request = pb.PredictBatchRequest(queries=part, **_options(k, asking))
             answers += map(_answer, self._call(self._stub.PredictBatch, request).results)
         remote = iter(answers)
         return [next(remote) if isinstance(q, pb.Query) else Answer([], q) for q in checked]
@@ -111,6 +112,31 @@ class Client:
         response = self._call(self._stub.Explain, request)
         return Explanation(_triple_score(response.triple), _evidence(response.evidence))
 
+    def find_entities(
+        self, text: str, k: int = DEFAULT_K, *, types: NameList = None
+    ) -> list[Entity]:
+        """The entities with `text` in a name or label, whatever its case and accents."""
+        request = pb.FindEntitiesRequest(**_texts(text=text), **_narrowed(k, types))
+        return [*map(_entity, self._call(self._stub.FindEntities, request).entities)]
+
+    def similar_entities(
+        self, entity: str, k: int = DEFAULT_K, *, types: NameList = None
+    ) -> list[Entity]:
+        """The entities whose vectors are nearest to this one's."""
+        request = pb.SimilarEntitiesRequest(**_texts(entity=entity), **_narrowed(k, types))
+        return [*map(_entity, self._call(self._stub.SimilarEntities, request).entities)]
+
+    def get_entity(self, entity: str) -> EntityFacts:
+        """An entity's label and types, and some of its known facts in each relation."""
+        response = self._call(self._stub.GetEntity, pb.GetEntityRequest(**_texts(entity=entity)))
+        known = [
+            KnownAnswers(
+                k.relation, k.relation_label or None, k.side, k.total, [*map(_entity, k.entities)]
+            )
+            for k in response.known
+        ]
+        return EntityFacts(_entity(response.entity), known)
+
     def model_info(self) -> ModelInfo:
         info = self._call(self._stub.GetModelInfo, pb.GetModelInfoRequest())
         return ModelInfo(
@@ -123,6 +149,9 @@ class Client:
             metrics=dict(info.metrics),
             reranks=info.reranks,
             rule_count=info.rule_count,
+            relation_labels=dict(info.relation_labels),
+            types=list(info.types),
+            type_labels=dict(info.type_labels),
         )
 
     def is_serving(self) -> bool:
@@ -168,9 +197,22 @@ def _query_message(query: Query) -> pb.Query | InputError:
         return error
 
 
-def _options(k: int, include_known: bool, explain: bool) -> dict[str, Any]:
-    options = pb.PredictOptions(include_known=include_known, explain=explain)
-    return {"k": answer_count(k, _MAX_UINT32), "options": options}
+def _options(k: int, asking: Asking) -> dict[str, Any]:
+    options = Options.of(k, **asking)._asdict()
+    return {"k": answer_count(options.pop("k"), _MAX_UINT32), "options": options}
+
+
+def _narrowed(k: int, types: NameList) -> dict[str, Any]:
+    return {"k": answer_count(k, _MAX_UINT32), "types": name_list("types", types)}
+
+
+def _entity(message: pb.Entity) -> Entity:
+    about = message.name, message.label or None, list(message.types), message.fact_count
+    return Entity(*about, _optional(message, "similarity"))
+
+
+def _facts(triples: Iterable[pb.Triple]) -> tuple[Fact, ...]:
+    return tuple(Fact(fact.head, fact.relation, fact.tail) for fact in triples)
 
 
 def _predictions(message: Any) -> list[Prediction]:
@@ -181,6 +223,7 @@ def _predictions(message: Any) -> list[Prediction]:
             _optional(p, "probability"),
             p.known,
             _evidence(p.evidence) if p.HasField("evidence") else None,
+            p.label or None,
         )
         for p in message.predictions
     ]
@@ -194,10 +237,11 @@ def _triple_score(message: pb.TripleScore) -> TripleScore:
 def _evidence(message: pb.Evidence) -> list[Evidence]:
     return [
         Evidence(
-            tuple(Fact(fact.head, fact.relation, fact.tail) for fact in path.facts),
+            _facts(path.facts),
             path.support,
             path.cases,
             path.sampled,
+            _facts(path.labelled),
         )
         for path in message.paths
     ]

@@ -8,8 +8,10 @@ import numpy as np
 from linkwell_core.arrays import Ids
 from linkwell_core.errors import InputError
 from linkwell_core.evaluation import Evaluation, Evaluator, Serving
-from linkwell_core.facts import read_source
 from linkwell_core.graph import Graph
+from linkwell_core.reading.downloads import located
+from linkwell_core.reading.records import Input
+from linkwell_core.reading.sources import read_source
 from linkwell_core.vocabulary import fully_known
 from linkwell_serving.predictor import Predictor
 
@@ -17,7 +19,7 @@ log = logging.getLogger(__name__)
 
 
 def evaluate_bundle(
-    predictor: Predictor, data: Path, split: str | None = None, columns: str | None = None
+    predictor: Predictor, data: Input, split: str | None = None, columns: str | None = None
 ) -> Evaluation:
     """Measure on a file, or on a folder's `split` (by default test, or else valid)."""
     vocabulary, contents = predictor.vocabulary, predictor.bundle.contents
@@ -25,7 +27,7 @@ def evaluate_bundle(
     for note in source.notes:
         log.warning("%s", note)
     splits = {name: vocabulary.encode(facts) for name, facts in source.splits.items()}
-    if data.is_dir():
+    if isinstance(data, Path) and located(data).is_dir():
         split = split or ("test" if "test" in splits else "valid")
         if split not in splits:
             raise InputError(f"{data} has no {split} file")
@@ -33,7 +35,7 @@ def evaluate_bundle(
     elif split:
         raise InputError(f"--split picks a file from a folder, and {data} is not a folder")
     else:
-        split, facts = data.name, splits["train"]
+        split, facts = Path(str(data)).name, splits["train"]
 
     learnt = Graph(contents.learnt_facts, len(vocabulary.relations))
     if seen := int(learnt.contains(fully_known(facts)).sum()):

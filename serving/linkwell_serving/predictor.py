@@ -1,8 +1,10 @@
 """The one path from names to answers, behind Python, the CLI and gRPC."""
 
 from collections.abc import Iterable, Sequence
+from functools import reduce
 from os import PathLike
 from pathlib import Path
+from typing import NamedTuple, Unpack
 
 import numpy as np
 
@@ -19,8 +21,12 @@ from linkwell_serving.answers import (
     DEFAULT_K,
     DEFAULT_PATHS,
     Answer,
+    Asking,
+    Entity,
+    EntityFacts,
     Explanation,
     ModelInfo,
+    NameList,
     Options,
     Prediction,
     Query,
@@ -29,6 +35,7 @@ from linkwell_serving.answers import (
     as_query,
     path_count,
 )
+from linkwell_serving.catalogue import Catalogue
 from linkwell_serving.encoder import Encoder
 from linkwell_serving.index import Index
 from linkwell_serving.ranker import Lookup, Ranker, Ranking
@@ -38,6 +45,16 @@ from linkwell_serving.runtime import choose_device, spinning_threads
 SCORE_TOLERANCE = 2e-4
 # A suggestion scans every name, so a batch of unknown names gets only so many.
 _MAX_SUGGESTIONS = 10
+
+
+class Wanted(NamedTuple):
+    """Checked options: the end of a `Lookup`."""
+
+    k: int
+    include_known: bool
+    explain: bool
+    allowed: Ids | None
+    seen: bool
 
 
 class Predictor:
@@ -56,6 +73,7 @@ class Predictor:
         self.vocabulary = contents.vocabulary
         sizes = len(self.vocabulary.entities), len(self.vocabulary.relations)
         self.known = Graph(contents.known_facts, sizes[1])
+        self._catalogue = Catalogue(contents, self.known)
         threads = threads or usable_cores()
         self._encoder = Encoder(self.bundle.path / ENCODER, self.device, threads)
         self._index = Index(contents.table, self.device, spinning_threads(threads))
@@ -75,44 +93,47 @@ class Predictor:
             self.ranker.rank([Lookup(contents.probes.entities[0], contents.probes.relations[0], 1)])
 
     def predict_tail(
-        self,
-        head: str,
-        relation: str,
-        k: int = DEFAULT_K,
-        *,
-        include_known: bool = False,
-        explain: bool = False,
+        self, head: str, relation: str, k: int = DEFAULT_K, **asking: Unpack[Asking]
     ) -> list[Prediction]:
         """The `k` most likely tails of (head, relation, ?), best first."""
-        lookup = self.resolve(Query(head, relation, None), Options(k, include_known, explain))
-        return self._named(self.search([lookup])[0])
+        lookup = self.resolve(Query(head, relation, None), self.checked(Options.of(k, **asking)))
+        return self.named(self.search([lookup])[0])
 
     def predict_head(
-        self,
-        tail: str,
-        relation: str,
-        k: int = DEFAULT_K,
-        *,
-        include_known: bool = False,
-        explain: bool = False,
+        self, tail: str, relation: str, k: int = DEFAULT_K, **asking: Unpack[Asking]
     ) -> list[Prediction]:
         """The `k` most likely heads of (?, relation, tail), best first."""
-        lookup = self.resolve(Query(None, relation, tail), Options(k, include_known, explain))
-        return self._named(self.search([lookup])[0])
+        lookup = self.resolve(Query(None, relation, tail), self.checked(Options.of(k, **asking)))
+        return self.named(self.search([lookup])[0])
 
     def predict_batch(
-        self,
-        queries: Iterable[Query],
-        k: int = DEFAULT_K,
-        *,
-        include_known: bool = False,
-        explain: bool = False,
+        self, queries: Iterable[Query], k: int = DEFAULT_K, **asking: Unpack[Asking]
     ) -> list[Answer]:
         """An answer for each query, in order. A bad query gets an error and fails alone."""
         return [
-            Answer([], outcome) if isinstance(outcome, InputError) else Answer(self._named(outcome))
-            for outcome in self.rank_batch(queries, Options(k, include_known, explain))
+            Answer([], outcome) if isinstance(outcome, InputError) else Answer(self.named(outcome))
+            for outcome in self.rank_batch(queries, self.checked(Options.of(k, **asking)))
         ]
+
+    def find_entities(
+        self, text: str, k: int = DEFAULT_K, *, types: NameList = None
+    ) -> list[Entity]:
+        """The entities with `text` in a name or label, whatever its case and accents."""
+        wanted = self.checked(Options.of(k, types=types))
+        return self._catalogue.find(text, wanted.k, wanted.allowed)
+
+    def similar_entities(
+        self, entity: str, k: int = DEFAULT_K, *, types: NameList = None
+    ) -> list[Entity]:
+        """The entities whose vectors are nearest to this one's."""
+        wanted = self.checked(Options.of(k, types=types))
+        return self._catalogue.similar(
+            self.vocabulary.entities.id(entity), wanted.k, wanted.allowed
+        )
+
+    def get_entity(self, entity: str) -> EntityFacts:
+        """An entity's label and types, and some of its known facts in each relation."""
+        return self._catalogue.facts_of(self.vocabulary.entities.id(entity))
 
     def score_triples(self, triples: Iterable[tuple[str, str, str]]) -> list[TripleScore]:
         """What `predict_tail`, with the known facts included, says of each triple's tail."""
@@ -127,7 +148,7 @@ class Predictor:
         return Explanation(self.ranker.score(np.array([fact]))[0], evidence)
 
     def model_info(self) -> ModelInfo:
-        contents = self.bundle.contents
+        contents, types = self.bundle.contents, self.vocabulary.types.names
         return ModelInfo(
             model_version=self.bundle.model_version,
             model=contents.model,
@@ -138,46 +159,32 @@ class Predictor:
             metrics=dict(contents.metrics),
             reranks=self.ranker.reranks,
             rule_count=len(contents.reranking.rules) if contents.reranking else 0,
+            relation_labels={
+                name: own[0] for name, own in self.vocabulary.relations.labels.items()
+            },
+            types=list(types.names),
+            type_labels={name: own[0] for name, own in types.labels.items()},
         )
 
-    def checked(self, options: Options) -> Options:
-        """`options` with the real number of answers, if this bundle can meet them."""
+    def checked(self, options: Options) -> Wanted:
+        """`options` as ids and a real number of answers, if this bundle can meet them."""
         if options.explain:
             self._checked_explainer()
-        return Options(answer_count(options.k, len(self.vocabulary.entities)), *options[1:])
+        entities, types = self.vocabulary.entities, self.vocabulary.types
+        limits = []
+        if options.types:
+            if not types.members:
+                raise InputError("this graph has no types; give some with --labels")
+            kinds = set(map(types.names.id, options.types))
+            limits.append(np.concatenate([types.members[kind] for kind in kinds]))
+        if options.candidates:
+            limits.append(np.array([*map(entities.id, options.candidates)]))
+        allowed = reduce(np.intersect1d, limits) if limits else None
+        k = answer_count(options.k, len(entities))
+        return Wanted(k, options.include_known, options.explain, allowed, options.seen)
 
-    def resolve(self, query: Query, options: Options, *, suggest: bool = True) -> Lookup:
+    def resolve(self, query: Query, wanted: Wanted, *, suggest: bool = True) -> Lookup:
         """Check a query and turn its names into ids."""
-        return self._lookup(query, self.checked(options), suggest)
-
-    def search(self, lookups: Sequence[Lookup]) -> list[Ranking]:
-        """The best eligible entities for each lookup."""
-        return [
-            ranking._replace(evidence=self._evidence(lookup, ranking))
-            if lookup.explain
-            else ranking
-            for lookup, ranking in zip(lookups, self.ranker.rank(lookups), strict=True)
-        ]
-
-    def rank_batch(self, queries: Iterable[Query], options: Options) -> list[Ranking | InputError]:
-        """`predict_batch`, with ids in place of names."""
-        options = self.checked(options)
-        outcomes: list[Lookup | InputError] = []
-        errors = 0
-        for query in queries:
-            try:
-                outcomes.append(self._lookup(as_query(query), options, errors < _MAX_SUGGESTIONS))
-            except InputError as error:
-                outcomes.append(error.with_traceback(None))
-                errors += 1
-        rankings = iter(self.search([o for o in outcomes if isinstance(o, Lookup)]))
-        return [next(rankings) if isinstance(o, Lookup) else o for o in outcomes]
-
-    def score_all(self, entities: Ids, relations: Ids) -> Floats:
-        """The model's scores [B, E] of every entity, for evaluation."""
-        return self._encoder(entities, relations) @ self.bundle.contents.table.T
-
-    def _lookup(self, query: Query, options: Options, suggest: bool) -> Lookup:
         head, relation, tail = query
         given = [name for name in (head, tail) if name is not None and name != ""]
         if len(given) != 1:
@@ -189,8 +196,40 @@ class Predictor:
         return Lookup(
             entities.id(given[0], suggest=suggest),
             relations.id(relation, suggest=suggest) + (0 if head else len(relations)),
-            *options,
+            *wanted,
         )
+
+    def search(self, lookups: Sequence[Lookup]) -> list[Ranking]:
+        """The best eligible entities for each lookup."""
+        return [
+            ranking._replace(evidence=self._evidence(lookup, ranking))
+            if lookup.explain
+            else ranking
+            for lookup, ranking in zip(lookups, self.ranker.rank(lookups), strict=True)
+        ]
+
+    def rank_batch(self, queries: Iterable[Query], wanted: Wanted) -> list[Ranking | InputError]:
+        """`predict_batch`, with ids in place of names."""
+        outcomes: list[Lookup | InputError] = []
+        errors = 0
+        for query in queries:
+            try:
+                suggest = errors < _MAX_SUGGESTIONS
+                outcomes.append(self.resolve(as_query(query), wanted, suggest=suggest))
+            except InputError as error:
+                outcomes.append(error.with_traceback(None))
+                errors += 1
+        rankings = iter(self.search([o for o in outcomes if isinstance(o, Lookup)]))
+        return [next(rankings) if isinstance(o, Lookup) else o for o in outcomes]
+
+    def named(self, ranking: Ranking) -> list[Prediction]:
+        entities, ids = self.vocabulary.entities, ranking.ids
+        names = (entities.names[at] for at in ids)
+        return list(map(Prediction, names, *ranking[1:], map(entities.label, ids)))
+
+    def score_all(self, entities: Ids, relations: Ids) -> Floats:
+        """The model's scores [B, E] of every entity, for evaluation."""
+        return self._encoder(entities, relations) @ self.bundle.contents.table.T
 
     def _fact(self, head: str, relation: str, tail: str) -> tuple[int, int, int]:
         entities, relations = self.vocabulary.entities, self.vocabulary.relations
@@ -206,10 +245,6 @@ class Predictor:
         wants_heads, relation = divmod(lookup.relation, len(self.vocabulary.relations))
         ends = ((answer, entity) if wants_heads else (entity, answer) for answer in ranking.ids)
         return [explain(head, relation, tail, DEFAULT_PATHS) for head, tail in ends]
-
-    def _named(self, ranking: Ranking) -> list[Prediction]:
-        names = self.vocabulary.entities.names
-        return list(map(Prediction, (names[at] for at in ranking.ids), *ranking[1:]))
 
     def replay_probes(self) -> None:
         """Refuse to serve unless the encoder and the index give what PyTorch gave."""

@@ -4,14 +4,13 @@ import logging
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain
-from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
-
-from linkwell_core.columns import WANTED, read_table
-from linkwell_core.delimited import Row, count_lines
+from linkwell_core.arrays import Ids
 from linkwell_core.errors import InputError
+from linkwell_core.reading.columns import WANTED, read_table
+from linkwell_core.reading.delimited import Row
+from linkwell_core.reading.records import Input, count_records
 from linkwell_serving.answers import Query
 from linkwell_serving.predictor import Predictor
 
@@ -32,7 +31,7 @@ class Queries:
     estimated_count: int | None
 
 
-def read_queries(path: Path, columns: str | None = None) -> Queries:
+def read_queries(path: Input, columns: str | None = None) -> Queries:
     """Stream a file whose rows are facts with the wanted name empty or `?`."""
     table = read_table(path, columns, partial=True)
     for note in table.notes:
@@ -40,21 +39,24 @@ def read_queries(path: Path, columns: str | None = None) -> Queries:
     first = next(table.rows, None)
     if first is None:
         raise InputError(f"{path} holds no queries")
-    return Queries(map(_asked, chain([first], table.rows)), count_lines(path))
+    return Queries(map(_asked, chain([first], table.rows)), count_records(path))
 
 
 def all_queries(predictor: Predictor, relation: str | None = None) -> Queries:
-    """A tail query for each head of each relation, or of the one given."""
+    """A tail query of each relation, or the one given, for its heads and all of their types."""
     entities, relations = predictor.vocabulary.entities, predictor.vocabulary.relations
-    heads, relation_ids, _ = predictor.known.queries()
-    is_forward = relation_ids < len(relations)
-    chosen = np.flatnonzero(
-        is_forward if relation is None else relation_ids == relations.id(relation)
-    )
+    chosen = range(len(relations)) if relation is None else [relations.id(relation)]
+
+    def heads(relation: int) -> Ids:
+        seen = predictor.known.seen_answers(relation + len(relations))
+        return predictor.vocabulary.types.with_their_kind(seen)
+
     rows = (
-        Asked(Query(entities.names[heads[at]], relations.names[relation_ids[at]])) for at in chosen
+        Asked(Query(entities.names[head], relations.names[at]))
+        for at in chosen
+        for head in heads(at)
     )
-    return Queries(rows, len(chosen))
+    return Queries(rows, sum(len(heads(at)) for at in chosen))
 
 
 def _asked(row: Row) -> Asked:

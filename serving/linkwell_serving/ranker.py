@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from linkwell_core.arrays import Floats, Ids, Ranks
+from linkwell_core.arrays import Floats, Ids, Mask, Ranks
 from linkwell_core.graph import Graph
 from linkwell_core.paths.evidence import Evidence
 from linkwell_core.reranking.pools import Judge, Pool
@@ -33,6 +33,12 @@ class Lookup(NamedTuple):
     k: int
     include_known: bool = False
     explain: bool = False
+    allowed: Ids | None = None
+    seen: bool = False
+
+    @property
+    def is_narrowed(self) -> bool:
+        return self.allowed is not None or self.seen
 
 
 class Ranking(NamedTuple):
@@ -68,10 +74,11 @@ class Ranker:
         # A lookup with a large k must not deepen the search of all the others.
         groups: dict[int, list[int]] = defaultdict(list)
         for at, lookup in enumerate(lookups):
-            groups[(max(lookup.k, self._depth) - 1).bit_length()].append(at)
+            depth = len(self._table) if lookup.is_narrowed else max(lookup.k, self._depth)
+            groups[(depth - 1).bit_length()].append(at)
         rankings: dict[int, Ranking] = {}
         for bits, places in groups.items():
-            entities, relations, *_ = np.array([lookups[at] for at in places], np.int64).T
+            entities, relations = np.array([lookups[at][:2] for at in places], np.int64).T
             for batch in self._batches(entities, relations, 2**bits):
                 part = places[batch]
                 rankings.update(zip(part, self._rank([lookups[at] for at in part]), strict=True))
@@ -106,8 +113,12 @@ class Ranker:
             start = end
 
     def _rank(self, lookups: list[Lookup]) -> list[Ranking]:
-        entities, relations, ks, *_ = np.ascontiguousarray(np.array(lookups, np.int64).T)
+        entities, relations, ks = np.array([lookup[:3] for lookup in lookups], np.int64).T.copy()
         most, excluded = int(ks.max()), self._known.excluded(entities, relations)
+        if any(lookup.is_narrowed for lookup in lookups):
+            is_barred = ~np.stack([*map(self._wanted, lookups)])
+            is_barred[excluded] = True
+            excluded = np.divmod(np.flatnonzero(is_barred), len(self._table))
         shortlist = self.shortlist(entities, relations, excluded, max(most, self._depth))
         pool = self._judge.pool(shortlist) if self._judge else None
         ids, scores = pool[:2] if pool and self.reranks else (shortlist.ids, shortlist.scores)
@@ -122,9 +133,19 @@ class Ranker:
                 first = [a + b for a, b in zip(first, later, strict=True)]
             ranking = Ranking.of_new(*first)
             if lookup.include_known:
-                ranking = self._with_known(ranking, shortlist, row, lookup.k)
+                ranking = self._with_known(ranking, shortlist, row, lookup)
             rankings.append(ranking)
         return rankings
+
+    def _wanted(self, lookup: Lookup) -> Mask:
+        """Whether each entity [E] passes the lookup's limits."""
+        seen = self._known.seen_answers(lookup.relation) if lookup.seen else None
+        limits = [ids for ids in (lookup.allowed, seen) if ids is not None]
+        passed = np.zeros(len(self._table), np.int8)
+        for ids in limits:
+            passed[ids] += 1
+        wanted: Mask = passed == len(limits)
+        return wanted
 
     def _past_pool(
         self, shortlist: Shortlist, pool: Pool, row: int, count: int
@@ -162,8 +183,9 @@ class Ranker:
         """
         return scores - scores.min(initial=np.inf) + np.float32(_GAP) if self.reranks else scores
 
-    def _with_known(self, new: Ranking, shortlist: Shortlist, row: int, k: int) -> Ranking:
-        known, vector = self._known_answers(shortlist, row), shortlist.vectors[row]
+    def _with_known(self, new: Ranking, shortlist: Shortlist, row: int, lookup: Lookup) -> Ranking:
+        known, vector, k = self._known_answers(shortlist, row), shortlist.vectors[row], lookup.k
+        known = known[self._wanted(lookup)[known]] if lookup.is_narrowed else known
         if not len(known):
             return new
         is_few = len(known) <= _MAX_GATHERED_ROWS

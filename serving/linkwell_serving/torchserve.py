@@ -9,7 +9,7 @@ from linkwell_serving.answer_files import json_evidence
 from linkwell_serving.answers import Options, Query
 from linkwell_serving.predictor import Predictor
 from linkwell_serving.ranker import Lookup, Ranking
-from linkwell_serving.server.limits import check_k, check_size
+from linkwell_serving.server.limits import check_options, check_size
 
 _FIELDS: dict[str, type] = {
     "head": str,
@@ -18,6 +18,9 @@ _FIELDS: dict[str, type] = {
     "k": int,
     "include_known": bool,
     "explain": bool,
+    "types": list,
+    "candidates": list,
+    "seen": bool,
 }
 
 log = logging.getLogger(__name__)
@@ -56,18 +59,17 @@ class Handler:
                 raise InputError(f"unknown field {name!r:.120}; known are {', '.join(_FIELDS)}")
             if type(value) is not _FIELDS[name]:
                 raise InputError(f"{name} must be a {_FIELDS[name].__name__}, not {value!r:.120}")
-        options = Options(**{name: given[name] for name in Options._fields if name in given})
-        check_k(options.k)
+        asking = {name: given[name] for name in Options._fields[1:] if name in given}
+        options = Options.of(given.get("k", 0), **asking)
+        check_options(options)
         query = Query(given.get("head"), given.get("relation", ""), given.get("tail"))
-        lookup = self._model.resolve(query, options)
+        lookup = self._model.resolve(query, self._model.checked(options))
         check_size(1, lookup.k, lookup.explain)
         return lookup
 
     def _reply(self, ranking: Ranking) -> dict[str, Any]:
-        names, predictions = self._model.vocabulary.entities.names, []
-        for at, score, probability, known, evidence in zip(*ranking, strict=True):
-            predictions.append(
-                {"entity": names[at], "score": score, "probability": probability, "known": known}
-                | ({} if evidence is None else {"evidence": json_evidence(evidence)})
-            )
+        predictions = [prediction._asdict() for prediction in self._model.named(ranking)]
+        for prediction in predictions:
+            if (evidence := prediction.pop("evidence")) is not None:
+                prediction["evidence"] = json_evidence(evidence)
         return {"predictions": predictions, "model_version": self._model.bundle.model_version}

@@ -1,7 +1,7 @@
 import pytest
 
 from linkwell_core.errors import InputError
-from linkwell_core.pairs import read_pairs
+from linkwell_core.reading.pairs import read_pairs
 from linkwell_core.vocabulary import UNKNOWN, Names
 
 LEFT, RIGHT = Names("entity", ["a", "007", "é, f"]), Names("entity", ["x", "NA", "z"])

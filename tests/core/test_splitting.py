@@ -3,11 +3,13 @@ import subprocess
 import sys
 
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from linkwell.demo_graph import geography
 from linkwell_core.dataset import load_dataset
+from linkwell_core.errors import InputError
 from linkwell_core.splitting import hold_out
 from support import facts_of, write_facts, write_splits
 
@@ -27,22 +29,23 @@ def test_a_split_is_a_partition_that_keeps_every_name_in_training(facts, seed):
 def test_a_fact_with_a_name_of_its_own_goes_to_training(tmp_path):
     path = write_facts(tmp_path / "f.tsv", [*geography()[:30], ("z", "country", "Argentina")])
     for seed in range(40):
-        dataset, _ = load_dataset(path, seed)
+        dataset = load_dataset(path, seed)
         assert dataset.vocabulary.entities.id("z") in dataset.train[:, 0]
 
 
 def test_the_split_follows_the_seed_and_not_the_order_of_rows(cities, tmp_path):
-    dataset, notes = load_dataset(cities, 1)
-    assert (len(dataset.train), len(dataset.valid), len(dataset.test), notes) == (620, 34, 34, [])
+    dataset = load_dataset(cities, 1)
+    assert (len(dataset.train), len(dataset.valid), len(dataset.test)) == (620, 34, 34)
+    assert not dataset.notes
     reversed_rows = write_facts(tmp_path / "f.tsv", geography()[::-1])
-    assert dataset.differences(load_dataset(reversed_rows, 1)[0]) == []
-    assert "test facts" in dataset.differences(load_dataset(cities, 2)[0])
+    assert dataset.differences(load_dataset(reversed_rows, 1)) == []
+    assert "test facts" in dataset.differences(load_dataset(cities, 2))
 
 
 def test_two_processes_make_the_same_split(cities):
     code = (
         "import pathlib, sys; from linkwell_core.dataset import load_dataset;"
-        "data = load_dataset(pathlib.Path(sys.argv[1]), 7)[0];"
+        "data = load_dataset(pathlib.Path(sys.argv[1]), 7);"
         "print(data.vocabulary.to_json(), data.valid.tolist(), data.test.tolist())"
     )
     first, second = (
@@ -55,15 +58,49 @@ def test_two_processes_make_the_same_split(cities):
 
 
 def test_a_sparse_graph_holds_out_fewer_and_says_how_many(tmp_path):
-    facts = [(f"h{n}", "r", f"t{n}") for n in range(98)] + facts_of("a r b / b r a")
-    dataset, notes = load_dataset(write_facts(tmp_path / "f.tsv", facts), 0)
+    facts = [(f"h{n}", "r", f"t{n}") for n in range(98)] + facts_of("a r b / a r a")
+    dataset = load_dataset(write_facts(tmp_path / "f.tsv", facts), 0)
     assert (len(dataset.train), len(dataset.valid), len(dataset.test)) == (99, 1, 0)
-    assert "only 1 of the usual 10" in notes[0]
+    assert "only 1 of the usual 10" in dataset.notes[0]
+
+
+def named(dataset, split):
+    entities, relations = dataset.vocabulary.entities.names, dataset.vocabulary.relations.names
+    return {(entities[h], relations[r], entities[t]) for h, r, t in dataset.splits[split]}
+
+
+@pytest.fixture(scope="module")
+def two_way(tmp_path_factory):
+    """Routes in both directions, parents with their children, and likes that mirror nothing."""
+    pairs = np.random.default_rng(0).integers(150, size=(3, 500, 2)).astype(str).tolist()
+    facts = [fact for a, b in pairs[0] for fact in ((a, "route", b), (b, "route", a))]
+    facts += [fact for a, b in pairs[1] for fact in ((a, "parent", b), (b, "child", a))]
+    facts += [(a, "likes", b) for a, b in pairs[2]]
+    return write_facts(tmp_path_factory.mktemp("two-way") / "f.tsv", facts)
+
+
+@pytest.mark.parametrize("target", [None, "parent"])
+def test_a_fact_and_its_mirror_stay_on_one_side(two_way, target):
+    dataset = load_dataset(two_way, 0, target_relation=target)
+    mirrors = {"route": "route", "parent": "child", "child": "parent"}
+    for facts in (named(dataset, split) for split in dataset.splits):
+        assert len(facts) >= 90
+        assert {(t, mirrors[r], h) for h, r, t in facts if r in mirrors} <= facts
+
+
+def test_a_target_relation_is_held_out_more_and_alone_is_measured(two_way):
+    dataset = load_dataset(two_way, 0, target_relation="likes")
+    assert {r for _, r, _ in named(dataset, "test")} == {"likes"}
+    assert len({r for _, r, _ in named(dataset, "valid")}) == 4
+    assert 45 <= len(dataset.measured("valid")) <= 55
+    assert set(dataset.measured("valid")[:, 1]) == {dataset.vocabulary.relations.id("likes")}
+    with pytest.raises(InputError, match=r"unknown relation 'like'; nearest .*'likes'"):
+        load_dataset(two_way, 0, target_relation="like")
 
 
 def test_a_folder_without_validation_borrows_it_from_training_and_not_from_test(tmp_path):
     facts = geography()
-    dataset, _ = load_dataset(write_splits(tmp_path, train=facts[1:], test=facts[:1]), 0)
-    assert (len(dataset.valid), len(dataset.test)) == (34, 1)
+    dataset = load_dataset(write_splits(tmp_path, train=facts[1:], test=facts[:1]), 0)
+    assert (len(dataset.valid), len(dataset.test)) == (35, 1)  # the last came with its mirror
     assert len(dataset.joined(*dataset.finishing_splits)) == len(facts) - 1
     assert len(dataset.joined(*dataset.known_splits)) == len(facts) - 1

@@ -65,7 +65,8 @@ def test_a_bundle_measures_as_its_run_does(folder):
         linkwell.evaluate(folder / "good"),
     )
     errors = dict.fromkeys(("calibration_error", "calibration_error_without_reranking"))
-    assert replace(ours, **errors) == replace(theirs, **errors)
+    assert replace(ours, **errors, details=None) == replace(theirs, **errors, details=None)
+    assert replace(ours.details, calibration=[]) == replace(theirs.details, calibration=[])
     assert ours.calibration_error == pytest.approx(theirs.calibration_error, abs=1e-5)
     assert linkwell.load(folder / "bundle").model_info().metrics["test_mrr"] == theirs.overall.mrr
 

@@ -5,7 +5,6 @@ import os
 import shutil
 import subprocess
 import sys
-import urllib.request
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -14,7 +13,7 @@ import psutil
 import pytest
 
 import linkwell
-from servers import PATIENCE, eventually, free_port, http_get, serving
+from servers import PATIENCE, eventually, free_port, http_get, http_post, serving
 
 BATCH = 9
 
@@ -61,18 +60,6 @@ def is_up(url):
         return http_get(url)[0] == 200
 
 
-def post(url, body):
-    """A dict goes as JSON, and bytes as they are."""
-    kind = "application/json" if isinstance(body, dict) else "application/octet-stream"
-    data = json.dumps(body).encode() if isinstance(body, dict) else body
-    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    try:
-        response = opener.open(urllib.request.Request(url, data, {"Content-Type": kind}))
-    except urllib.error.HTTPError as error:
-        response = error
-    return response.status, json.load(response)
-
-
 @pytest.mark.skipif(not shutil.which("java"), reason="TorchServe needs Java 17")
 def test_torchserve_answers_as_grpc_does_and_a_bad_item_fails_alone(reranked, tmp_path_factory):
     # A short path, since TorchServe puts its Unix sockets there.
@@ -89,7 +76,7 @@ def test_torchserve_answers_as_grpc_does_and_a_bad_item_fails_alone(reranked, tm
         {"head": "person701", "relation": "lives_in"},
     ]
     with torchserve(result.archive) as url, ThreadPoolExecutor(BATCH) as pool:
-        codes, replies = zip(*pool.map(lambda item: post(url, item), items), strict=True)
+        codes, replies = zip(*pool.map(lambda item: http_post(url, item), items), strict=True)
     assert codes == (200, 404, 200, 400, 400, 400, 400, 400, 200)
     assert "unknown entity 'nobody'" in replies[1]["error"]
 

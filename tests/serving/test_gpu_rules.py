@@ -59,6 +59,7 @@ def gpu(monkeypatch):
     monkeypatch.setattr(predictor, "choose_device", lambda _: runtime.Choice("cuda", ""))
     flat._gpu_resources.cache_clear()
     yield seen
+    flat._on_gpu(lambda: None)  # frees the last index
     flat._gpu_resources.cache_clear()
 
 

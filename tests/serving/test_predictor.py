@@ -74,7 +74,10 @@ ks = st.sampled_from([1, 2, 10, 100, 2100, 5000])
 
 @given(st.lists(st.tuples(queries, ks, st.booleans()), min_size=1, max_size=12))
 def test_a_mixed_batch_equals_brute_force(predictor, world, requests):
-    lookups = [predictor.resolve(query, Options(*options)) for query, *options in requests]
+    lookups = [
+        predictor.resolve(query, predictor.checked(Options(*options)))
+        for query, *options in requests
+    ]
     for ranking, request in zip(predictor.search(lookups), requests, strict=True):
         found = [(f"e{n}", *rest) for n, *rest in zip(*ranking, strict=True)]
         assert found == world.expected(*request)

@@ -10,7 +10,7 @@ THIN_FULL_AND_SMALL = [(10_000, 30_000), (10_000, 200_000), (1000, 3000)]
 def defaults(path, entities, facts, chosen=None):
     rows = np.random.default_rng(0).integers(entities, size=(facts, 2))
     write_facts(path / "f.tsv", [(f"e{head}", "r", f"e{tail}") for head, tail in rows])
-    return settings_for(Shape.of(load_dataset(path / "f.tsv", 0)[0]), chosen or {})
+    return settings_for(Shape.of(load_dataset(path / "f.tsv", 0)), chosen or {})
 
 
 def test_defaults_follow_the_graphs_shape(tmp_path):
@@ -26,6 +26,11 @@ def test_only_a_large_graph_with_few_facts_an_entity_trains_without_noise():
     shapes = [Shape(e, f, queries=f, validation_facts=500) for e, f in THIN_FULL_AND_SMALL]
     noise = [(s.acre.input_dropout, s.label_smoothing) for s in map(settings_for, shapes)]
     assert noise == [(0, 0), (0.2, 0.1), (0.2, 0.1)]
+
+
+def test_a_small_validation_set_cannot_pick_an_early_epoch_by_luck():
+    shapes = [Shape(1000, 3000, 3000, validation_facts=count) for count in (35, 3000)]
+    assert [settings.tolerance for settings in map(settings_for, shapes)] == [0.0418, 0]
 
 
 def test_a_chosen_setting_wins_and_leaves_the_others_adapted(tmp_path):

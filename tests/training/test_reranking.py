@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import linkwell
-from linkwell_core.ranking import calibration_error
+from linkwell_core.ranking import calibration_bins, calibration_error
 from linkwell_training.reranking.building import shows_gain
 from linkwell_training.run import Run
 from support import SMALL_MODEL, WEAK_MODEL, read_facts, workplaces, write_facts, write_splits
@@ -122,7 +122,7 @@ def test_a_finished_model_quotes_the_counts_of_all_the_facts(trained_bundle, cit
     cases = {(city, t) for city, at in country.items() for h, t in currencies if h == at}
     evidence = linkwell.load(trained_bundle).explain("Lyon", "currency", "euro", 100).evidence
     path = ("Lyon", "country", "France"), ("France", "currency", "euro")
-    assert (path, len(cases & currencies), len(cases), False) in evidence
+    assert (path, len(cases & currencies), len(cases), False, ()) in evidence
 
 
 def test_a_few_right_answers_do_not_make_it_certain(tmp_path):
@@ -148,4 +148,4 @@ def test_calibration_error_weighs_each_bins_gap_by_its_size():
     probabilities = np.array([0.15, 0.15, 0.15, 1.0])
     outcomes = np.array([True, False, False, False])
     expected = 3 / 4 * abs(0.15 - 1 / 3) + 1 / 4 * 1
-    assert calibration_error(probabilities, outcomes) == pytest.approx(expected)
+    assert calibration_error(calibration_bins(probabilities, outcomes)) == pytest.approx(expected)

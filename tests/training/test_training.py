@@ -89,7 +89,7 @@ def test_ctrl_c_leaves_a_usable_run_that_resumes_to_the_unbroken_model(
     unbroken = train(cities, whole, epochs=4)
     with pytest.raises(KeyboardInterrupt):
         train(cities, broken, epochs=4, on_progress=when(task, fraction))
-    assert linkwell.evaluate(broken).overall.queries == 68
+    assert linkwell.evaluate(broken).overall.queries == 70
     resumed = linkwell.train(cities, broken, resume=True, device="cpu")
     for name in (MEASURED, FINISHED):
         assert_same(weights(broken, name), weights(whole, name))
@@ -131,7 +131,7 @@ def test_resuming_remembers_the_columns_and_keeps_the_run_usable(tmp_path, monke
     monkeypatch.setattr(trainer, "_CHECKPOINT_SECONDS", 0)
     with pytest.raises(ZeroDivisionError):
         train(data, tmp_path / "run", resume=True, on_progress=when("training", 0.3, lambda: 1 / 0))
-    assert linkwell.evaluate(tmp_path / "run").overall.queries == 68
+    assert linkwell.evaluate(tmp_path / "run").overall.queries == 70
 
 
 def test_a_time_limit_that_loading_uses_up_is_overrun_and_says_so(cities, tmp_path, caplog):
@@ -236,7 +236,7 @@ def test_a_graph_that_can_spare_nothing_trains_without_metrics(tmp_path, caplog)
     data = write_facts(tmp_path / "f.tsv", facts_of("a r b / c r d / e r f"))
     result = train(data, tmp_path / "run", epochs=3)
     assert (result.status, result.evaluations, result.valid_mrr) == ("complete", {}, None)
-    assert "nothing can be held out, because every fact has a name" in caplog.text
+    assert "nothing can be held out, because every fact" in caplog.text
     with pytest.raises(linkwell.InputError, match="no valid facts"):
         linkwell.evaluate(tmp_path / "run")
 
@@ -286,7 +286,7 @@ def test_weights_are_saved_before_the_final_evaluation(cities, tmp_path):
 
     with pytest.raises(linkwell.SetupError, match="out of memory"):
         train(cities, tmp_path, epochs=2, on_progress=when("measuring", 0, run_out_of_memory))
-    assert linkwell.evaluate(tmp_path).overall.queries == 68
+    assert linkwell.evaluate(tmp_path).overall.queries == 70
 
 
 def test_the_time_limit_is_summed_over_resumes_and_the_schedule_fills_it(

@@ -15,6 +15,8 @@ DEFAULT_TIME_LIMIT = 20 * 60
 _DENSE_FROM = 0.02
 # A large graph is thin when it has fewer facts an entity than this.
 _LARGE_FROM, _THIN_BELOW = 5000, 6
+# On fewer validation facts, an early epoch of AcrE often scores best by luck.
+_NOISY_BELOW = 500
 # A small graph gets smaller batches, so that an epoch still has several steps.
 _MIN_STEPS_PER_EPOCH = 8
 _MIN_BATCH_SIZE = 32
@@ -34,7 +36,7 @@ class Shape:
     @classmethod
     def of(cls, dataset: Dataset) -> Self:
         _, _, counts = Graph(dataset.train, len(dataset.vocabulary.relations)).queries()
-        validation = min(len(dataset.valid), MAX_STEERING_FACTS)
+        validation = min(len(dataset.measured("valid")), MAX_STEERING_FACTS)
         return cls(len(dataset.vocabulary.entities), len(dataset.train), len(counts), validation)
 
     @property
@@ -69,8 +71,14 @@ def settings_for(shape: Shape, *chosen: Changes) -> Settings:
             ]
         case _:
             defaults = [_acre(shape, asked.model)]
+            if shape.validation_facts < _NOISY_BELOW:
+                defaults.append({"tolerance": _tolerance(shape)})
     limit = {"time_limit": DEFAULT_TIME_LIMIT if asked.epochs is None else None}
     return reduce(Settings.updated, [*defaults, limit, *chosen], Settings())
+
+
+def _tolerance(shape: Shape) -> float:
+    return round(chance_difference(shape.validation_facts), 4)
 
 
 def _acre(shape: Shape, model: str) -> Changes:
@@ -108,7 +116,7 @@ def _bilinear(shape: Shape, epochs: int) -> Changes:
     return {
         "epochs": epochs,
         "patience": epochs,  # most of the gain comes as the rate falls
-        "tolerance": round(chance_difference(shape.validation_facts), 4),
+        "tolerance": _tolerance(shape),
         "batch_size": batch_size,
         "negatives": 1024 if shape.is_large else 0,
         "label_smoothing": 0.0,

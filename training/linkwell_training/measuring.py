@@ -14,6 +14,7 @@ from linkwell_core.graph import Graph
 from linkwell_core.paths.links import Links
 from linkwell_core.ranking import Metrics
 from linkwell_core.reranking.stored import Reranking
+from linkwell_core.vocabulary import fully_known
 from linkwell_training.families import scorer
 from linkwell_training.frozen import Frozen
 from linkwell_training.hardware import choose_device
@@ -50,14 +51,14 @@ def chance_difference(facts: int) -> float:
 def can_steer(dataset: Dataset) -> bool:
     """The handful of facts that a tiny graph can spare would pick a model by luck."""
     needed = _MIN_TRUSTED_FACTS if "valid" in dataset.borrowed else 1
-    return len(dataset.joined("valid")) >= needed
+    return len(fully_known(dataset.measured("valid"))) >= needed
 
 
 class Steering:
     """The validation behind every choice. Test facts play no part in it, not even as a filter."""
 
     def __init__(self, dataset: Dataset, max_facts: int = MAX_STEERING_FACTS) -> None:
-        self.facts = sample_of(dataset.valid, min(max_facts, MAX_STEERING_FACTS))
+        self.facts = sample_of(dataset.measured("valid"), min(max_facts, MAX_STEERING_FACTS))
         self.is_trusted = can_steer(dataset)
         self._evaluator = evaluator_for(dataset, ("train", "valid"))
 
@@ -69,6 +70,7 @@ class Steering:
 def measure_held_out(
     model: Frozen,
     reranking: Reranking,
+    links: Links,
     dataset: Dataset,
     share: float,
     on_scored: Callable[[float], None],
@@ -76,13 +78,15 @@ def measure_held_out(
     """Evaluate `share` of each held-out split. `on_scored` hears the fraction done."""
     parts = {
         split: sample_of(facts, max(1, round(share * len(facts))))
-        for split, facts in dataset.splits.items()
-        if split != "train" and len(facts)
+        for split in SPLITS[1:]
+        if len(facts := dataset.measured(split))
     }
     score = _counting(model.scores, 2 * sum(map(len, parts.values())), on_scored)
     evaluator = evaluator_for(dataset)
     return {
-        split: evaluator.evaluate(score, split, facts, _serving(model, reranking, dataset, split))
+        split: evaluator.evaluate(
+            score, split, facts, _serving(model, reranking, links, dataset, split)
+        )
         for split, facts in parts.items()
     }
 
@@ -90,23 +94,23 @@ def measure_held_out(
 def evaluate_run(path: Path, split: str | None = None, device: str = "auto") -> Evaluation:
     """Evaluate the measured model on all of `split` (by default test, or else valid)."""
     run = Run.open(path)
-    split = split or ("test" if len(run.dataset.test) else "valid")
-    facts = run.dataset.splits[split]
+    split = split or ("test" if len(run.dataset.measured("test")) else "valid")
+    facts = run.dataset.measured(split)
     if not len(facts):
         raise InputError(f"{path} has no {split} facts to measure on")
     model = Frozen(run.load_model(MEASURED).to(choose_device(device)))
-    serving = _serving(model, run.load_reranking(), run.dataset, split)
+    serving = _serving(model, run.load_reranking(), training_links(run.dataset), run.dataset, split)
     return evaluator_for(run.dataset).evaluate(model.scores, split, facts, serving)
 
 
 def _serving(
-    model: Frozen, reranking: Reranking | None, dataset: Dataset, split: str
+    model: Frozen, reranking: Reranking | None, links: Links, dataset: Dataset, split: str
 ) -> Serving | None:
     """None for the validation facts, since the networks were fitted on them."""
     if split != "test" or reranking is None or not reranking.calibration:
         return None
     known = Graph(dataset.joined("train", "valid"), len(dataset.vocabulary.relations))
-    judges = reranking.judges(training_links(dataset), model.table, model.width)
+    judges = reranking.judges(links, model.table, model.width)
     return Serving(known, model.shortlist, judges)
 
 

@@ -27,18 +27,30 @@ from linkwell_training.families import Weights, model_from
 from linkwell_training.model import Model
 from linkwell_training.settings import Settings
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 MANIFEST = "run.json"
 CHECKPOINT = "checkpoint.safetensors"  # the state to resume from; removed once the run is complete
 MEASURED = "measured.safetensors"  # the weights that validation chose
 FINISHED = "finished.safetensors"  # those weights, trained further on the held-out facts too
 RERANKING = "reranking.safetensors"  # the rules and networks that go with the measured weights
 SEARCH = "search.json"  # in a run that a search made, or is making
+REPORT = "report.html"
 _NAMES = "names.json"
 _SPLITS = "splits.safetensors"
 _RESULT = "result.json"
 _LOCK = ".lock"
-FILES = (MANIFEST, _NAMES, _SPLITS, CHECKPOINT, MEASURED, FINISHED, RERANKING, _RESULT, _LOCK)
+FILES = (
+    MANIFEST,
+    _NAMES,
+    _SPLITS,
+    CHECKPOINT,
+    MEASURED,
+    FINISHED,
+    RERANKING,
+    REPORT,
+    _RESULT,
+    _LOCK,
+)
 
 
 @dataclass(frozen=True)
@@ -75,6 +87,24 @@ class RerankingResult:
 
 
 @dataclass(frozen=True)
+class SampleAnswer:
+    entity: str
+    probability: float | None
+    is_held_out: bool
+    evidence: list[str]
+
+
+@dataclass(frozen=True)
+class Sample:
+    """A held-out query with its best answers, by label."""
+
+    head: str
+    relation: str
+    held_out: list[str]
+    answers: list[SampleAnswer]
+
+
+@dataclass(frozen=True)
 class TrainingResult:
     """Where a run stands. Every metric is of the measured weights."""
 
@@ -88,6 +118,12 @@ class TrainingResult:
     history: list[Check] = field(default_factory=list)
     evaluations: dict[str, Evaluation] = field(default_factory=dict)
     reranking: RerankingResult | None = None
+    warnings: list[str] = field(default_factory=list)
+    samples: list[Sample] = field(default_factory=list)
+
+    @property
+    def main_evaluation(self) -> Evaluation | None:
+        return self.evaluations.get("test") or self.evaluations.get("valid")
 
     @classmethod
     def from_dict(cls, stored: dict[str, Any]) -> Self:
@@ -98,6 +134,10 @@ class TrainingResult:
         }
         if stored.get("reranking"):
             values["reranking"] = RerankingResult.from_dict(stored["reranking"])
+        values["samples"] = [
+            Sample(**sample | {"answers": [SampleAnswer(**answer) for answer in sample["answers"]]})
+            for sample in stored.get("samples", [])
+        ]
         return cls(**values)
 
 
@@ -120,6 +160,8 @@ class Run:
             "settings": asdict(settings),
             "columns": columns,
             "borrowed": dataset.borrowed,
+            "target": dataset.target,
+            "notes": [note.encode(errors="backslashreplace").decode() for note in dataset.notes],
             "checksums": {name: checksum(path / name) for name in (_NAMES, _SPLITS)},
         }
         write_manifest(path / MANIFEST, FORMAT_VERSION, manifest)
@@ -137,6 +179,8 @@ class Run:
         dataset = Dataset(
             Vocabulary.from_json(names.read_bytes()),
             borrowed=tuple(manifest["borrowed"]),
+            target=manifest.get("target"),
+            notes=tuple(manifest.get("notes", ())),
             **safetensors.numpy.load_file(splits),
         )
         settings = Settings().updated(manifest["settings"])

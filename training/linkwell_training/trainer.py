@@ -16,7 +16,10 @@ from linkwell_training.checkpoint import Checkpoint
 from linkwell_training.examples import Examples
 from linkwell_training.families import Weights, build_examples, copy_weights, model_from, new_model
 from linkwell_training.frozen import Frozen
-from linkwell_training.measuring import Steering, measure_held_out
+from linkwell_training.measuring import Steering, measure_held_out, training_links
+from linkwell_training.report.audit import doubts
+from linkwell_training.report.page import write_report
+from linkwell_training.report.samples import sample_answers
 from linkwell_training.reranking.building import build_reranking
 from linkwell_training.run import CHECKPOINT, FINISHED, MEASURED, Check, Run, TrainingResult
 from linkwell_training.schedule import Schedule
@@ -74,6 +77,7 @@ class Trainer:
         if self._dataset.needs_finishing:
             self._finish()
         self._note(status="complete", seconds=self._clock())
+        write_report(self._run, state.result)
         self._run.save_result(state.result)
         (self._run.path / CHECKPOINT).unlink()
         return state.result
@@ -183,14 +187,19 @@ class Trainer:
             log.warning(
                 "to keep the time limit, only a sample is measured; linkwell evaluate uses all"
             )
+        links = training_links(self._dataset)
         evaluations = measure_held_out(
             model,
             reranking,
+            links,
             self._dataset,
             share,
             lambda fraction: self._report_or_stop(Progress("measuring", fraction)),
         )
         self._note(evaluations=evaluations)
+        if main := state.result.main_evaluation:
+            self._note(samples=sample_answers(model, reranking, links, self._dataset, main.split))
+        self._note(warnings=doubts(self._dataset, main))
 
     def _report_or_stop(self, progress: Progress) -> None:
         self._around.on_progress(progress)

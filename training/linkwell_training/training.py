@@ -18,6 +18,7 @@ from linkwell_core.files import check_new_folder
 from linkwell_core.interrupts import deferred_interrupts
 from linkwell_core.paths.library import library
 from linkwell_core.progress import OnProgress, ignore_progress
+from linkwell_core.reading.records import Input
 from linkwell_training.defaults import Shape, settings_for
 from linkwell_training.hardware import check_memory, choose_device, training_on
 from linkwell_training.run import FILES, MANIFEST, SEARCH, Run, TrainingResult, sole_writer
@@ -29,7 +30,7 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class TrainingJob:
-    data: Path
+    data: Input
     out: Path
     # The settings that the user chose, shaped like a settings file.
     chosen: dict[str, Any] = field(default_factory=dict)
@@ -38,6 +39,8 @@ class TrainingJob:
     resume: bool = False
     force: bool = False
     started: float = field(default_factory=time.monotonic)
+    labels: Input | None = None
+    target_relation: str | None = None
 
 
 def train(job: TrainingJob, on_progress: OnProgress = ignore_progress) -> TrainingResult:
@@ -49,14 +52,18 @@ def train(job: TrainingJob, on_progress: OnProgress = ignore_progress) -> Traini
     earlier = Run.open(job.out) if resumes else None
     seed = (earlier.settings if earlier else Settings()).updated(job.chosen).seed
     columns = earlier.columns if earlier and job.columns is None else job.columns
-    dataset, notes = load_dataset(job.data, seed, columns)
-    for note in notes:
+    target = job.target_relation
+    if earlier and target is None and earlier.dataset.target is not None:
+        target = earlier.dataset.vocabulary.relations.names[earlier.dataset.target]
+    dataset = load_dataset(job.data, seed, columns, job.labels, target)
+    for note in dataset.notes:
         log.warning("%s", note)
     if earlier:
         _check_resumable(earlier, job, dataset)
         if (result := earlier.result()).status == "complete":
             log.info("%s is complete already", job.out)
             return result
+        dataset = earlier.dataset
     settings = earlier.settings if earlier else settings_for(Shape.of(dataset), job.chosen)
     check_memory(settings, dataset.vocabulary, device)
     announce_data(dataset)
@@ -103,7 +110,7 @@ def _check_resumable(run: Run, job: TrainingJob, dataset: Dataset) -> None:
         for name, value in before.items()
         if value != after.get(name, value)
     ]
-    if not changes and (parts := run.dataset.differences(dataset)):
+    if not changes and (parts := run.dataset.as_given().differences(dataset.as_given())):
         changes.append(f"the data in {job.data} has different {', '.join(parts)}")
     if changes:
         raise InputError(
@@ -125,6 +132,9 @@ def announce_data(dataset: Dataset) -> None:
     sizes = ", ".join(f"{len(facts):,} {split}" for split, facts in dataset.splits.items())
     entities, relations = len(dataset.vocabulary.entities), len(dataset.vocabulary.relations)
     log.info("Facts: %s. Entities: %s. Relations: %s.", sizes, f"{entities:,}", f"{relations:,}")
+    labels, types = dataset.vocabulary.entities.labels, dataset.vocabulary.types.members
+    if labels or types:
+        log.info("Entities with a label: %s. Types: %s.", f"{len(labels):,}", f"{len(types):,}")
 
 
 def _announce(settings: Settings, device: torch.device, earlier: Run | None) -> None:

@@ -25,13 +25,14 @@ class Evidence(NamedTuple):
     support: int  # the cases in which the rule held
     cases: int  # the pairs of entities that such a path joins
     sampled: bool  # whether the cases are a sample of all
+    labelled: tuple[Fact, ...] = ()  # the facts with labels in place of names, if any has one
 
     @property
     def confidence(self) -> float:
         return self.support / self.cases
 
     def __str__(self) -> str:
-        path = ", ".join(f"({', '.join(fact)})" for fact in self.facts)
+        path = ", ".join(f"({', '.join(fact)})" for fact in self.labelled or self.facts)
         cases = "sampled cases" if self.sampled else "cases"
         return f"{path}; this pattern held in {self.support:,} of {self.cases:,} {cases}"
 
@@ -62,12 +63,19 @@ class Explainer:
 
     def _named(self, rule: int, path: list[int]) -> Evidence:
         rules, vocabulary = self._rules, self._vocabulary
-        facts = []
+        entities, relations = vocabulary.entities, vocabulary.relations
+        facts, labelled = [], []
         for at, step in enumerate(rules.bodies[rule].tolist()):
             if step != NONE:
                 is_reversed, relation = divmod(step, self._links.relation_count)
-                ends = [vocabulary.entities.names[entity] for entity in path[at : at + 2]]
-                head, tail = ends[::-1] if is_reversed else ends
-                facts.append(Fact(head, vocabulary.relations.names[relation], tail))
+                head, tail = path[at : at + 2][:: -1 if is_reversed else 1]
+                facts.append(
+                    Fact(entities.names[head], relations.names[relation], entities.names[tail])
+                )
+                labelled.append(
+                    Fact(entities.shown(head), relations.shown(relation), entities.shown(tail))
+                )
         counts = int(rules.support[rule]), int(rules.cases[rule])
-        return Evidence(tuple(facts), *counts, bool(rules.sampled[rule]))
+        return Evidence(
+            tuple(facts), *counts, bool(rules.sampled[rule]), tuple(labelled) * (labelled != facts)
+        )

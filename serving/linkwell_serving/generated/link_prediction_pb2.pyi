@@ -7,26 +7,34 @@ from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class PredictOptions(_message.Message):
-    __slots__ = ("include_known", "explain")
+    __slots__ = ("include_known", "explain", "types", "candidates", "seen")
     INCLUDE_KNOWN_FIELD_NUMBER: _ClassVar[int]
     EXPLAIN_FIELD_NUMBER: _ClassVar[int]
+    TYPES_FIELD_NUMBER: _ClassVar[int]
+    CANDIDATES_FIELD_NUMBER: _ClassVar[int]
+    SEEN_FIELD_NUMBER: _ClassVar[int]
     include_known: bool
     explain: bool
-    def __init__(self, include_known: _Optional[bool] = ..., explain: _Optional[bool] = ...) -> None: ...
+    types: _containers.RepeatedScalarFieldContainer[str]
+    candidates: _containers.RepeatedScalarFieldContainer[str]
+    seen: bool
+    def __init__(self, include_known: _Optional[bool] = ..., explain: _Optional[bool] = ..., types: _Optional[_Iterable[str]] = ..., candidates: _Optional[_Iterable[str]] = ..., seen: _Optional[bool] = ...) -> None: ...
 
 class Path(_message.Message):
-    __slots__ = ("facts", "confidence", "support", "cases", "sampled")
+    __slots__ = ("facts", "confidence", "support", "cases", "sampled", "labelled")
     FACTS_FIELD_NUMBER: _ClassVar[int]
     CONFIDENCE_FIELD_NUMBER: _ClassVar[int]
     SUPPORT_FIELD_NUMBER: _ClassVar[int]
     CASES_FIELD_NUMBER: _ClassVar[int]
     SAMPLED_FIELD_NUMBER: _ClassVar[int]
+    LABELLED_FIELD_NUMBER: _ClassVar[int]
     facts: _containers.RepeatedCompositeFieldContainer[Triple]
     confidence: float
     support: int
     cases: int
     sampled: bool
-    def __init__(self, facts: _Optional[_Iterable[_Union[Triple, _Mapping]]] = ..., confidence: _Optional[float] = ..., support: _Optional[int] = ..., cases: _Optional[int] = ..., sampled: _Optional[bool] = ...) -> None: ...
+    labelled: _containers.RepeatedCompositeFieldContainer[Triple]
+    def __init__(self, facts: _Optional[_Iterable[_Union[Triple, _Mapping]]] = ..., confidence: _Optional[float] = ..., support: _Optional[int] = ..., cases: _Optional[int] = ..., sampled: _Optional[bool] = ..., labelled: _Optional[_Iterable[_Union[Triple, _Mapping]]] = ...) -> None: ...
 
 class Evidence(_message.Message):
     __slots__ = ("paths", "text")
@@ -37,18 +45,20 @@ class Evidence(_message.Message):
     def __init__(self, paths: _Optional[_Iterable[_Union[Path, _Mapping]]] = ..., text: _Optional[str] = ...) -> None: ...
 
 class Prediction(_message.Message):
-    __slots__ = ("entity", "score", "probability", "known", "evidence")
+    __slots__ = ("entity", "score", "probability", "known", "evidence", "label")
     ENTITY_FIELD_NUMBER: _ClassVar[int]
     SCORE_FIELD_NUMBER: _ClassVar[int]
     PROBABILITY_FIELD_NUMBER: _ClassVar[int]
     KNOWN_FIELD_NUMBER: _ClassVar[int]
     EVIDENCE_FIELD_NUMBER: _ClassVar[int]
+    LABEL_FIELD_NUMBER: _ClassVar[int]
     entity: str
     score: float
     probability: float
     known: bool
     evidence: Evidence
-    def __init__(self, entity: _Optional[str] = ..., score: _Optional[float] = ..., probability: _Optional[float] = ..., known: _Optional[bool] = ..., evidence: _Optional[_Union[Evidence, _Mapping]] = ...) -> None: ...
+    label: str
+    def __init__(self, entity: _Optional[str] = ..., score: _Optional[float] = ..., probability: _Optional[float] = ..., known: _Optional[bool] = ..., evidence: _Optional[_Union[Evidence, _Mapping]] = ..., label: _Optional[str] = ...) -> None: ...
 
 class PredictTailRequest(_message.Message):
     __slots__ = ("head", "relation", "k", "options")
@@ -192,6 +202,86 @@ class ExplainResponse(_message.Message):
     model_version: str
     def __init__(self, evidence: _Optional[_Union[Evidence, _Mapping]] = ..., triple: _Optional[_Union[TripleScore, _Mapping]] = ..., model_version: _Optional[str] = ...) -> None: ...
 
+class Entity(_message.Message):
+    __slots__ = ("name", "label", "types", "fact_count", "similarity")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    LABEL_FIELD_NUMBER: _ClassVar[int]
+    TYPES_FIELD_NUMBER: _ClassVar[int]
+    FACT_COUNT_FIELD_NUMBER: _ClassVar[int]
+    SIMILARITY_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    label: str
+    types: _containers.RepeatedScalarFieldContainer[str]
+    fact_count: int
+    similarity: float
+    def __init__(self, name: _Optional[str] = ..., label: _Optional[str] = ..., types: _Optional[_Iterable[str]] = ..., fact_count: _Optional[int] = ..., similarity: _Optional[float] = ...) -> None: ...
+
+class FindEntitiesRequest(_message.Message):
+    __slots__ = ("text", "k", "types")
+    TEXT_FIELD_NUMBER: _ClassVar[int]
+    K_FIELD_NUMBER: _ClassVar[int]
+    TYPES_FIELD_NUMBER: _ClassVar[int]
+    text: str
+    k: int
+    types: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, text: _Optional[str] = ..., k: _Optional[int] = ..., types: _Optional[_Iterable[str]] = ...) -> None: ...
+
+class FindEntitiesResponse(_message.Message):
+    __slots__ = ("entities", "model_version")
+    ENTITIES_FIELD_NUMBER: _ClassVar[int]
+    MODEL_VERSION_FIELD_NUMBER: _ClassVar[int]
+    entities: _containers.RepeatedCompositeFieldContainer[Entity]
+    model_version: str
+    def __init__(self, entities: _Optional[_Iterable[_Union[Entity, _Mapping]]] = ..., model_version: _Optional[str] = ...) -> None: ...
+
+class SimilarEntitiesRequest(_message.Message):
+    __slots__ = ("entity", "k", "types")
+    ENTITY_FIELD_NUMBER: _ClassVar[int]
+    K_FIELD_NUMBER: _ClassVar[int]
+    TYPES_FIELD_NUMBER: _ClassVar[int]
+    entity: str
+    k: int
+    types: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, entity: _Optional[str] = ..., k: _Optional[int] = ..., types: _Optional[_Iterable[str]] = ...) -> None: ...
+
+class SimilarEntitiesResponse(_message.Message):
+    __slots__ = ("entities", "model_version")
+    ENTITIES_FIELD_NUMBER: _ClassVar[int]
+    MODEL_VERSION_FIELD_NUMBER: _ClassVar[int]
+    entities: _containers.RepeatedCompositeFieldContainer[Entity]
+    model_version: str
+    def __init__(self, entities: _Optional[_Iterable[_Union[Entity, _Mapping]]] = ..., model_version: _Optional[str] = ...) -> None: ...
+
+class GetEntityRequest(_message.Message):
+    __slots__ = ("entity",)
+    ENTITY_FIELD_NUMBER: _ClassVar[int]
+    entity: str
+    def __init__(self, entity: _Optional[str] = ...) -> None: ...
+
+class KnownAnswers(_message.Message):
+    __slots__ = ("relation", "relation_label", "side", "total", "entities")
+    RELATION_FIELD_NUMBER: _ClassVar[int]
+    RELATION_LABEL_FIELD_NUMBER: _ClassVar[int]
+    SIDE_FIELD_NUMBER: _ClassVar[int]
+    TOTAL_FIELD_NUMBER: _ClassVar[int]
+    ENTITIES_FIELD_NUMBER: _ClassVar[int]
+    relation: str
+    relation_label: str
+    side: str
+    total: int
+    entities: _containers.RepeatedCompositeFieldContainer[Entity]
+    def __init__(self, relation: _Optional[str] = ..., relation_label: _Optional[str] = ..., side: _Optional[str] = ..., total: _Optional[int] = ..., entities: _Optional[_Iterable[_Union[Entity, _Mapping]]] = ...) -> None: ...
+
+class GetEntityResponse(_message.Message):
+    __slots__ = ("entity", "known", "model_version")
+    ENTITY_FIELD_NUMBER: _ClassVar[int]
+    KNOWN_FIELD_NUMBER: _ClassVar[int]
+    MODEL_VERSION_FIELD_NUMBER: _ClassVar[int]
+    entity: Entity
+    known: _containers.RepeatedCompositeFieldContainer[KnownAnswers]
+    model_version: str
+    def __init__(self, entity: _Optional[_Union[Entity, _Mapping]] = ..., known: _Optional[_Iterable[_Union[KnownAnswers, _Mapping]]] = ..., model_version: _Optional[str] = ...) -> None: ...
+
 class GetModelInfoRequest(_message.Message):
     __slots__ = ()
     def __init__(self) -> None: ...
@@ -213,7 +303,7 @@ class Limits(_message.Message):
     def __init__(self, max_batch_size: _Optional[int] = ..., max_predictions: _Optional[int] = ..., max_explained_predictions: _Optional[int] = ..., max_k: _Optional[int] = ..., max_name_length: _Optional[int] = ..., max_request_bytes: _Optional[int] = ...) -> None: ...
 
 class GetModelInfoResponse(_message.Message):
-    __slots__ = ("model_version", "model", "device", "entity_count", "known_fact_count", "relations", "metrics", "limits", "reranks", "rule_count")
+    __slots__ = ("model_version", "model", "device", "entity_count", "known_fact_count", "relations", "metrics", "limits", "reranks", "rule_count", "relation_labels", "types", "type_labels")
     class MetricsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -221,6 +311,20 @@ class GetModelInfoResponse(_message.Message):
         key: str
         value: float
         def __init__(self, key: _Optional[str] = ..., value: _Optional[float] = ...) -> None: ...
+    class RelationLabelsEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: str
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[str] = ...) -> None: ...
+    class TypeLabelsEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: str
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[str] = ...) -> None: ...
     MODEL_VERSION_FIELD_NUMBER: _ClassVar[int]
     MODEL_FIELD_NUMBER: _ClassVar[int]
     DEVICE_FIELD_NUMBER: _ClassVar[int]
@@ -231,6 +335,9 @@ class GetModelInfoResponse(_message.Message):
     LIMITS_FIELD_NUMBER: _ClassVar[int]
     RERANKS_FIELD_NUMBER: _ClassVar[int]
     RULE_COUNT_FIELD_NUMBER: _ClassVar[int]
+    RELATION_LABELS_FIELD_NUMBER: _ClassVar[int]
+    TYPES_FIELD_NUMBER: _ClassVar[int]
+    TYPE_LABELS_FIELD_NUMBER: _ClassVar[int]
     model_version: str
     model: str
     device: str
@@ -241,4 +348,7 @@ class GetModelInfoResponse(_message.Message):
     limits: Limits
     reranks: bool
     rule_count: int
-    def __init__(self, model_version: _Optional[str] = ..., model: _Optional[str] = ..., device: _Optional[str] = ..., entity_count: _Optional[int] = ..., known_fact_count: _Optional[int] = ..., relations: _Optional[_Iterable[str]] = ..., metrics: _Optional[_Mapping[str, float]] = ..., limits: _Optional[_Union[Limits, _Mapping]] = ..., reranks: _Optional[bool] = ..., rule_count: _Optional[int] = ...) -> None: ...
+    relation_labels: _containers.ScalarMap[str, str]
+    types: _containers.RepeatedScalarFieldContainer[str]
+    type_labels: _containers.ScalarMap[str, str]
+    def __init__(self, model_version: _Optional[str] = ..., model: _Optional[str] = ..., device: _Optional[str] = ..., entity_count: _Optional[int] = ..., known_fact_count: _Optional[int] = ..., relations: _Optional[_Iterable[str]] = ..., metrics: _Optional[_Mapping[str, float]] = ..., limits: _Optional[_Union[Limits, _Mapping]] = ..., reranks: _Optional[bool] = ..., rule_count: _Optional[int] = ..., relation_labels: _Optional[_Mapping[str, str]] = ..., types: _Optional[_Iterable[str]] = ..., type_labels: _Optional[_Mapping[str, str]] = ...) -> None: ...

@@ -28,9 +28,10 @@ if _version_not_supported:
 class LinkPredictionServiceStub:
     """Answers "what is missing here?" about one graph of (head, relation, tail) facts.
 
-    Names are opaque, case-sensitive text. An unknown name is NOT_FOUND, with the nearest known
-    names in the message; an empty name or a request past a limit is INVALID_ARGUMENT. A full
-    queue is RESOURCE_EXHAUSTED, and a missing or wrong bearer token is UNAUTHENTICATED.
+    Names are opaque, case-sensitive text; a label that fits only one name may stand for it. An
+    unknown name is NOT_FOUND, with the nearest known names in the message. An empty name, a label
+    that fits several, or a request past a limit is INVALID_ARGUMENT. A full queue is
+    RESOURCE_EXHAUSTED, and a missing or wrong bearer token is UNAUTHENTICATED.
     """
 
     def __init__(self, channel):
@@ -64,6 +65,21 @@ class LinkPredictionServiceStub:
                 request_serializer=linkwell__serving_dot_generated_dot_link__prediction__pb2.ExplainRequest.SerializeToString,
                 response_deserializer=linkwell__serving_dot_generated_dot_link__prediction__pb2.ExplainResponse.FromString,
                 _registered_method=True)
+        self.FindEntities = channel.unary_unary(
+                '/linkwell.v1.LinkPredictionService/FindEntities',
+                request_serializer=linkwell__serving_dot_generated_dot_link__prediction__pb2.FindEntitiesRequest.SerializeToString,
+                response_deserializer=linkwell__serving_dot_generated_dot_link__prediction__pb2.FindEntitiesResponse.FromString,
+                _registered_method=True)
+        self.SimilarEntities = channel.unary_unary(
+                '/linkwell.v1.LinkPredictionService/SimilarEntities',
+                request_serializer=linkwell__serving_dot_generated_dot_link__prediction__pb2.SimilarEntitiesRequest.SerializeToString,
+                response_deserializer=linkwell__serving_dot_generated_dot_link__prediction__pb2.SimilarEntitiesResponse.FromString,
+                _registered_method=True)
+        self.GetEntity = channel.unary_unary(
+                '/linkwell.v1.LinkPredictionService/GetEntity',
+                request_serializer=linkwell__serving_dot_generated_dot_link__prediction__pb2.GetEntityRequest.SerializeToString,
+                response_deserializer=linkwell__serving_dot_generated_dot_link__prediction__pb2.GetEntityResponse.FromString,
+                _registered_method=True)
         self.GetModelInfo = channel.unary_unary(
                 '/linkwell.v1.LinkPredictionService/GetModelInfo',
                 request_serializer=linkwell__serving_dot_generated_dot_link__prediction__pb2.GetModelInfoRequest.SerializeToString,
@@ -74,9 +90,10 @@ class LinkPredictionServiceStub:
 class LinkPredictionServiceServicer:
     """Answers "what is missing here?" about one graph of (head, relation, tail) facts.
 
-    Names are opaque, case-sensitive text. An unknown name is NOT_FOUND, with the nearest known
-    names in the message; an empty name or a request past a limit is INVALID_ARGUMENT. A full
-    queue is RESOURCE_EXHAUSTED, and a missing or wrong bearer token is UNAUTHENTICATED.
+    Names are opaque, case-sensitive text; a label that fits only one name may stand for it. An
+    unknown name is NOT_FOUND, with the nearest known names in the message. An empty name, a label
+    that fits several, or a request past a limit is INVALID_ARGUMENT. A full queue is
+    RESOURCE_EXHAUSTED, and a missing or wrong bearer token is UNAUTHENTICATED.
     """
 
     def PredictTail(self, request, context):
@@ -109,6 +126,27 @@ class LinkPredictionServiceServicer:
 
     def Explain(self, request, context):
         """The strongest paths of other known facts that support a triple.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def FindEntities(self, request, context):
+        """The entities with a text in a name or label, whatever its case and accents.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def SimilarEntities(self, request, context):
+        """The entities whose vectors are nearest to this one's.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def GetEntity(self, request, context):
+        """An entity's label and types, and some of its known facts in each relation.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -149,6 +187,21 @@ def add_LinkPredictionServiceServicer_to_server(servicer, server):
                     request_deserializer=linkwell__serving_dot_generated_dot_link__prediction__pb2.ExplainRequest.FromString,
                     response_serializer=linkwell__serving_dot_generated_dot_link__prediction__pb2.ExplainResponse.SerializeToString,
             ),
+            'FindEntities': grpc.unary_unary_rpc_method_handler(
+                    servicer.FindEntities,
+                    request_deserializer=linkwell__serving_dot_generated_dot_link__prediction__pb2.FindEntitiesRequest.FromString,
+                    response_serializer=linkwell__serving_dot_generated_dot_link__prediction__pb2.FindEntitiesResponse.SerializeToString,
+            ),
+            'SimilarEntities': grpc.unary_unary_rpc_method_handler(
+                    servicer.SimilarEntities,
+                    request_deserializer=linkwell__serving_dot_generated_dot_link__prediction__pb2.SimilarEntitiesRequest.FromString,
+                    response_serializer=linkwell__serving_dot_generated_dot_link__prediction__pb2.SimilarEntitiesResponse.SerializeToString,
+            ),
+            'GetEntity': grpc.unary_unary_rpc_method_handler(
+                    servicer.GetEntity,
+                    request_deserializer=linkwell__serving_dot_generated_dot_link__prediction__pb2.GetEntityRequest.FromString,
+                    response_serializer=linkwell__serving_dot_generated_dot_link__prediction__pb2.GetEntityResponse.SerializeToString,
+            ),
             'GetModelInfo': grpc.unary_unary_rpc_method_handler(
                     servicer.GetModelInfo,
                     request_deserializer=linkwell__serving_dot_generated_dot_link__prediction__pb2.GetModelInfoRequest.FromString,
@@ -165,9 +218,10 @@ def add_LinkPredictionServiceServicer_to_server(servicer, server):
 class LinkPredictionService:
     """Answers "what is missing here?" about one graph of (head, relation, tail) facts.
 
-    Names are opaque, case-sensitive text. An unknown name is NOT_FOUND, with the nearest known
-    names in the message; an empty name or a request past a limit is INVALID_ARGUMENT. A full
-    queue is RESOURCE_EXHAUSTED, and a missing or wrong bearer token is UNAUTHENTICATED.
+    Names are opaque, case-sensitive text; a label that fits only one name may stand for it. An
+    unknown name is NOT_FOUND, with the nearest known names in the message. An empty name, a label
+    that fits several, or a request past a limit is INVALID_ARGUMENT. A full queue is
+    RESOURCE_EXHAUSTED, and a missing or wrong bearer token is UNAUTHENTICATED.
     """
 
     @staticmethod
@@ -295,6 +349,87 @@ class LinkPredictionService:
             '/linkwell.v1.LinkPredictionService/Explain',
             linkwell__serving_dot_generated_dot_link__prediction__pb2.ExplainRequest.SerializeToString,
             linkwell__serving_dot_generated_dot_link__prediction__pb2.ExplainResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def FindEntities(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/linkwell.v1.LinkPredictionService/FindEntities',
+            linkwell__serving_dot_generated_dot_link__prediction__pb2.FindEntitiesRequest.SerializeToString,
+            linkwell__serving_dot_generated_dot_link__prediction__pb2.FindEntitiesResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def SimilarEntities(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/linkwell.v1.LinkPredictionService/SimilarEntities',
+            linkwell__serving_dot_generated_dot_link__prediction__pb2.SimilarEntitiesRequest.SerializeToString,
+            linkwell__serving_dot_generated_dot_link__prediction__pb2.SimilarEntitiesResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def GetEntity(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/linkwell.v1.LinkPredictionService/GetEntity',
+            linkwell__serving_dot_generated_dot_link__prediction__pb2.GetEntityRequest.SerializeToString,
+            linkwell__serving_dot_generated_dot_link__prediction__pb2.GetEntityResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -1,8 +1,5 @@
 """Carries the service over gRPC, with health, reflection and the check of tokens."""
 
-import logging
-import time
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any
@@ -10,14 +7,13 @@ from typing import Any
 import grpc
 from grpc_reflection.v1alpha import reflection
 
-from linkwell_core.errors import AuthenticationError, InputError, LinkwellError, OverloadedError
+from linkwell_core.errors import InputError
+from linkwell_serving.server.calls import Calls, Failure
 from linkwell_serving.server.credentials import NEEDS_TOKEN, Credentials
 from linkwell_serving.server.health import HEALTH_SERVICE, HEALTH_THREADS, Health
 from linkwell_serving.server.limits import MAX_REQUEST_BYTES
-from linkwell_serving.server.metrics import Metrics
 from linkwell_serving.server.ports import listen
-from linkwell_serving.server.scheduler import CancelledError, ExpiredError, Scheduler, Task
-from linkwell_serving.server.service import SERVICE, SINGLE_METHODS, Service
+from linkwell_serving.server.service import SERVICE
 from linkwell_serving.server.settings import ServerSettings
 from linkwell_serving.server.unary import UnaryCall, UnaryMethods
 
@@ -31,25 +27,13 @@ _OPTIONS = {
     "grpc.server.max_pending_requests": 10_000,
     "grpc.server.max_pending_requests_hard_limit": 20_000,
 }
-_CLOCK_SLACK = 0.05  # a client's clock may end a call this long before ours would
-
-log = logging.getLogger(__name__)
 
 
 class GrpcPort:
     def __init__(
-        self,
-        settings: ServerSettings,
-        service: Service,
-        scheduler: Scheduler,
-        health: Health,
-        credentials: Credentials,
-        metrics: Metrics,
-        on_fault: Callable[[], None],
+        self, settings: ServerSettings, calls: Calls, health: Health, credentials: Credentials
     ) -> None:
-        """`on_fault` hears of each failure that is not the caller's."""
-        self._service, self._scheduler, self._credentials = service, scheduler, credentials
-        self._metrics, self._on_fault = metrics, on_fault
+        self._calls = calls
         # With port reuse, a second server would silently take half of the connections.
         options = _OPTIONS | {"grpc.so_reuseport": int(settings.workers > 1)}
         self.server = grpc.server(
@@ -67,44 +51,26 @@ class GrpcPort:
         listen(self.server, settings, settings.port, credentials.for_grpc())
 
     def _admit(self, method: str, call: UnaryCall) -> None:
-        """A call that is refused here costs little, since its request is never read."""
-        if not self._credentials.admits(call.header("authorization")):
-            self._fail(method, call, AuthenticationError.status, NEEDS_TOKEN)
-        elif method != "GetModelInfo" and (
-            refusal := self._scheduler.refusal(method in SINGLE_METHODS)
-        ):
-            self._fail(method, call, OverloadedError.status, refusal)
+        if refusal := self._calls.refusal(method, call.header("authorization")):
+            call.fail(*refusal)
         else:
             call.read(partial(self._begin, method, call))
 
     def _begin(self, method: str, call: UnaryCall, request: bytes | None) -> None:
+        calls = self._calls
         if request is None:  # if it was too large or its client left, the core has ended the call
-            self._fail(method, call, InputError.status, "the call holds no request")
+            call.fail(*calls.failure(method, InputError.status, "the call holds no request"))
             return
-        steps = self._service.answer(method, request)
-        task = Task(steps, call.deadline, partial(self._end, method, call), len(request))
-        call.watch(partial(self._scheduler.cancel, task))
-        self._scheduler.begin(task)
+        task = calls.task(method, request, call.arrived, call.deadline, partial(_end, call))
+        call.watch(partial(calls.scheduler.cancel, task))
+        calls.scheduler.begin(task)
 
-    def _end(self, method: str, call: UnaryCall, outcome: bytes | Exception) -> None:
-        """Only messages written for users reach the client."""
-        if isinstance(outcome, bytes):
-            self._metrics.count_call(method, "OK", time.monotonic() - call.arrived)
-            call.reply(outcome)
-        elif (
-            isinstance(outcome, CancelledError) and call.deadline < time.monotonic() + _CLOCK_SLACK
-        ):
-            self._fail(method, call, ExpiredError.status, "")
-        elif isinstance(outcome, LinkwellError) and outcome.status != "INTERNAL":
-            self._fail(method, call, outcome.status, str(outcome))
-        else:
-            log.error("%s failed", method, exc_info=outcome)
-            self._fail(method, call, "INTERNAL", "internal error; see the server's log")
-            self._on_fault()
 
-    def _fail(self, method: str, call: UnaryCall, status: str, details: str) -> None:
-        self._metrics.count_call(method, status)
-        call.fail(status, details)
+def _end(call: UnaryCall, outcome: bytes | Failure) -> None:
+    if isinstance(outcome, bytes):
+        call.reply(outcome)
+    else:
+        call.fail(*outcome)
 
 
 class _Guard(grpc.ServerInterceptor):

@@ -2,9 +2,11 @@
 
 from linkwell_core.errors import InputError
 from linkwell_core.vocabulary import MAX_NAME_LENGTH
+from linkwell_serving.answers import Options
 from linkwell_serving.generated import link_prediction_pb2 as pb
 
 MAX_K = 10_000
+MAX_TYPES = 100
 MAX_BATCH_SIZE = 10_000
 MAX_PREDICTIONS = 100_000
 MAX_EXPLAINED_PREDICTIONS = 1000
@@ -20,9 +22,12 @@ LIMITS = pb.Limits(
 )
 
 
-def check_k(k: int) -> None:
-    if k > MAX_K:
-        raise InputError(f"k may be at most {MAX_K:,}, not {k:,}")
+def check_options(options: Options) -> None:
+    if options.k > MAX_K:
+        raise InputError(f"k may be at most {MAX_K:,}, not {options.k:,}")
+    for name, most in (("types", MAX_TYPES), ("candidates", MAX_BATCH_SIZE)):
+        if (count := len(getattr(options, name))) > most:
+            raise InputError(f"a call may list {most:,} {name}, not {count:,}")
 
 
 def check_size(queries: int, k: int = 1, explain: bool = False) -> None:

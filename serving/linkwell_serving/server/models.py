@@ -78,6 +78,7 @@ class Models:
         queries = zip(probes.entities.tolist(), probes.relations.tolist(), strict=True)
         lookups = [Lookup(*query, DEFAULT_K) for query in queries]
         model.search((lookups * TURN)[:TURN])
+        _ = model.vocabulary.entities.by_label  # or the first call by label would hold up the rest
         return model
 
     def _note_change(self, model: Predictor | None) -> None:

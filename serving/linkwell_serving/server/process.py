@@ -6,8 +6,11 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import AsyncExitStack
-from typing import Any
+from typing import Any, Protocol
 
+import grpc
+
+from linkwell_serving.server.calls import Calls
 from linkwell_serving.server.credentials import Credentials
 from linkwell_serving.server.grpc_port import GrpcPort
 from linkwell_serving.server.health import Health
@@ -21,6 +24,10 @@ from linkwell_serving.server.watchdog import TICK_SECONDS, Watchdog
 _QUIET_SECONDS = 1
 
 log = logging.getLogger(__name__)
+
+
+class _Carrier(Protocol):
+    open_calls: int
 
 
 async def answer_calls(
@@ -41,19 +48,20 @@ async def answer_calls(
 
         scheduler = Scheduler(TURN, settings.max_queue, metrics.batch_size.observe)
         stack.callback(scheduler.close)
+        faulted, service = threading.Event(), Service(models.current, scheduler)
+        calls = Calls(service, scheduler, credentials, metrics, faulted.set)
+        port = GrpcPort(settings, calls, health, credentials)
+        carriers: list[_Carrier] = [port.methods]
         if settings.http_port is not None:
             from linkwell_serving.server.http_port import http_port
 
-            await stack.enter_async_context(
-                http_port(settings, settings.http_port, health, credentials, metrics)
-            )
-        faulted, service = threading.Event(), Service(models.current, scheduler)
-        port = GrpcPort(settings, service, scheduler, health, credentials, metrics, faulted.set)
+            opened = http_port(settings, settings.http_port, calls, health, credentials, metrics)
+            carriers.append(await stack.enter_async_context(opened))
         health.set(True)
         port.server.start()
         port.methods.start()
         stack.callback(port.methods.close)
-        stack.push_async_callback(_drain, port, health, settings.grace)
+        stack.push_async_callback(_drain, port.server, carriers, health, settings.grace)
         on_ready()
 
         watchdog = Watchdog(scheduler, models, faulted)
@@ -62,17 +70,20 @@ async def answer_calls(
             watchdog.tick()
 
 
-async def _drain(port: GrpcPort, health: Health, grace: float) -> None:
+async def _drain(
+    server: grpc.Server, carriers: list[_Carrier], health: Health, grace: float
+) -> None:
     health.set(False)
     log.info("Finishing the accepted calls.")
-    drained, started = port.server.stop(grace), time.monotonic()
+    drained, started = server.stop(grace), time.monotonic()
     last_busy = started
     try:
-        # Health and reflection streams never end by themselves, and are not waited for.
-        while not drained.is_set() and (now := time.monotonic()) < min(
-            started + grace, last_busy + _QUIET_SECONDS
-        ):
-            last_busy = now if port.methods.open_calls else last_busy
+        while (now := time.monotonic()) < started + grace:
+            if any(carrier.open_calls for carrier in carriers):
+                last_busy = now
+            # Health and reflection streams never end by themselves, and are not waited for.
+            elif drained.is_set() or now > last_busy + _QUIET_SECONDS:
+                return
             await asyncio.sleep(0.01)
     finally:
-        port.server.stop(0).wait(_QUIET_SECONDS)
+        server.stop(0).wait(_QUIET_SECONDS)

@@ -45,7 +45,11 @@ async def _run(settings: ServerSettings, health: Health, on_ready: Callable[[str
     def announce() -> None:
         if settings.http_port is not None:
             scheme = "http" if settings.tls_cert is None else "https"
-            log.info("Metrics are at %s://%s/metrics", scheme, settings.address(settings.http_port))
+            log.info(
+                "The explorer, /v1 and /metrics are at %s://%s",
+                scheme,
+                settings.address(settings.http_port),
+            )
         on_ready(settings.address(settings.port))
 
     loop, stop = asyncio.get_running_loop(), asyncio.Event()

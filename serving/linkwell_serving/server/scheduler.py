@@ -35,7 +35,7 @@ class Single(NamedTuple):
 
 
 class Part(NamedTuple):
-    """One of the `parts` of a larger call. The call is admitted whole, with its first."""
+    """One of the `parts` of a larger call. They are admitted together, with the first."""
 
     compute: Callable[[], Any]
     parts: int = 1
@@ -137,12 +137,12 @@ class Scheduler:
                 return CancelledError()
             parts = work.parts if isinstance(work, Part) else 0
             places = max(parts, task.request_bytes // _BYTES_PER_PLACE)
-            if places and not task.reserved:
-                share = max(1, min(places, int(_LARGEST_SHARE * self._room)))
+            share = min(places, max(1, int(_LARGEST_SHARE * self._room)))
+            if share > task.reserved:
                 if refusal := self.refusal(False, share):
                     return OverloadedError(refusal)
+                self._reserved += share - task.reserved
                 task.reserved = share
-                self._reserved += share
             if isinstance(work, Part):
                 self._parts[task] = work
             elif refusal := self.refusal(True):

@@ -9,11 +9,11 @@ from google.protobuf.message import DecodeError
 
 from linkwell_core.errors import InputError, OverloadedError, UnknownNameError
 from linkwell_core.paths.evidence import Evidence, in_words
-from linkwell_serving.answers import Options, Query
+from linkwell_serving.answers import Entity, Options, Query
 from linkwell_serving.generated import link_prediction_pb2 as pb
 from linkwell_serving.predictor import Predictor
 from linkwell_serving.ranker import Ranking
-from linkwell_serving.server.limits import LIMITS, check_k, check_size
+from linkwell_serving.server.limits import LIMITS, check_options, check_size
 from linkwell_serving.server.scheduler import Part, Scheduler, Single, Steps
 
 SERVICE = pb.DESCRIPTOR.services_by_name["LinkPredictionService"]
@@ -55,7 +55,7 @@ class Service:
         return self._predict(query, _options(request), pb.PredictHeadResponse(), model)
 
     def PredictBatch(self, request: pb.PredictBatchRequest, model: Predictor) -> Steps:
-        options = model.checked(_options(request))
+        options = yield from _wanted(_options(request), model)
         check_size(len(request.queries), options.k, options.explain)
         response = pb.PredictBatchResponse()
 
@@ -88,6 +88,23 @@ class Service:
         triple, evidence = yield Part(lambda: model.explain(*arguments))
         return pb.ExplainResponse(evidence=_evidence(evidence), triple=triple._asdict())
 
+    def FindEntities(self, request: pb.FindEntitiesRequest, model: Predictor) -> Steps:
+        check_options(Options(request.k, types=tuple(request.types)))
+        types = list(request.types) or None
+        found = yield Part(lambda: model.find_entities(request.text, request.k, types=types))
+        return pb.FindEntitiesResponse(entities=map(_entity, found))
+
+    def SimilarEntities(self, request: pb.SimilarEntitiesRequest, model: Predictor) -> Steps:
+        check_options(Options(request.k, types=tuple(request.types)))
+        types = list(request.types) or None
+        found = yield Part(lambda: model.similar_entities(request.entity, request.k, types=types))
+        return pb.SimilarEntitiesResponse(entities=map(_entity, found))
+
+    def GetEntity(self, request: pb.GetEntityRequest, model: Predictor) -> Steps:
+        entity, known = yield Part(lambda: model.get_entity(request.entity))
+        groups = (group._asdict() | {"entities": map(_entity, group.entities)} for group in known)
+        return pb.GetEntityResponse(entity=_entity(entity), known=groups)
+
     def GetModelInfo(self, request: pb.GetModelInfoRequest, model: Predictor) -> Steps:
         yield from ()
         return pb.GetModelInfoResponse(**vars(model.model_info()), limits=LIMITS)
@@ -95,13 +112,14 @@ class Service:
     def _predict(
         self, query: Query, options: Options, response: OneAnswer, model: Predictor
     ) -> Steps:
+        wanted = yield from _wanted(options, model)
         try:
-            lookup = model.resolve(query, options, suggest=False)
+            lookup = model.resolve(query, wanted, suggest=False)
         except UnknownNameError:
             # This raises again, with near names. They take a scan, which a busy server spares.
             if self._scheduler.depths[1] < _MAX_WAITING_TO_SUGGEST:
                 with suppress(OverloadedError):
-                    yield Part(lambda: model.resolve(query, options))
+                    yield Part(lambda: model.resolve(query, wanted))
             raise
         if _cost(lookup.k, lookup.explain) == 1:
             ranking = yield Single(model.search, lookup)
@@ -121,9 +139,20 @@ def _in_parts(work: Callable[[Sequence[Item]], None], items: Sequence[Item], siz
 def _options(
     request: pb.PredictTailRequest | pb.PredictHeadRequest | pb.PredictBatchRequest,
 ) -> Options:
-    check_k(request.k)
-    options = request.options
-    return Options(request.k, options.include_known, options.explain)
+    given = request.options
+    limits = tuple(given.types), tuple(given.candidates), given.seen
+    return Options(request.k, given.include_known, given.explain, *limits)
+
+
+def _wanted(options: Options, model: Predictor) -> Steps:
+    check_options(options)
+    if options.candidates or options.types:  # these take too long for the thread that reads calls
+        return (yield Part(lambda: model.checked(options)))
+    return model.checked(options)
+
+
+def _entity(entity: Entity) -> pb.Entity:
+    return pb.Entity(**entity._asdict())
 
 
 def _cost(k: int, explain: bool) -> int:
@@ -132,9 +161,14 @@ def _cost(k: int, explain: bool) -> int:
 
 
 def _fill(message: OneAnswer | pb.QueryResult, ranking: Ranking, model: Predictor) -> None:
-    add, names = message.predictions.add, model.vocabulary.entities.names
+    add, entities = message.predictions.add, model.vocabulary.entities
     for at, score, probability, known, paths in zip(*ranking, strict=True):
-        prediction = add(entity=names[at], score=score, probability=probability)
+        prediction = add(
+            entity=entities.names[at],
+            score=score,
+            probability=probability,
+            label=entities.label(at),
+        )
         if known:
             prediction.known = True
         if paths is not None:
@@ -144,6 +178,6 @@ def _fill(message: OneAnswer | pb.QueryResult, ranking: Ranking, model: Predicto
 def _evidence(evidence: Sequence[Evidence]) -> pb.Evidence:
     message = pb.Evidence(text=in_words(evidence))
     for path in evidence:
-        facts = [fact._asdict() for fact in path.facts]
-        message.paths.add(**path._asdict() | {"facts": facts, "confidence": path.confidence})
+        facts = {name: [f._asdict() for f in getattr(path, name)] for name in ("facts", "labelled")}
+        message.paths.add(**path._asdict() | facts, confidence=path.confidence)
     return message

@@ -9,7 +9,7 @@ import pytest
 import trustme
 
 import linkwell
-from servers import eventually, health_at, http_get, serving
+from servers import eventually, health_at, http_get, http_post, serving
 from support import run_cli
 
 TOKEN, OTHER_TOKEN, WRONG_TOKEN = "first-0123456789abcdef", "second-0123456789abcdef", "x" * 20
@@ -77,9 +77,17 @@ def test_each_token_of_the_file_is_admitted_on_both_ports(guarded):
     assert http_get(metrics, Authorization=f"Bearer {WRONG_TOKEN}")[0] == 401
     assert [http_get(f"{guarded.http}/{p}")[0] for p in ("metrics", "x", "health")] == [
         401,
-        401,
+        404,
         200,
     ]
+
+
+def test_json_calls_need_a_token_and_the_page_that_asks_for_one_does_not(guarded):
+    for method in vars(guarded.stub):
+        assert http_post(f"{guarded.http}/v1/{method}", {})[0] == 401
+    headers = {"Authorization": f"Bearer {TOKEN}", "Host": "graph.example"}
+    assert http_post(f"{guarded.http}/v1/GetModelInfo", {}, **headers)[0] == 200
+    assert http_get(f"{guarded.http}/")[0] == 200
 
 
 def test_logs_are_json_and_hold_no_token_even_of_a_malformed_request(guarded):

@@ -16,7 +16,7 @@ FIRST, SECOND = (((p, 0.8 - p, 0.2), *UNIFORM[1:]) for p in (0.1, 0.7))
 
 
 def task_on(data, **chosen):
-    dataset = load_dataset(data, 0)[0]
+    dataset = load_dataset(data, 0)
     small = {"model": "interstellar", "interstellar": {"width": 8}}
     settings = settings_for(Shape.of(dataset), small, chosen)
     return LinkPrediction(Bench(dataset, 100, "cpu"), settings, torch.device("cpu"))

@@ -15,9 +15,10 @@ from linkwell_core.arrays import Ids
 from linkwell_core.errors import InputError
 from linkwell_core.facts import counted
 from linkwell_core.files import check_new_folder, new_folder
-from linkwell_core.pairs import read_pairs
 from linkwell_core.progress import OnProgress, ignore_progress
 from linkwell_core.ranking import Metrics
+from linkwell_core.reading.pairs import read_pairs
+from linkwell_core.reading.records import Input
 from linkwell_core.tables import escape_tsv_breaks, table_writer
 from linkwell_core.vocabulary import fully_known
 from linkwell_training.alignment.aligner import METHODS, Aligned, Aligner, Timing
@@ -38,11 +39,11 @@ log = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class AlignmentJob:
-    left: Path
-    right: Path
-    seeds: Path
+    left: Input
+    right: Input
+    seeds: Input
     out: Path
-    reference: Path | None = None
+    reference: Input | None = None
     method: str = METHODS[0]
     strategy: str | None = None
     chosen: dict[str, Any] = field(default_factory=dict)  # shaped like a settings file
@@ -116,14 +117,14 @@ def _check_options(job: AlignmentJob) -> None:
         raise InputError(f"alignment trains an Interstellar cell, not {job.chosen['model']!r}")
 
 
-def _read_side(path: Path, columns: str | None, rng: np.random.Generator) -> Side:
+def _read_side(path: Input, columns: str | None, rng: np.random.Generator) -> Side:
     side, notes = Side.read(path, columns, rng)
     for note in notes:
         log.warning("%s", note)
     return side
 
 
-def _read_pairs(path: Path, sides: Sides) -> Ids:
+def _read_pairs(path: Input, sides: Sides) -> Ids:
     pairs = read_pairs(path, sides[0].names, sides[1].names)
     for note in pairs.notes:
         log.warning("%s", note)
@@ -147,7 +148,7 @@ def _check_seeds(job: AlignmentJob, sides: Sides, seeds: Seeds) -> None:
     )
 
 
-def _read_reference(path: Path, sides: Sides, seeds: Ids) -> Ids:
+def _read_reference(path: Input, sides: Sides, seeds: Ids) -> Ids:
     """A pair with an unknown name stays, as a miss."""
     pairs, partners = _read_pairs(path, sides), dict(seeds.tolist())
     is_seed = np.array([partners.get(left) == right for left, right in pairs.tolist()])

@@ -1,13 +1,13 @@
 """The two graphs as ids, and the parts of the seed pairs."""
 
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Self
 
 import numpy as np
 
 from linkwell_core.arrays import Ids
-from linkwell_core.facts import read_source
+from linkwell_core.reading.records import Input
+from linkwell_core.reading.sources import read_source
 from linkwell_core.vocabulary import Names, Vocabulary
 
 # Of the seed pairs, these shares are hidden at first: one to fit on, and one to choose by.
@@ -28,7 +28,7 @@ class Side:
 
     @classmethod
     def read(
-        cls, path: Path, columns: str | None, rng: np.random.Generator
+        cls, path: Input, columns: str | None, rng: np.random.Generator
     ) -> tuple[Self, list[str]]:
         """A file, or all the splits of a folder; and notes for the user."""
         source = read_source(path, columns)

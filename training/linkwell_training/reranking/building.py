@@ -90,6 +90,11 @@ def build_reranking(
             fitters[1], lessons[1].pairs, steps
         )
         plain, reranked = lessons[0].ranks[checked], fitters[1].ranks(logits, checked)
+        if dataset.target is not None:
+            counts = lessons[0].inputs.relations[checked] % links.relation_count == dataset.target
+            plain, reranked = (
+                (plain[counts], reranked[counts]) if counts.any() else (plain, reranked)
+            )
         before, after = Metrics.of(plain), Metrics.of(reranked)
         if shows_gain(plain, reranked):
             # A hurried fit on all the facts would be worse than the one that was checked.

@@ -9,6 +9,7 @@ from typing import Any
 from linkwell_core.dataset import Dataset
 from linkwell_core.durations import format_duration
 from linkwell_core.errors import InputError
+from linkwell_core.reading.records import Input
 from linkwell_training.checks import check_choice
 from linkwell_training.search.cells import STRATEGIES
 from linkwell_training.search.record import Plan, Record, digest_of
@@ -22,7 +23,7 @@ _DEFAULT_PLAN = Plan(DEFAULT_TIME_LIMIT, 0, MODELS, STRATEGIES[0], {}, None)
 
 @dataclass(frozen=True)
 class SearchJob:
-    data: Path
+    data: Input
     out: Path
     # What the user chose, shaped like a settings file. `model` may also be a family.
     chosen: dict[str, Any] = field(default_factory=dict)
@@ -33,6 +34,8 @@ class SearchJob:
     resume: bool = False
     force: bool = False
     started: float = field(default_factory=time.monotonic)
+    labels: Input | None = None
+    target_relation: str | None = None
 
 
 def plan_for(job: SearchJob, earlier: Record | None) -> Plan:
@@ -52,6 +55,8 @@ def plan_for(job: SearchJob, earlier: Record | None) -> Plan:
         strategy=job.strategy or base.strategy,
         fixed=json.loads(json.dumps(fixed)) or base.fixed,  # as the record will hold them
         columns=job.columns or base.columns,
+        labels=str(job.labels.absolute()) if isinstance(job.labels, Path) else base.labels,
+        target_relation=job.target_relation or base.target_relation,
     )
     if plan.time_limit < MIN_TIME_LIMIT:
         raise InputError(
@@ -82,6 +87,7 @@ def _in_words(plan: Plan) -> dict[str, object]:
         "--strategy": plan.strategy,
         "--config": flattened(plan.fixed) or "not set",
         "--columns": plan.columns or "not set",
+        "--target-relation": plan.target_relation or "not set",
     }
 
 

@@ -33,6 +33,8 @@ class Plan:
     strategy: str
     fixed: dict[str, Any]  # settings that every candidate takes, shaped like a settings file
     columns: str | None
+    labels: str | None = None
+    target_relation: str | None = None
 
 
 @dataclass

@@ -57,14 +57,15 @@ def search(job: SearchJob, on_progress: OnProgress = ignore_progress) -> SearchR
     resumes = holds_earlier(job.out / run_files.SEARCH, job.resume, job.force, _FILES)
     earlier = Record.open(job.out) if resumes else None
     plan = plan_for(job, earlier)
-    dataset, notes = load_dataset(job.data, plan.seed, plan.columns)
-    for note in notes:
+    labels = job.labels or (Path(plan.labels) if plan.labels else None)
+    dataset = load_dataset(job.data, plan.seed, plan.columns, labels, plan.target_relation)
+    for note in dataset.notes:
         log.warning("%s", note)
     if earlier:
         check_same_data(job, earlier, dataset)
     if not can_steer(dataset):
         raise InputError(
-            f"{job.data} can spare only {counted(len(dataset.joined('valid')), 'fact')} for "
+            f"{job.data} can spare only {counted(len(dataset.measured('valid')), 'fact')} for "
             "validation, too few to compare models; use linkwell train"
         )
     announce_data(dataset)

@@ -80,7 +80,7 @@ class Timetable:
     @property
     def overhead(self) -> float:
         """The seconds that a trial spends beside training."""
-        facts = min(self.validation_facts, len(self.dataset.valid))
+        facts = min(self.validation_facts, len(self.dataset.measured("valid")))
         return _SET_UP_SECONDS_PER_FACT * len(self.dataset.train) + self._seconds_to_score(facts)
 
     def _nominal_seconds(self, rung: int, workers: int) -> float:

@@ -2,14 +2,14 @@
 
 from dataclasses import dataclass
 from itertools import dropwhile
-from pathlib import Path
 
 import numpy as np
 
 from linkwell_core.arrays import Ids
-from linkwell_core.delimited import Row, read_rows
 from linkwell_core.errors import InputError, quoted
 from linkwell_core.facts import counted
+from linkwell_core.reading.delimited import Row
+from linkwell_core.reading.records import NOT_A_NAME, Input, read_records
 from linkwell_core.vocabulary import UNKNOWN, Names, fully_known
 
 _SIDES = ("left", "right")
@@ -23,10 +23,12 @@ class Pairs:
     notes: list[str]
 
 
-def read_pairs(path: Path, left: Names, right: Names) -> Pairs:
-    """Read a TSV or CSV file of pairs, in which no entity has two partners."""
+def read_pairs(path: Input, left: Names, right: Names) -> Pairs:
+    """Read a table of pairs, in which no entity has two partners."""
     notes: list[str] = []
-    named = _named_pairs(path, list(read_rows(path, 2)), left, right, notes)
+    records = read_records(path, 2)
+    rows = [*([Row(0, records.names)] if records.names else []), *records.rows]
+    named = _named_pairs(path, rows, left, right, notes)
     if not named:
         raise InputError(f"{path} holds no pairs")
     partners: tuple[dict[str, str], dict[str, str]] = {}, {}
@@ -60,7 +62,7 @@ def read_pairs(path: Path, left: Names, right: Names) -> Pairs:
 
 
 def _named_pairs(
-    path: Path, rows: list[Row], left: Names, right: Names, notes: list[str]
+    path: Input, rows: list[Row], left: Names, right: Names, notes: list[str]
 ) -> list[Row]:
     """The rows below any title and header, each as [left, right]."""
 
@@ -87,6 +89,8 @@ def _named_pairs(
         pair = [cells[at] if at < len(cells) else "" for at in positions]
         if not problem and len(cells) > width:
             problem = f"has {len(cells)} columns; name two of them left and right in a header"
+        if not problem and NOT_A_NAME in pair:
+            problem = "has an entity that is neither text nor a number"
         if not problem and not all(pair):
             problem = (
                 f"has no {_SIDES[pair.index('')]} entity; separate the two with a tab or comma"

@@ -36,7 +36,7 @@ def plain_suffix(path: Path) -> str:
 
 def read_rows(path: Path, min_cells: int) -> Iterator[Row]:
     """Stream the rows that are not empty. A well-formed one has at least `min_cells` cells."""
-    lines = _read_lines(path)
+    lines = read_lines(path)
     sample = list(islice(lines, _SAMPLE_LINES))
     if any("\x00" in line for line in sample[:1]):
         raise InputError(f"{path} line 1 is not UTF-8 text; save the file as UTF-8 TSV or CSV")
@@ -49,21 +49,40 @@ def read_rows(path: Path, min_cells: int) -> Iterator[Row]:
     for row in rows:
         while row.cells and not row.cells[-1]:
             row.cells.pop()
-        text = "".join(row.cells)
-        if _TOO_LONG in text:
-            yield Row(row.line, [], f"is longer than {MAX_LINE_LENGTH:,} characters")
-        elif _NOT_TEXT.search(text):
-            yield Row(row.line, [], "is not UTF-8 text; save the file as UTF-8")
+        if problem := text_problem("".join(row.cells)):
+            yield Row(row.line, [], problem)
         elif row.cells or row.problem:
             yield row
 
 
+def read_names(path: Path) -> list[str]:
+    """One a line. A `.csv` file may put them in quotes."""
+    names: list[str] = []
+    for line, cells, problem in _split(
+        read_lines(path), "," if plain_suffix(path) == ".csv" else "\t"
+    ):
+        problem = problem or text_problem("".join(cells))
+        if problem or any(cells[1:]):
+            raise InputError(f"{path} line {line} {problem or 'has several columns; keep one'}")
+        names += filter(None, cells[:1])
+    if not names:
+        raise InputError(f"{path} holds no names")
+    return names
+
+
+def text_problem(text: str) -> str | None:
+    """What is wrong with `text` from `read_lines`, if anything."""
+    if _TOO_LONG in text:
+        return f"is longer than {MAX_LINE_LENGTH:,} characters"
+    return "is not UTF-8 text; save the file as UTF-8" if _NOT_TEXT.search(text) else None
+
+
 def count_lines(path: Path) -> int | None:
     """The number of lines, or None for a pipe, which can be read only once."""
-    return sum(1 for _ in _read_lines(path)) if path.is_file() else None
+    return sum(1 for _ in read_lines(path)) if path.is_file() else None
 
 
-def _read_lines(path: Path) -> Iterator[str]:
+def read_lines(path: Path) -> Iterator[str]:
     opener = gzip.open if path.suffix.lower() == ".gz" else open
     try:
         with opener(path, "rt", encoding="utf-8-sig", errors="surrogateescape", newline="") as file:

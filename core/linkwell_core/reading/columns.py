@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, islice
-from pathlib import Path
 
-from linkwell_core.delimited import Row, read_rows
 from linkwell_core.errors import InputError, quoted
+from linkwell_core.reading.delimited import Row
+from linkwell_core.reading.records import NOT_A_NAME, Input, Records, read_records
 
 ROLES = ("head", "relation", "tail")
 WANTED = "?"
@@ -30,7 +30,7 @@ _HEADER_PATTERNS = (
         "(target|dst|destination|to|end)(name|entity|node|id)?",
     ),
 )
-_MAX_TITLE_ROWS = 10
+MAX_TITLE_ROWS = 10
 
 
 @dataclass(frozen=True)
@@ -49,15 +49,26 @@ class _Layout:
     header: Row | None = None
 
 
-def read_table(path: Path, columns: str | None = None, *, partial: bool = False) -> Table:
+def read_table(path: Input, columns: str | None = None, *, partial: bool = False) -> Table:
     """Stream `path` by role. With `partial`, as for queries, one entity column may be absent.
 
     `columns` lists head, relation and tail by header name or by number from 1.
     """
     min_cells = 2 if partial else 3
-    rows = read_rows(path, min_cells)
-    first = list(islice(rows, _MAX_TITLE_ROWS + 1))
+    return table_of(path, read_records(path, min_cells), columns, min_cells)
+
+
+def table_of(path: Input, records: Records, columns: str | None, min_cells: int = 3) -> Table:
+    rows = records.rows
+    first = [Row(0, records.names)] if records.names else list(islice(rows, MAX_TITLE_ROWS + 1))
     layout = _find_layout(path, first, columns, min_cells)
+    if records.names and not layout.header:
+        if columns is None:
+            raise InputError(
+                f"{path} has the columns {', '.join(map(quoted, records.names[:20]))}; list those "
+                "of the head, relation and tail with --columns"
+            )
+        layout = _Layout(layout.positions, None, first[0])
     notes = []
     if header := layout.header:
         titles, first = first[: first.index(header)], first[first.index(header) + 1 :]
@@ -68,19 +79,20 @@ def read_table(path: Path, columns: str | None = None, *, partial: bool = False)
             for role, at in zip(ROLES, layout.positions, strict=False)
             if at is not None and at < len(header.cells)
         }
-        if columns is None and any(role != _plain(cell) for role, cell in used.items()):
+        if columns is None and any(role != plain_word(cell) for role, cell in used.items()):
             reading = ", ".join(f"{quoted(cell)} is the {role}" for role, cell in used.items())
-            notes.append(f"{path}: line {header.line} is a header: {reading}")
+            found = f"line {header.line} is a header: " if header.line else ""
+            notes.append(f"{path}: {found}{reading}")
         unused = [c for at, c in enumerate(header.cells) if c and at not in layout.positions]
         if unused:
             notes.append(f"{path}: columns not used: {', '.join(map(quoted, unused))}")
     return Table(_by_role(chain(first, rows), layout), header is not None, notes)
 
 
-def _find_layout(path: Path, first: list[Row], columns: str | None, min_cells: int) -> _Layout:
+def _find_layout(path: Input, first: list[Row], columns: str | None, min_cells: int) -> _Layout:
     chosen = _parse_choice(columns, min_cells)
     numbered = [int(c) - 1 for c in chosen] if chosen and all(map(str.isdecimal, chosen)) else None
-    named = [[re.escape(_plain(name))] for name in chosen] if not numbered else []
+    named = [[re.escape(plain_word(name))] for name in chosen] if not numbered else []
     for row in first:
         matches = [_matching(row, patterns) for patterns in named or _HEADER_PATTERNS]
         positions = [next(iter(places), None) for places in matches]
@@ -100,7 +112,7 @@ def _find_layout(path: Path, first: list[Row], columns: str | None, min_cells: i
             return _Layout(numbered or positions, len(row.cells), row)
         if found >= 2 and not chosen:
             raise InputError(
-                f"{path} line {row.line} looks like a header, but has no "
+                f"{_place(path, row)} looks like a header, but has no "
                 f"{ROLES[positions.index(None)]} column; name the head, relation and tail "
                 "columns with --columns by name, or by number if this line is data"
             )
@@ -139,24 +151,28 @@ def _parse_choice(columns: str | None, min_cells: int) -> list[str]:
 
 def _matching(row: Row, patterns: Sequence[str]) -> list[int]:
     """The positions of the cells that match the earliest pattern that any cell matches."""
-    cells = [_plain(cell) for cell in row.cells]
+    cells = [plain_word(cell) for cell in row.cells]
     for pattern in patterns:
         if places := [at for at, cell in enumerate(cells) if re.fullmatch(pattern, cell)]:
             return places
     return []
 
 
-def _refuse_rivals(path: Path, header: Row, matches: list[list[int]]) -> None:
+def _refuse_rivals(path: Input, header: Row, matches: list[list[int]]) -> None:
     for role, places in zip(ROLES, matches, strict=False):
         if len(places) > 1:
             rivals = " or ".join(quoted(header.cells[at]) for at in places)
             raise InputError(
-                f"{path} line {header.line}: the {role} could be {rivals}; list the head, "
+                f"{_place(path, header)}: the {role} could be {rivals}; list the head, "
                 "relation and tail columns with --columns, by name or number"
             )
 
 
-def _plain(word: str) -> str:
+def _place(path: Input, header: Row) -> str:
+    return f"{path} line {header.line}" if header.line else f"the column list of {path}"
+
+
+def plain_word(word: str) -> str:
     return re.sub(r"[\s_#-]", "", word).casefold()
 
 
@@ -164,11 +180,14 @@ def _by_role(rows: Iterator[Row], layout: _Layout) -> Iterator[Row]:
     positions = [*layout.positions, None][:3]
     for row in rows:
         line, cells, problem = row
-        if layout.header and cells == layout.header.cells:
+        if layout.header and layout.header.line and cells == layout.header.cells:
             continue  # files joined end to end repeat their header
         if layout.width is not None and len(cells) > layout.width:
             problem = _too_wide(len(cells), layout)
         named = ["" if at is None or at >= len(cells) else cells[at] for at in positions]
+        if NOT_A_NAME in named:
+            role = ROLES[named.index(NOT_A_NAME)]
+            named, problem = [""] * 3, f"has a {role} that is neither text nor a number"
         yield Row(line, named, problem)
 
 

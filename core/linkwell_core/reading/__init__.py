@@ -1,0 +1,1 @@
+"""Reads what users bring: facts, queries, labels and pairs, in every format."""

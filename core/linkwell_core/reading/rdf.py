@@ -1,0 +1,86 @@
+"""Reads N-Triples and Turtle. A name is an IRI without its angle brackets."""
+
+import gzip
+import re
+import zlib
+from codecs import BOM_UTF8
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+from linkwell_core.errors import InputError
+from linkwell_core.facts import Descriptions, Fact, counted
+from linkwell_core.reading.delimited import plain_suffix
+
+RDF_SUFFIXES = (".nt", ".ttl")
+_TYPE = "http://www.w3.org/1999/02/22-rdf-syntax-ns#type"
+_LABELS = (
+    "http://www.w3.org/2000/01/rdf-schema#label",
+    "http://www.w3.org/2004/02/skos/core#prefLabel",
+)
+
+
+def read_rdf(path: Path, descriptions: Descriptions, notes: list[str]) -> list[Fact]:
+    """The statements that join two resources. Those of `rdf:type` are facts and give types."""
+    from pyoxigraph import BlankNode, Literal, NamedNode
+
+    # Turtle's parser names an anonymous node at random, which would change the split.
+    renames = plain_suffix(path) == ".ttl"
+    names: dict[Any, str] = {}
+
+    def name_of(node: Any) -> str:
+        if (name := names.get(node)) is None:
+            name = node.value
+            if isinstance(node, BlankNode):
+                name = f"_:{path.name}-{len(names)}" if renames else f"_:{name}"
+            names[node] = name
+        return name
+
+    facts, literals, nested = [], 0, 0
+    labels: dict[str, list[tuple[bool, str]]] = defaultdict(list)
+    for subject, predicate, value, _ in _statements(path):
+        if isinstance(value, NamedNode | BlankNode):
+            facts.append(Fact(name_of(subject), name_of(predicate), name_of(value)))
+        elif isinstance(value, Literal):
+            literals += 1
+            if predicate.value in _LABELS:
+                is_foreign = (value.language or "en").split("-")[0] != "en"
+                labels[name_of(subject)].append((is_foreign, value.value))
+        else:
+            nested += 1
+
+    for name, texts in labels.items():
+        descriptions.add(name, [text for _, text in sorted(texts)], [])
+    typed = [fact for fact in facts if fact.relation == _TYPE]
+    for fact in typed:
+        descriptions.add(fact.head, [], [fact.tail])
+    # Relations and types are mostly defined elsewhere, so their labels are too.
+    for name in {fact.relation for fact in facts} | {fact.tail for fact in typed}:
+        if name not in descriptions.labels:
+            descriptions.add(name, re.split("[#/:]", name)[-1:], [])
+    if literals:
+        notes.append(
+            f"{path}: set aside {counted(literals, 'literal')}, which gave "
+            f"{counted(len(labels), 'name')} a label"
+        )
+    if nested:
+        notes.append(f"{path}: set aside {counted(nested, 'statement')} about other statements")
+    return facts
+
+
+def _statements(path: Path) -> Iterator[Any]:
+    from pyoxigraph import RdfFormat, parse
+
+    syntax = RdfFormat.TURTLE if plain_suffix(path) == ".ttl" else RdfFormat.N_TRIPLES
+    opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
+    try:
+        with opener(path, "rb") as file:
+            file.read(len(BOM_UTF8) * file.peek(len(BOM_UTF8)).startswith(BOM_UTF8))
+            yield from parse(file, syntax, base_iri=f"file:///{quote(path.name)}")
+    except SyntaxError as error:
+        raise InputError(f"{path} is not valid {syntax.name}: {error.msg:.300}") from error
+    except (OSError, EOFError, zlib.error, MemoryError) as error:
+        reason = getattr(error, "strerror", None) or error
+        raise InputError(f"cannot read {path}: {reason}") from error

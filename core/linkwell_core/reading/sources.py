@@ -1,0 +1,107 @@
+"""Reads facts, as names, from a file, a folder or a data frame."""
+
+from collections import Counter
+from dataclasses import dataclass, field, replace
+from itertools import chain, islice
+from pathlib import Path
+
+from linkwell_core.errors import InputError, quoted
+from linkwell_core.facts import Descriptions, Fact, counted
+from linkwell_core.reading.columns import MAX_TITLE_ROWS, ROLES, Table, table_of
+from linkwell_core.reading.delimited import plain_suffix
+from linkwell_core.reading.downloads import located
+from linkwell_core.reading.folders import find_files
+from linkwell_core.reading.graph_exports import ExportHeader, read_export
+from linkwell_core.reading.rdf import RDF_SUFFIXES, read_rdf
+from linkwell_core.reading.records import Input, read_records
+
+_MIN_ROWS_TO_SUSPECT = 5
+
+
+@dataclass(frozen=True)
+class Source:
+    """Distinct facts by split, and what the user should know about how they were read.
+
+    What is not a folder of splits gives only `train`.
+    """
+
+    splits: dict[str, list[Fact]] = field(default_factory=dict)
+    descriptions: Descriptions = field(default_factory=Descriptions)
+    notes: list[str] = field(default_factory=list)
+
+
+def read_source(data: Input, columns: str | None = None) -> Source:
+    """A fact in two splits stays in the earlier one."""
+    source = Source()
+    data = located(data) if isinstance(data, Path) else data
+    files: dict[str, list[Input]] = {"train": [data]}
+    if isinstance(data, Path) and data.is_dir():
+        files = {split: [*paths] for split, paths in find_files(data, source.notes).items()}
+    origins = {split: parts[0] if len(parts) == 1 else data for split, parts in files.items()}
+    for split, parts in files.items():
+        # The types that a held-out file gives would reveal its facts.
+        reader = source if split != "test" else replace(source, descriptions=Descriptions())
+        read = [f for part in parts for f in _read(part, columns, reader, split == "train")]
+        origin, facts = origins[split], list(dict.fromkeys(read))
+        if not facts:
+            aside = "".join(f"; {note}" for note in source.notes if "set aside" in note)
+            raise InputError(f"{origin} holds no facts{aside}")
+        if repeats := len(read) - len(facts):
+            source.notes.append(f"{origin}: dropped {counted(repeats, 'duplicate fact')}")
+        for earlier, taken in source.splits.items():
+            if overlap := set(facts).intersection(taken):
+                facts = [fact for fact in facts if fact not in overlap]
+                source.notes.append(
+                    f"{origin}: left out {counted(len(overlap), 'fact')} also in {origins[earlier]}"
+                )
+        if not facts:
+            raise InputError(f"{origin} holds no facts that are not in an earlier split")
+        source.splits[split] = facts
+    return source
+
+
+def _read(part: Input, columns: str | None, source: Source, is_graph: bool) -> list[Fact]:
+    """`is_graph` is false for a held-out sample, whose rows need not share any names."""
+    if isinstance(part, Path) and plain_suffix(part) in RDF_SUFFIXES:
+        if columns:
+            raise InputError(f"{part} is RDF, which has no columns to choose with --columns")
+        return read_rdf(part, source.descriptions, source.notes)
+    records = read_records(part, 3)
+    first = list(islice(records.rows, MAX_TITLE_ROWS + 1))
+    records = replace(records, rows=chain(first, records.rows))
+    if records.is_text and not columns and (header := ExportHeader.among(first)):
+        return read_export(part, header, records.rows, source.descriptions, source.notes)
+    table = table_of(part, records, columns)
+    facts = _facts_of(part, table)
+    source.notes.extend(table.notes)
+    if is_graph and records.is_text and not table.has_header and _starts_with_stranger(facts):
+        raise InputError(
+            f"{part} may begin with a header: {', '.join(map(quoted, facts[0]))} occur nowhere "
+            "else; if so, give the names of the head, relation and tail columns to --columns, "
+            "and if that line is a fact, put a header (head, relation, tail) above it"
+        )
+    return facts
+
+
+def _facts_of(part: Input, table: Table) -> list[Fact]:
+    names: dict[str, str] = {}  # one string object for each name, however often it occurs
+    facts = []
+    for line, cells, problem in table.rows:
+        if not problem and not all(cells):
+            problem = f"has no {ROLES[cells.index('')]}"
+            if not any(cells[1:]):
+                problem += " or tail; separate the three columns with tabs or commas"
+        if problem:
+            raise InputError(f"{part} line {line} {problem}")
+        facts.append(Fact._make(map(names.setdefault, cells, cells)))
+    return facts
+
+
+def _starts_with_stranger(facts: list[Fact]) -> bool:
+    """Whether the first row shares no name with the rest, in a graph where that is rare."""
+    rest = [fact for fact in facts if fact != facts[0]]
+    if len(rest) < _MIN_ROWS_TO_SUSPECT or not all(map(set(facts[0]).isdisjoint, rest)):
+        return False
+    distinct = set(rest)
+    uses = Counter(name for fact in distinct for name in fact)
+    return sum(all(uses[name] == 1 for name in fact) for fact in distinct) < len(distinct) / 20

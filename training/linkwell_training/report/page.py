@@ -1,0 +1,71 @@
+"""Writes a run's report: one HTML file that loads nothing and runs no script."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from linkwell_core.durations import format_duration
+from linkwell_core.files import write_bytes
+from linkwell_training.run import REPORT, Run, TrainingResult
+
+_MAX_RELATIONS = 300
+_WIDTH, _HEIGHT = 260, 160  # of a chart's plotting area
+
+
+@dataclass(frozen=True)
+class Chart:
+    """Points in pixels, and each axis's ticks as a position and a text."""
+
+    points: list[tuple[float, float]]
+    x_ticks: list[tuple[float, str]]
+    y_ticks: list[tuple[float, str]]
+
+    @classmethod
+    def of(cls, xs: Sequence[float], ys: Sequence[float], top: float | None = None) -> Self:
+        """Both axes start at 0, and end at `top` or their largest value."""
+        right, top = top or max(xs) or 1, top or max(ys) or 1
+        pairs = zip(xs, ys, strict=True)
+        points = [
+            (round(_WIDTH * x / right, 1), round(_HEIGHT * (1 - y / top), 1)) for x, y in pairs
+        ]
+        shares = 0, 0.5, 1
+        return cls(
+            points,
+            [(_WIDTH * share, f"{right * share:.3g}") for share in shares],
+            [(_HEIGHT * (1 - share), f"{top * share:.3g}") for share in shares],
+        )
+
+
+def write_report(run: Run, result: TrainingResult) -> None:
+    dataset, evaluation, charts = run.dataset, result.main_evaluation, {}
+    if history := result.history:
+        epochs = [check.epoch for check in history]
+        charts["mrr"] = Chart.of(epochs, [check.mrr for check in history])
+        charts["loss"] = Chart.of(epochs, [check.loss for check in history])
+    details = evaluation.details if evaluation else None
+    if details and (bins := details.calibration):
+        charts["calibration"] = Chart.of([b.predicted for b in bins], [b.right for b in bins], 1)
+    relations, ranked = dataset.vocabulary.relations, details.by_relation if details else {}
+    by_relation = [
+        (relations.shown(relations.ids[name]) if name in relations.ids else name, row)
+        for name, row in sorted(ranked.items(), key=lambda item: -item[1].served.queries)
+    ]
+    pages = Environment(
+        loader=PackageLoader(__package__, ""), autoescape=True, undefined=StrictUndefined
+    )
+    pages.filters |= {"count": "{:,}".format, "share": "{:.3f}".format, "time": format_duration}
+    text = pages.get_template("report.html").render(
+        name=run.path.resolve().name,
+        settings=run.settings,
+        dataset=dataset,
+        target=None if dataset.target is None else relations.shown(dataset.target),
+        result=result,
+        evaluation=evaluation,
+        details=details,
+        by_relation=by_relation[:_MAX_RELATIONS],
+        more_relations=len(by_relation[_MAX_RELATIONS:]),
+        charts=charts,
+    )
+    write_bytes(run.path / REPORT, text.encode(errors="backslashreplace"))

@@ -1,0 +1,52 @@
+"""A few held-out queries, answered as a server would answer them."""
+
+import numpy as np
+
+from linkwell_core.dataset import Dataset
+from linkwell_core.graph import Graph
+from linkwell_core.paths.evidence import Explainer
+from linkwell_core.paths.links import Links
+from linkwell_core.reranking.stored import Reranking
+from linkwell_core.shortlist import NO_ENTITY
+from linkwell_core.vocabulary import fully_known
+from linkwell_training.frozen import Frozen
+from linkwell_training.run import Sample, SampleAnswer
+
+_QUERIES, _ANSWERS = 6, 3
+
+
+def sample_answers(
+    model: Frozen, reranking: Reranking, links: Links, dataset: Dataset, split: str
+) -> list[Sample]:
+    """The queries are drawn at random, not picked for being right."""
+    held, vocabulary = fully_known(dataset.measured(split)), dataset.vocabulary
+    if not len(held):
+        return []
+    drawn = np.random.default_rng(0).permutation(held)[:_QUERIES]
+    heads, relations = np.unique(drawn[:, :2], axis=0).T.copy()
+    # Only these queries' own facts, so that the whole graph need not be sorted again.
+    known = dataset.joined("train", *["valid"] * (split == "test"))
+    known = known[np.isin(known[:, 0], heads) | (known[:, 0] == known[:, 2])]
+    excluded = Graph(known, links.relation_count).excluded(heads, relations)
+    judges = reranking.judges(links, model.table, model.width)
+    shortlist = model.shortlist(
+        heads, relations, excluded, judges[-1].depth if judges else _ANSWERS
+    )
+    pool = judges[-1].pool(shortlist) if judges else None
+    explainer, shown = Explainer(links, reranking.rules, vocabulary), vocabulary.entities.shown
+    samples = []
+    for row, (head, relation) in enumerate(zip(heads.tolist(), relations.tolist(), strict=True)):
+        true = held[(held[:, 0] == head) & (held[:, 1] == relation), 2].tolist()
+        answers = [
+            SampleAnswer(
+                shown(tail),
+                float(np.exp(pool.log_probabilities[row, at])) if pool else None,
+                tail in true,
+                [str(path) for path in explainer.explain(head, relation, tail, 1)],
+            )
+            for at, tail in enumerate((pool or shortlist).ids[row, :_ANSWERS].tolist())
+            if tail != NO_ENTITY
+        ]
+        question = shown(head), vocabulary.relations.shown(relation)
+        samples.append(Sample(*question, [*map(shown, true[:_ANSWERS])], answers))
+    return samples
