@@ -11,6 +11,7 @@ from linkwell.verbs import (
     search,
     serve,
     train,
+    update,
 )
 from linkwell_core.errors import (
     AuthenticationError,
@@ -35,6 +36,7 @@ from linkwell_serving.answers import (
     ModelInfo,
     Prediction,
     Query,
+    RelationPrediction,
     TripleScore,
 )
 
@@ -56,6 +58,7 @@ __all__ = [
     "Prediction",
     "Progress",
     "Query",
+    "RelationPrediction",
     "SetupError",
     "TripleScore",
     "UnavailableError",
@@ -70,4 +73,5 @@ __all__ = [
     "search",
     "serve",
     "train",
+    "update",
 ]

@@ -58,7 +58,12 @@ def demo(
     run_demo(out, serve)
 
 
-for command in (learning_commands.train, learning_commands.search, learning_commands.align):
+for command in (
+    learning_commands.train,
+    learning_commands.search,
+    learning_commands.update,
+    learning_commands.align,
+):
     app.command()(command)
 
 
@@ -110,7 +115,9 @@ def predict(
     ] = None,
     out: Annotated[Path | None, option("--out", "A .tsv, .csv, .jsonl or .parquet file.")] = None,
     head: Annotated[str | None, option("--head", "Print the tails of this entity.")] = None,
-    tail: Annotated[str | None, option("--tail", "Print the heads of this entity.")] = None,
+    tail: Annotated[
+        str | None, option("--tail", "Print its heads; with --head, the relations.")
+    ] = None,
     relation: Annotated[str | None, option("--relation", "For --head, --tail or --all.")] = None,
     all_: Annotated[bool, option("--all", "Ask for every head of every relation.")] = False,
     k: Annotated[int, option("-k", "Answers for each query.")] = DEFAULT_K,
@@ -136,6 +143,12 @@ def predict(
         "candidates": None if candidates is None else read_names(candidates),
         "seen": seen,
     }
+    if head is not None and tail is not None and relation is None:
+        if queries or all_ or out or explain or types or candidates or seen:
+            raise InputError("asking for the relation takes only -k and --include-known")
+        model = verbs.load(bundle, device=device, rerank=False)
+        reports.print_relations(model.predict_relation(head, tail, k, include_known=include_known))
+        return
     if head is not None or tail is not None:
         if relation is None or queries or all_ or out:
             raise InputError("--head and --tail need --relation, and take no file, --all or --out")

@@ -1,4 +1,4 @@
-"""The commands that learn from facts: train, search and align."""
+"""The commands that learn from facts: train, search, update and align."""
 
 import shlex
 from pathlib import Path
@@ -123,6 +123,51 @@ def search(
             on_progress=on_progress,
         )
     reports.print_search(result)
+    _suggest_export(out)
+
+
+def update(
+    run: Annotated[Path, typer.Argument(help="The run to continue; it stays as it is.")],
+    out: RunFolder,
+    new_facts: Annotated[Path | None, typer.Argument(help="Facts to add, in any format.")] = None,
+    retract: Annotated[
+        Path | None, option("--retract", "Facts to remove, and never offer.")
+    ] = None,
+    retract_entities: Annotated[
+        list[str] | None, option("--retract-entity", "Remove it with its facts; may be repeated.")
+    ] = None,
+    retract_relations: Annotated[
+        list[str] | None, option("--retract-relation", "The same, for a relation.")
+    ] = None,
+    labels: Labels = None,
+    time_limit: Annotated[str | None, time_limit_option("a share of the first run's")] = None,
+    epochs: Annotated[
+        int | None, option("--epochs", "The most epochs; replaces the default time limit.")
+    ] = None,
+    columns: Columns = None,
+    device: Device = "auto",
+    resume: Resume = False,
+    force: Force = False,
+) -> None:
+    """Add or retract facts, starting from a run's trained weights."""
+    with progress_display() as on_progress:
+        result = verbs.update(
+            run,
+            new_facts,
+            out=out,
+            retract=retract,
+            retract_entities=retract_entities,
+            retract_relations=retract_relations,
+            labels=labels,
+            time_limit=time_limit,
+            epochs=epochs,
+            columns=columns,
+            device=device,
+            resume=resume,
+            force=force,
+            on_progress=on_progress,
+        )
+    reports.print_training(result)
     _suggest_export(out)
 
 

@@ -14,7 +14,7 @@ from linkwell_core.paths.evidence import NO_EVIDENCE, Evidence
 if TYPE_CHECKING:
     from linkwell_core.evaluation import Evaluation
     from linkwell_core.ranking import Metrics
-    from linkwell_serving.answers import Entity, Explanation, Prediction
+    from linkwell_serving.answers import Entity, Explanation, Prediction, RelationPrediction
     from linkwell_training.alignment.aligning import AlignmentResult
     from linkwell_training.run import RerankingResult, TrainingResult
     from linkwell_training.search.searching import SearchResult
@@ -161,6 +161,12 @@ def print_predictions(predictions: list[Prediction]) -> None:
             _print_evidence(evidence, " " * 6)
 
 
+def print_relations(predictions: list[RelationPrediction]) -> None:
+    say("rank     score  relation")
+    for rank, (relation, score, known, label) in enumerate(predictions, 1):
+        say(f"{rank:>4}  {score:>8.3f}  {_labelled(relation, label)}{'  [known]' * known}")
+
+
 def print_entities(entities: list[Entity]) -> None:
     if not entities:
         say("No entity matches.")
@@ -180,7 +186,7 @@ def _labelled(name: str, label: str | None) -> str:
 def print_explanation(fact: Fact, explanation: Explanation) -> None:
     _, probability, rank, known = explanation.triple
     if rank is None:
-        standing = "is never offered, because this relation links no entity to itself"
+        standing = "is never offered: it was retracted, or its relation links nothing to itself"
     elif known:
         standing = "is a known fact"
     else:

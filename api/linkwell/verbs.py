@@ -21,6 +21,7 @@ from linkwell_serving.answers import (
     DEFAULT_TIMEOUT,
     NameList,
     Options,
+    name_list,
 )
 from linkwell_serving.server.settings import DEFAULT_GRACE, DEFAULT_MAX_QUEUE, ServerSettings
 
@@ -133,6 +134,46 @@ def search(
         target_relation,
     )
     return searching.search(job, on_progress)
+
+
+def update(
+    run: StrPath,
+    new_facts: Data | None = None,
+    *,
+    out: StrPath,
+    retract: Data | None = None,
+    retract_entities: NameList = None,
+    retract_relations: NameList = None,
+    labels: Data | None = None,
+    time_limit: str | float | None = None,
+    epochs: int | None = None,
+    columns: str | None = None,
+    device: str = "auto",
+    resume: bool = False,
+    force: bool = False,
+    on_progress: OnProgress = ignore_progress,
+) -> TrainingResult:
+    """Continue `run` on a changed graph, and leave a new run in `out`."""
+    started = time.monotonic()
+    with _train_extra():
+        from linkwell_training import updating
+
+    job = updating.UpdateJob(
+        run=Path(run),
+        out=Path(out),
+        new_facts=_optional(new_facts),
+        retract=_optional(retract),
+        retract_entities=name_list("retract_entities", retract_entities or None),
+        retract_relations=name_list("retract_relations", retract_relations or None),
+        labels=_optional(labels),
+        columns=columns,
+        bounds=_chosen(None, time_limit=time_limit, epochs=epochs),
+        device=device,
+        resume=resume,
+        force=force,
+        started=started,
+    )
+    return updating.update(job, on_progress)
 
 
 def align(

@@ -1,7 +1,7 @@
 """The bundle format: a folder of data with all that serving needs."""
 
 import os
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -53,6 +53,7 @@ class Contents:
     probes: Probes
     metrics: dict[str, float]
     reranking: Reranking | None = None
+    retracted_facts: Ids = field(default_factory=lambda: np.empty((0, 3), np.int64))
 
     @property
     def known_facts(self) -> Ids:
@@ -68,7 +69,11 @@ class Bundle:
 
 def write_bundle(folder: Path, contents: Contents) -> None:
     """Complete a `folder` that already holds the encoder."""
-    facts = {"learnt": contents.learnt_facts, "other_known": contents.other_known_facts}
+    facts = {
+        "learnt": contents.learnt_facts,
+        "other_known": contents.other_known_facts,
+        "retracted": contents.retracted_facts,
+    }
     np.save(folder / _TABLE, contents.table, allow_pickle=False)
     (folder / _NAMES).write_bytes(contents.vocabulary.to_json())
     (folder / _FACTS).write_bytes(pack_arrays(facts))
@@ -120,13 +125,14 @@ def _read_contents(folder: Path, manifest: dict[str, Any]) -> Contents:
         probes=Probes(**probes),
         metrics=manifest["metrics"],
         reranking=reranking,
+        retracted_facts=facts.get("retracted", facts["learnt"][:0]),
     )
 
 
 def _check_fit(contents: Contents) -> None:
     """Checksums vouch for each file, but not that the files belong together."""
     entities, relations = len(contents.vocabulary.entities), len(contents.vocabulary.relations)
-    table, facts = contents.table, contents.known_facts
+    table, facts = contents.table, np.concatenate([contents.known_facts, contents.retracted_facts])
     if table.dtype != np.float32 or table.ndim != 2 or len(table) != entities:
         raise ValueError(f"{_TABLE} does not hold a row for each entity")
     if ((facts < 0) | (facts >= [entities, relations, entities])).any():

@@ -1,6 +1,6 @@
 """A user's facts as ids, split for training and measuring."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -29,6 +29,7 @@ class Dataset:
     borrowed: tuple[str, ...]
     target: int | None = None  # the one relation that steers and is measured
     notes: tuple[str, ...] = ()  # what the user should know about how the data was read
+    retracted: Ids = field(default_factory=lambda: _NO_FACTS)  # by an update; never offered
 
     @property
     def splits(self) -> dict[str, Ids]:
@@ -65,6 +66,8 @@ class Dataset:
             theirs.relations.names,
         ):
             return ["names"]  # and so other ids throughout
+        if not np.array_equal(self.retracted, other.retracted):
+            return ["retracted facts"]
         return ["target relations"] * (self.target != other.target) + [
             f"{split} facts"
             for split, facts in self.splits.items()

@@ -25,6 +25,13 @@ def enumerate_runs(counts: Ids) -> tuple[Ids, Ids]:
     return runs, np.arange(len(runs)) - (counts.cumsum() - counts)[runs]
 
 
+def merged(*parts: tuple[Ids, Ids]) -> tuple[Ids, Ids]:
+    """Sorted (row, entity) pairs, from several such lists."""
+    keys = np.concatenate([rows << 32 | entities for rows, entities in parts])
+    keys.sort(kind="stable")  # which only has to merge sorted runs
+    return keys >> 32, keys & (2**32 - 1)
+
+
 class Graph:
     """The answers that a set of facts gives to each (entity, relation), in both directions."""
 
@@ -37,6 +44,9 @@ class Graph:
         self._answers: Ids = links[order, 2]
         self._links_to_self: Mask = np.zeros(2 * relation_count, np.bool_)
         self._links_to_self[links[links[:, 0] == links[:, 2], 1]] = True
+
+    def __len__(self) -> int:
+        return len(self._keys) // 2
 
     def queries(self) -> tuple[Ids, Ids, Ids]:
         """Entities, relations and answer counts [Q] of the queries that have an answer."""
@@ -78,11 +88,8 @@ class Graph:
         self, excluded: tuple[Ids, Ids], entities: Ids, relations: Ids
     ) -> tuple[Ids, Ids]:
         """Sorted (row, entity) pairs, with each query's own entity put in where it is barred."""
-        rows, others = excluded
         barred = np.flatnonzero(self.bars_own_entity(relations))
-        keys = np.concatenate([rows << 32 | others, barred << 32 | entities[barred]])
-        keys.sort(kind="stable")  # which only has to merge two sorted runs
-        return keys >> 32, keys & (2**32 - 1)
+        return merged(excluded, (barred, entities[barred]))
 
     def answer_counts(self, entities: Ids, relations: Ids) -> Ids:
         return self._spans(entities, relations)[1]
@@ -92,6 +99,20 @@ class Graph:
 
     def degrees(self, entity_count: int) -> Ids:
         return np.bincount(self._answers, minlength=entity_count)
+
+    def relation_sizes(self) -> Ids:
+        """The facts [2R] of each relation, and of each reciprocal."""
+        size = 2 * self.relation_count
+        return np.bincount(self._keys % size, minlength=size)
+
+    def relations_between(self, head: int, tail: int) -> Ids:
+        relations = np.arange(self.relation_count)
+        starts, counts = self._spans(np.full(len(relations), head), relations)
+        spans = (
+            (at, self._answers[starts[at] : starts[at] + counts[at]])
+            for at in np.flatnonzero(counts)
+        )
+        return np.array([at for at, answers in spans if tail in answers], np.int64)
 
     def seen_answers(self, relation: int) -> Ids:
         """The entities that answer any query of `relation`."""

@@ -176,6 +176,13 @@ class Vocabulary:
             Types(members, labels),
         )
 
+    def descriptions(self) -> Descriptions:
+        described = Descriptions({name: list(own) for name, own in self._labels().items()})
+        for kind, members in zip(self.types.names.names, self.types.members, strict=True):
+            for at in members:
+                described.add(self.entities.names[at], [], [kind])
+        return described
+
     def encode(self, facts: Sequence[Fact]) -> Ids:
         """Ids [N, 3] of `facts`, with UNKNOWN for a name that is not here."""
         entity, relation = self.entities.ids.get, self.relations.ids.get

@@ -38,7 +38,7 @@ def check_parity(predictor: Predictor, score: Scorer) -> float:
 
         k = min(_K, len(vocabulary.entities))
         lookups = [Lookup(*query, k) for query in zip(entities, relations, strict=True)]
-        excluded = predictor.known.excluded(entities, relations)
+        excluded = predictor.ranker.excluded(entities, relations)
         scale = np.abs(expected).max(axis=1).clip(1)
         expected[excluded] = -np.inf
         for row, ranking, unit in zip(expected, predictor.search(lookups), scale, strict=True):

@@ -65,6 +65,13 @@ class Prediction(NamedTuple):
     label: str | None = None
 
 
+class RelationPrediction(NamedTuple):
+    relation: str
+    score: float  # the logarithm of its share among those offered; not calibrated
+    known: bool
+    label: str | None
+
+
 class Entity(NamedTuple):
     name: str
     label: str | None

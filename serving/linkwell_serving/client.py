@@ -25,6 +25,7 @@ from linkwell_serving.answers import (
     Options,
     Prediction,
     Query,
+    RelationPrediction,
     TripleScore,
     answer_count,
     as_query,
@@ -111,6 +112,17 @@ class Client:
         request = pb.ExplainRequest(**names, max_paths=path_count(max_paths))
         response = self._call(self._stub.Explain, request)
         return Explanation(_triple_score(response.triple), _evidence(response.evidence))
+
+    def predict_relation(
+        self, head: str, tail: str, k: int = DEFAULT_K, *, include_known: bool = False
+    ) -> list[RelationPrediction]:
+        """The `k` most likely relations of (head, ?, tail), best first."""
+        names, k = _texts(head=head, tail=tail), answer_count(k, _MAX_UINT32)
+        request = pb.PredictRelationRequest(**names, k=k, include_known=include_known)
+        return [
+            RelationPrediction(p.relation, p.score, p.known, p.label or None)
+            for p in self._call(self._stub.PredictRelation, request).predictions
+        ]
 
     def find_entities(
         self, text: str, k: int = DEFAULT_K, *, types: NameList = None

@@ -30,6 +30,7 @@ from linkwell_serving.answers import (
     Options,
     Prediction,
     Query,
+    RelationPrediction,
     TripleScore,
     answer_count,
     as_query,
@@ -39,6 +40,7 @@ from linkwell_serving.catalogue import Catalogue
 from linkwell_serving.encoder import Encoder
 from linkwell_serving.index import Index
 from linkwell_serving.ranker import Lookup, Ranker, Ranking
+from linkwell_serving.relations import RelationRanker
 from linkwell_serving.runtime import choose_device, spinning_threads
 
 # Probe scores may differ from PyTorch's by this share of the query's largest score (at least 1).
@@ -87,7 +89,9 @@ class Predictor:
             self.judges = contents.reranking.judges(links, contents.table, width, rerank)
             self._explainer = Explainer(links, contents.reranking.rules, self.vocabulary)
         judge = self.judges[-1] if self.judges else None
-        self.ranker = Ranker(self._encoder, self._index, self.known, judge)
+        self._retracted = Graph(contents.retracted_facts, sizes[1])
+        self.ranker = Ranker(self._encoder, self._index, self.known, self._retracted, judge)
+        self._relations = RelationRanker(self.known, sizes[0])
         if contents.reranking:  # whatever cannot run here must fail now, not at the first query
             library()
             self.ranker.rank([Lookup(contents.probes.entities[0], contents.probes.relations[0], 1)])
@@ -113,6 +117,24 @@ class Predictor:
         return [
             Answer([], outcome) if isinstance(outcome, InputError) else Answer(self.named(outcome))
             for outcome in self.rank_batch(queries, self.checked(Options.of(k, **asking)))
+        ]
+
+    def predict_relation(
+        self, head: str, tail: str, k: int = DEFAULT_K, *, include_known: bool = False
+    ) -> list[RelationPrediction]:
+        """The `k` most likely relations of (head, ?, tail), best first."""
+        entities, relations = self.vocabulary.entities, self.vocabulary.relations
+        pair = entities.id(head), entities.id(tail)
+        k, known = answer_count(k, len(relations)), self.known.relations_between(*pair)
+        allowed = np.arange(len(relations))
+        allowed = allowed[~self.known.bars_own_entity(allowed)] if pair[0] == pair[1] else allowed
+        barred = np.append(
+            self._retracted.relations_between(*pair), known[:0] if include_known else known
+        )
+        ids, scores = self._relations.rank(self.score_all, *pair, np.setdiff1d(allowed, barred))
+        return [
+            RelationPrediction(relations.names[at], score, at in known, relations.label(at))
+            for at, score in zip(ids[:k].tolist(), scores[:k].tolist(), strict=True)
         ]
 
     def find_entities(

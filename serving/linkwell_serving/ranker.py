@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from linkwell_core.arrays import Floats, Ids, Mask, Ranks
-from linkwell_core.graph import Graph
+from linkwell_core.graph import Graph, merged
 from linkwell_core.paths.evidence import Evidence
 from linkwell_core.reranking.pools import Judge, Pool
 from linkwell_core.shortlist import NO_ENTITY, Excluded, Shortlist, best_of
@@ -58,7 +58,10 @@ class Ranking(NamedTuple):
 
 
 class Ranker:
-    def __init__(self, encoder: Encoder, index: Index, known: Graph, judge: Judge | None) -> None:
+    def __init__(
+        self, encoder: Encoder, index: Index, known: Graph, retracted: Graph, judge: Judge | None
+    ) -> None:
+        self._retracted = retracted
         self._encoder, self._index, self._known, self._judge = encoder, index, known, judge
         self._table = index.table
         self._depth = judge.depth if judge else 1
@@ -94,13 +97,22 @@ class Ranker:
         scored: dict[int, TripleScore] = {}
         for batch in self._batches(heads, relations, len(self._table)):
             queries = heads[batch], relations[batch]
-            shortlist = self.shortlist(*queries, self._known.excluded(*queries), self._depth)
+            shortlist = self.shortlist(*queries, self.excluded(*queries), self._depth)
             pool = self._judge.pool(shortlist) if self._judge else None
             scores = shortlist.vectors @ self._table.T
             for row, places in enumerate(groups[batch]):
                 triples = self._score(shortlist, pool, row, scores[row], facts[places, 2])
                 scored.update(zip(places, triples, strict=True))
         return [scored[at] for at in range(len(facts))]
+
+    def excluded(self, entities: Ids, relations: Ids) -> Excluded:
+        """What is never a new answer: known and retracted facts, and a barred own entity."""
+        known = self._known.excluded(entities, relations)
+        return (
+            merged(known, self._retracted.answers(entities, relations))
+            if self._retracted
+            else known
+        )
 
     def _batches(self, entities: Ids, relations: Ids, depth: int) -> Iterator[slice]:
         """Batches of bounded memory, even when every query has a million known answers."""
@@ -114,7 +126,7 @@ class Ranker:
 
     def _rank(self, lookups: list[Lookup]) -> list[Ranking]:
         entities, relations, ks = np.array([lookup[:3] for lookup in lookups], np.int64).T.copy()
-        most, excluded = int(ks.max()), self._known.excluded(entities, relations)
+        most, excluded = int(ks.max()), self.excluded(entities, relations)
         if any(lookup.is_narrowed for lookup in lookups):
             is_barred = ~np.stack([*map(self._wanted, lookups)])
             is_barred[excluded] = True
@@ -209,10 +221,8 @@ class Ranker:
         served[known] = self._as_known(scores[known])
         values = served[tails].astype(np.float32).tolist()
 
-        head = shortlist.entities[row]
-        is_barred = self._known.bars_own_entity(shortlist.relations[row])
-        if is_barred:
-            served[head] = -np.inf
+        barred = np.setdiff1d(shortlist.excluded[1][shortlist.excluded[0] == row], known)
+        served[barred] = -np.inf
         ranks = (_places(served, tails) + 1).tolist()
         is_known = np.isin(tails, known).tolist()
         chances: list[float | None] = [None] * len(tails)
@@ -226,7 +236,7 @@ class Ranker:
         for tail, score, chance, rank, marked in zip(
             tails, values, chances, ranks, is_known, strict=True
         ):
-            if is_barred and tail == head:
+            if tail in barred:
                 yield TripleScore(score, 0.0 if pool else None, None, False)
             else:
                 yield TripleScore(score, None if marked else chance, rank, marked)

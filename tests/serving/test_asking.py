@@ -9,7 +9,7 @@ import pytest
 import linkwell
 from linkwell import Query
 from servers import serving
-from support import read_facts, run_cli, scored, write_facts
+from support import make_bundle, read_facts, run_cli, scored, write_facts
 
 CAPITALS = {f"city{n}" for n in range(0, 150, 10)}
 
@@ -88,6 +88,32 @@ def test_narrowed_answers_equal_brute_force_whatever_shares_the_batch(world, inc
     plain = model.resolve(queries[1], model.checked(linkwell.verbs.Options(3000)))
     mixed = model.search([plain._replace(allowed=np.array([5])), plain])
     assert scored(model.named(mixed[1])) == scored(world.expected(queries[1], 3000))
+
+
+def test_the_relation_of_a_held_out_fact_comes_first_and_a_known_one_only_if_asked(model, reranked):
+    facts = read_facts(reranked / "data/test.tsv")[:20]
+    cities = {entity.name for entity in model.find_entities("city", 200)}
+    best = [model.predict_relation(h, t, 1)[0].relation for h, _, t in facts if t in cities]
+    assert best.count("lives_in") >= 15
+    head, _, tail = read_facts(reranked / "data/valid.tsv")[0]
+    assert {p.relation for p in model.predict_relation(head, tail)} == {"based_in", "works_at"}
+    everything = model.predict_relation(head, tail, include_known=True)
+    assert [(p.label, p.known) for p in everything] == [("lives in", True), *2 * [(None, False)]]
+    assert sum(np.exp(p.score) for p in everything) == pytest.approx(1)
+    assert model.predict_relation(head, head) == []
+
+
+def test_a_relations_scores_may_shift_without_changing_which_is_likely(tmp_path):
+    facts, answers = [("a", "r", "b"), ("a", "s", "c")], []
+    for shift in (0, 50):
+        table = [[0, 0, 1], [0, 0, 1], [0, 0, 1], [3, -3, 1]]
+        parts = np.zeros((4, 3)), [[1, 0, 0], [0, 1, shift], [0, 0, 0], [0, 0, shift]]
+        path = make_bundle(tmp_path / str(shift), [*"abcd"], ["r", "s"], facts, table, *parts)
+        answers.append(
+            {p.relation: p.score for p in linkwell.load(path).predict_relation("a", "d")}
+        )
+    assert list(answers[0]) == ["r", "s"]
+    assert answers[1] == pytest.approx(answers[0], abs=1e-4)
 
 
 def test_finding_ignores_case_and_accents_and_puts_whole_matches_first(model):

@@ -79,7 +79,7 @@ def test_a_mixed_batch_equals_brute_force(predictor, world, requests):
         for query, *options in requests
     ]
     for ranking, request in zip(predictor.search(lookups), requests, strict=True):
-        found = [(f"e{n}", *rest) for n, *rest in zip(*ranking, strict=True)]
+        found = [(f"e{n}", *rest, None) for n, *rest in zip(*ranking, strict=True)]
         assert found == world.expected(*request)
 
 

@@ -54,12 +54,14 @@ class Budget:
     reranking_reserve: float = math.inf  # seconds
 
     @classmethod
-    def plan(cls, settings: Settings, clock: Clock, model: Model, dataset: Dataset) -> Self:
+    def plan(
+        cls, settings: Settings, clock: Clock, model: Model, dataset: Dataset, mines: bool = True
+    ) -> Self:
         if (limit := settings.time_limit) is None:
             return cls(None, None, len(dataset.valid), 1.0)
         per_fact = _seconds_per_fact(model, dataset) * _SAFETY
         most = MAX_RERANKING_SHARE if settings.rerank else _MAX_SHARE_WITHOUT_RERANKER
-        reranking = min(seconds_wanted(dataset, settings, per_fact), most * limit)
+        reranking = min(seconds_wanted(dataset, settings, per_fact), most * limit) * mines
         per_test_fact = _SCORINGS * per_fact + _POOLS * SECONDS_PER_POOL * settings.rerank
         full_measuring = per_fact * len(dataset.valid) + per_test_fact * len(dataset.test)
         measuring = min(full_measuring, _MAX_MEASURING_SHARE * limit)

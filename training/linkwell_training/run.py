@@ -142,6 +142,17 @@ class TrainingResult:
 
 
 @dataclass(frozen=True)
+class Lineage:
+    """Of an update: the run that it continues, and what the first of its line took."""
+
+    parent: str  # that run's identity
+    seconds: float
+    epochs: float
+    learning_rate: float
+    changed_since_fit: float  # the share of facts, since the rules were mined; 0 mines them anew
+
+
+@dataclass(frozen=True)
 class Run:
     path: Path
     settings: Settings
@@ -149,17 +160,26 @@ class Run:
     columns: str | None  # as given to --columns
     # Ties weights to these settings, names and splits.
     identity: str
+    lineage: Lineage | None = None
 
     @classmethod
-    def create(cls, path: Path, settings: Settings, dataset: Dataset, columns: str | None) -> Self:
+    def create(
+        cls,
+        path: Path,
+        settings: Settings,
+        dataset: Dataset,
+        columns: str | None,
+        lineage: Lineage | None = None,
+    ) -> Self:
         """Start a run in the existing folder `path`, in place of any earlier one."""
         clear(path, FILES)
         write_bytes(path / _NAMES, dataset.vocabulary.to_json())
-        write_bytes(path / _SPLITS, pack_arrays(dataset.splits))
+        write_bytes(path / _SPLITS, pack_arrays(dataset.splits | {"retracted": dataset.retracted}))
         manifest = {
             "settings": asdict(settings),
             "columns": columns,
             "borrowed": dataset.borrowed,
+            "lineage": lineage and asdict(lineage),
             "target": dataset.target,
             "notes": [note.encode(errors="backslashreplace").decode() for note in dataset.notes],
             "checksums": {name: checksum(path / name) for name in (_NAMES, _SPLITS)},
@@ -184,7 +204,8 @@ class Run:
             **safetensors.numpy.load_file(splits),
         )
         settings = Settings().updated(manifest["settings"])
-        return cls(path, settings, dataset, manifest["columns"], digest(manifest))
+        lineage = Lineage(**manifest["lineage"]) if manifest.get("lineage") else None
+        return cls(path, settings, dataset, manifest["columns"], digest(manifest), lineage)
 
     def has(self, name: str) -> bool:
         return (self.path / name).is_file()

@@ -11,6 +11,7 @@ import torch
 
 from linkwell_core.errors import ModelError
 from linkwell_core.progress import OnProgress, Progress
+from linkwell_core.reranking.stored import Reranking
 from linkwell_training.budget import FINISHING_SHARE, Budget, Clock
 from linkwell_training.checkpoint import Checkpoint
 from linkwell_training.examples import Examples
@@ -21,7 +22,15 @@ from linkwell_training.report.audit import doubts
 from linkwell_training.report.page import write_report
 from linkwell_training.report.samples import sample_answers
 from linkwell_training.reranking.building import build_reranking
-from linkwell_training.run import CHECKPOINT, FINISHED, MEASURED, Check, Run, TrainingResult
+from linkwell_training.run import (
+    CHECKPOINT,
+    FINISHED,
+    MEASURED,
+    Check,
+    RerankingResult,
+    Run,
+    TrainingResult,
+)
 from linkwell_training.schedule import Schedule
 from linkwell_training.stage import Position, Stage
 
@@ -51,18 +60,35 @@ class Rival:
     epochs: float
 
 
+@dataclass(frozen=True)
+class Start:
+    """What an update takes over: weights, and perhaps the rules and networks that go with them."""
+
+    weights: Weights
+    reranking: Reranking | None = None
+    reranking_result: RerankingResult | None = None
+
+
 class Trainer:
-    def __init__(self, run: Run, surroundings: Surroundings, rival: Rival | None = None) -> None:
+    def __init__(
+        self,
+        run: Run,
+        surroundings: Surroundings,
+        rival: Rival | None = None,
+        start: Start | None = None,
+    ) -> None:
         self._run = run
         self._settings, self._dataset = run.settings, run.dataset
         self._around, self._rival = surroundings, rival
         self._examples = self._examples_of("train")
         self._model = new_model(self._settings, self._dataset.vocabulary, self._examples)
+        if start:
+            self._model.load_state_dict(start.weights)
         self._model.to(surroundings.device)
 
         resumed = Checkpoint.load(run) if run.has(CHECKPOINT) else None
         self._clock = Clock(surroundings.started, resumed.result.seconds if resumed else 0.0)
-        self._state = resumed or self._first_state()
+        self._state = resumed or self._first_state(start)
         self._steering = Steering(self._dataset, self._state.budget.steering_facts)
         self._saved_at = self._clock()
         self._rival_mrr = self._score(rival) if rival and self._state.phase == "fitting" else None
@@ -82,12 +108,18 @@ class Trainer:
         (self._run.path / CHECKPOINT).unlink()
         return state.result
 
-    def _first_state(self) -> Checkpoint:
+    def _first_state(self, start: Start | None) -> Checkpoint:
         settings = self._settings
-        budget = Budget.plan(settings, self._clock, self._model, self._dataset)
+        result = TrainingResult()
+        if start and start.reranking and start.reranking_result:
+            self._run.save_reranking(start.reranking)
+            result = TrainingResult(reranking=replace(start.reranking_result, seconds=0.0))
+        budget = Budget.plan(
+            settings, self._clock, self._model, self._dataset, not result.reranking
+        )
         steps = settings.epochs and settings.epochs * self._examples.steps_per_epoch
         schedule = Schedule(steps, self._clock(), budget.fitting_deadline)
-        return Checkpoint(budget, Position(schedule, settings.learning_rate))
+        return Checkpoint(budget, Position(schedule, settings.learning_rate), result)
 
     def _score(self, rival: Rival) -> float:
         model = model_from(rival.weights, self._settings, self._dataset.vocabulary)

@@ -23,7 +23,7 @@ from linkwell_training.defaults import Shape, settings_for
 from linkwell_training.hardware import check_memory, choose_device, training_on
 from linkwell_training.run import FILES, MANIFEST, SEARCH, Run, TrainingResult, sole_writer
 from linkwell_training.settings import Settings
-from linkwell_training.trainer import Rival, Surroundings, Trainer
+from linkwell_training.trainer import Rival, Start, Surroundings, Trainer
 
 log = logging.getLogger(__name__)
 
@@ -80,9 +80,11 @@ def train(job: TrainingJob, on_progress: OnProgress = ignore_progress) -> Traini
             raise
 
 
-def train_run(run: Run, around: Surroundings, rival: Rival | None = None) -> TrainingResult:
+def train_run(
+    run: Run, around: Surroundings, rival: Rival | None = None, start: Start | None = None
+) -> TrainingResult:
     with training_on(around.device, run.settings):
-        return Trainer(run, around, rival).train()
+        return Trainer(run, around, rival, start).train()
 
 
 def holds_earlier(marker: Path, resume: bool, force: bool, own_files: Collection[str]) -> bool:

@@ -14,6 +14,7 @@ from linkwell_core.vocabulary import Vocabulary
 NO_EVIDENCE = "no path of known facts was found to support this"
 _MIN_STRENGTH = 0.01
 _WIDTH = 1024
+_SPARE_PATHS = 4
 # Each further step must earn its place: a reader can check a short path at a glance.
 _STEP_DISCOUNT = 0.8
 
@@ -53,13 +54,20 @@ class Explainer:
         """A path along each of the `limit` best rules that have one, by falling confidence."""
         first = self._first[relation]
         bodies = self._rules.bodies[first : self._first[relation + 1]]
-        limit = min(limit, len(bodies))
-        places, paths = np.empty(limit, np.int64), np.empty((limit, MAX_LENGTH + 1), np.int32)
+        tried = min(_SPARE_PATHS * limit, len(bodies))
+        places, paths = np.empty(tried, np.int64), np.empty((tried, MAX_LENGTH + 1), np.int32)
         count = library().find_paths(
-            self._links.arrays, head, tail, len(bodies), bodies, _WIDTH, limit, places, paths
+            self._links.arrays, head, tail, len(bodies), bodies, _WIDTH, tried, places, paths
         )
-        found = [self._named(first + places[at], paths[at].tolist()) for at in range(count)]
-        return sorted(found, key=lambda evidence: -evidence.confidence)
+        # Where facts go both ways, several rules find one path, with its arrows turned.
+        distinct: dict[frozenset[object], Evidence] = {}
+        for at in range(count):
+            found = self._named(first + places[at], paths[at].tolist())
+            links = frozenset((r, frozenset((h, t))) for h, r, t in found.facts)
+            distinct.setdefault(links, found)
+            if len(distinct) == limit:
+                break
+        return sorted(distinct.values(), key=lambda evidence: -evidence.confidence)
 
     def _named(self, rule: int, path: list[int]) -> Evidence:
         rules, vocabulary = self._rules, self._vocabulary

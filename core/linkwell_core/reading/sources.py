@@ -30,8 +30,11 @@ class Source:
     notes: list[str] = field(default_factory=list)
 
 
-def read_source(data: Input, columns: str | None = None) -> Source:
-    """A fact in two splits stays in the earlier one."""
+def read_source(data: Input, columns: str | None = None, is_graph: bool = True) -> Source:
+    """A fact in two splits stays in the earlier one.
+
+    `is_graph` is false for a sample or a change, whose rows need not share any names.
+    """
     source = Source()
     data = located(data) if isinstance(data, Path) else data
     files: dict[str, list[Input]] = {"train": [data]}
@@ -41,7 +44,9 @@ def read_source(data: Input, columns: str | None = None) -> Source:
     for split, parts in files.items():
         # The types that a held-out file gives would reveal its facts.
         reader = source if split != "test" else replace(source, descriptions=Descriptions())
-        read = [f for part in parts for f in _read(part, columns, reader, split == "train")]
+        read = [
+            f for part in parts for f in _read(part, columns, reader, is_graph and split == "train")
+        ]
         origin, facts = origins[split], list(dict.fromkeys(read))
         if not facts:
             aside = "".join(f"; {note}" for note in source.notes if "set aside" in note)
@@ -61,7 +66,6 @@ def read_source(data: Input, columns: str | None = None) -> Source:
 
 
 def _read(part: Input, columns: str | None, source: Source, is_graph: bool) -> list[Fact]:
-    """`is_graph` is false for a held-out sample, whose rows need not share any names."""
     if isinstance(part, Path) and plain_suffix(part) in RDF_SUFFIXES:
         if columns:
             raise InputError(f"{part} is RDF, which has no columns to choose with --columns")

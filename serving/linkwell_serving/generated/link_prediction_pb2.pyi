@@ -100,6 +100,38 @@ class PredictHeadResponse(_message.Message):
     model_version: str
     def __init__(self, predictions: _Optional[_Iterable[_Union[Prediction, _Mapping]]] = ..., model_version: _Optional[str] = ...) -> None: ...
 
+class PredictRelationRequest(_message.Message):
+    __slots__ = ("head", "tail", "k", "include_known")
+    HEAD_FIELD_NUMBER: _ClassVar[int]
+    TAIL_FIELD_NUMBER: _ClassVar[int]
+    K_FIELD_NUMBER: _ClassVar[int]
+    INCLUDE_KNOWN_FIELD_NUMBER: _ClassVar[int]
+    head: str
+    tail: str
+    k: int
+    include_known: bool
+    def __init__(self, head: _Optional[str] = ..., tail: _Optional[str] = ..., k: _Optional[int] = ..., include_known: _Optional[bool] = ...) -> None: ...
+
+class RelationPrediction(_message.Message):
+    __slots__ = ("relation", "score", "known", "label")
+    RELATION_FIELD_NUMBER: _ClassVar[int]
+    SCORE_FIELD_NUMBER: _ClassVar[int]
+    KNOWN_FIELD_NUMBER: _ClassVar[int]
+    LABEL_FIELD_NUMBER: _ClassVar[int]
+    relation: str
+    score: float
+    known: bool
+    label: str
+    def __init__(self, relation: _Optional[str] = ..., score: _Optional[float] = ..., known: _Optional[bool] = ..., label: _Optional[str] = ...) -> None: ...
+
+class PredictRelationResponse(_message.Message):
+    __slots__ = ("predictions", "model_version")
+    PREDICTIONS_FIELD_NUMBER: _ClassVar[int]
+    MODEL_VERSION_FIELD_NUMBER: _ClassVar[int]
+    predictions: _containers.RepeatedCompositeFieldContainer[RelationPrediction]
+    model_version: str
+    def __init__(self, predictions: _Optional[_Iterable[_Union[RelationPrediction, _Mapping]]] = ..., model_version: _Optional[str] = ...) -> None: ...
+
 class Query(_message.Message):
     __slots__ = ("head", "relation", "tail")
     HEAD_FIELD_NUMBER: _ClassVar[int]

@@ -50,6 +50,11 @@ class LinkPredictionServiceStub:
                 request_serializer=linkwell__serving_dot_generated_dot_link__prediction__pb2.PredictHeadRequest.SerializeToString,
                 response_deserializer=linkwell__serving_dot_generated_dot_link__prediction__pb2.PredictHeadResponse.FromString,
                 _registered_method=True)
+        self.PredictRelation = channel.unary_unary(
+                '/linkwell.v1.LinkPredictionService/PredictRelation',
+                request_serializer=linkwell__serving_dot_generated_dot_link__prediction__pb2.PredictRelationRequest.SerializeToString,
+                response_deserializer=linkwell__serving_dot_generated_dot_link__prediction__pb2.PredictRelationResponse.FromString,
+                _registered_method=True)
         self.PredictBatch = channel.unary_unary(
                 '/linkwell.v1.LinkPredictionService/PredictBatch',
                 request_serializer=linkwell__serving_dot_generated_dot_link__prediction__pb2.PredictBatchRequest.SerializeToString,
@@ -105,6 +110,13 @@ class LinkPredictionServiceServicer:
 
     def PredictHead(self, request, context):
         """The most likely heads of (?, relation, tail).
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def PredictRelation(self, request, context):
+        """The most likely relations of (head, ?, tail).
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -171,6 +183,11 @@ def add_LinkPredictionServiceServicer_to_server(servicer, server):
                     servicer.PredictHead,
                     request_deserializer=linkwell__serving_dot_generated_dot_link__prediction__pb2.PredictHeadRequest.FromString,
                     response_serializer=linkwell__serving_dot_generated_dot_link__prediction__pb2.PredictHeadResponse.SerializeToString,
+            ),
+            'PredictRelation': grpc.unary_unary_rpc_method_handler(
+                    servicer.PredictRelation,
+                    request_deserializer=linkwell__serving_dot_generated_dot_link__prediction__pb2.PredictRelationRequest.FromString,
+                    response_serializer=linkwell__serving_dot_generated_dot_link__prediction__pb2.PredictRelationResponse.SerializeToString,
             ),
             'PredictBatch': grpc.unary_unary_rpc_method_handler(
                     servicer.PredictBatch,
@@ -268,6 +285,33 @@ class LinkPredictionService:
             '/linkwell.v1.LinkPredictionService/PredictHead',
             linkwell__serving_dot_generated_dot_link__prediction__pb2.PredictHeadRequest.SerializeToString,
             linkwell__serving_dot_generated_dot_link__prediction__pb2.PredictHeadResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def PredictRelation(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/linkwell.v1.LinkPredictionService/PredictRelation',
+            linkwell__serving_dot_generated_dot_link__prediction__pb2.PredictRelationRequest.SerializeToString,
+            linkwell__serving_dot_generated_dot_link__prediction__pb2.PredictRelationResponse.FromString,
             options,
             channel_credentials,
             insecure,

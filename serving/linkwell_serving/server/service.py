@@ -54,6 +54,12 @@ class Service:
         query = Query(None, request.relation, request.tail)
         return self._predict(query, _options(request), pb.PredictHeadResponse(), model)
 
+    def PredictRelation(self, request: pb.PredictRelationRequest, model: Predictor) -> Steps:
+        check_options(Options(request.k))
+        arguments, include_known = (request.head, request.tail, request.k), request.include_known
+        found = yield Part(lambda: model.predict_relation(*arguments, include_known=include_known))
+        return pb.PredictRelationResponse(predictions=[answer._asdict() for answer in found])
+
     def PredictBatch(self, request: pb.PredictBatchRequest, model: Predictor) -> Steps:
         options = yield from _wanted(_options(request), model)
         check_size(len(request.queries), options.k, options.explain)

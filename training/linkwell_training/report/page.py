@@ -1,5 +1,6 @@
 """Writes a run's report: one HTML file that loads nothing and runs no script."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
@@ -24,8 +25,8 @@ class Chart:
 
     @classmethod
     def of(cls, xs: Sequence[float], ys: Sequence[float], top: float | None = None) -> Self:
-        """Both axes start at 0, and end at `top` or their largest value."""
-        right, top = top or max(xs) or 1, top or max(ys) or 1
+        """Both axes start at 0, and end at `top` or just past their largest value."""
+        right, top = top or _round_above(max(xs)), top or _round_above(max(ys))
         pairs = zip(xs, ys, strict=True)
         points = [
             (round(_WIDTH * x / right, 1), round(_HEIGHT * (1 - y / top), 1)) for x, y in pairs
@@ -36,6 +37,11 @@ class Chart:
             [(_WIDTH * share, f"{right * share:.3g}") for share in shares],
             [(_HEIGHT * (1 - share), f"{top * share:.3g}") for share in shares],
         )
+
+
+def _round_above(value: float) -> float:
+    unit = 10 ** math.floor(math.log10(value)) if value > 0 else 1
+    return float(next(step * unit for step in (1, 2, 3, 4, 6, 8, 10) if step * unit >= value))
 
 
 def write_report(run: Run, result: TrainingResult) -> None:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from linkwell_core.dataset import Dataset
-from linkwell_core.graph import Graph
+from linkwell_core.graph import Graph, merged
 from linkwell_core.paths.evidence import Explainer
 from linkwell_core.paths.links import Links
 from linkwell_core.reranking.stored import Reranking
@@ -27,7 +27,8 @@ def sample_answers(
     # Only these queries' own facts, so that the whole graph need not be sorted again.
     known = dataset.joined("train", *["valid"] * (split == "test"))
     known = known[np.isin(known[:, 0], heads) | (known[:, 0] == known[:, 2])]
-    excluded = Graph(known, links.relation_count).excluded(heads, relations)
+    retracted = Graph(dataset.retracted, links.relation_count).answers(heads, relations)
+    excluded = merged(Graph(known, links.relation_count).excluded(heads, relations), retracted)
     judges = reranking.judges(links, model.table, model.width)
     shortlist = model.shortlist(
         heads, relations, excluded, judges[-1].depth if judges else _ANSWERS
@@ -48,5 +49,6 @@ def sample_answers(
             if tail != NO_ENTITY
         ]
         question = shown(head), vocabulary.relations.shown(relation)
-        samples.append(Sample(*question, [*map(shown, true[:_ANSWERS])], answers))
+        more = [f"and {len(true) - _ANSWERS:,} more"] * (len(true) > _ANSWERS)
+        samples.append(Sample(*question, [*map(shown, true[:_ANSWERS]), *more], answers))
     return samples

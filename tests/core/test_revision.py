@@ -1,0 +1,94 @@
+"""Changed data sets, against plain sets of names."""
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from linkwell_core.dataset import load_dataset
+from linkwell_core.errors import InputError
+from linkwell_core.facts import Fact
+from linkwell_core.reading.records import as_input
+from linkwell_core.reading.sources import Source
+from linkwell_core.revision import Retraction, revise
+from support import facts_of, write_splits
+
+facts = st.builds(
+    Fact, st.sampled_from("abcdefgh"), st.sampled_from("rs"), st.sampled_from("bcdefghi")
+)
+
+
+def named(dataset, ids):
+    entities, relations = (
+        [*dataset.vocabulary.entities.names, "?"],
+        dataset.vocabulary.relations.names,
+    )
+    return {Fact(entities[h], relations[r], entities[t]) for h, r, t in ids}
+
+
+def splits_of(dataset):
+    return [named(dataset, ids) for ids in dataset.splits.values()]
+
+
+@given(
+    st.sets(facts, min_size=25, max_size=60),
+    st.lists(st.sets(facts, max_size=20), min_size=1, max_size=3),
+    st.randoms(),
+)
+def test_updates_keep_every_fact_once_and_hold_out_none_that_was_learnt(first, additions, random):
+    dataset = load_dataset(
+        as_input(dict(zip(Fact._fields, zip(*sorted(first), strict=True), strict=True))), 0
+    )
+    graph, learnt = set(first), set()
+    for new in additions:
+        learnt |= splits_of(dataset)[0]
+        wrong = set(random.sample(sorted(graph), 3)) - new
+        revision = revise(dataset, Source({"train": sorted(new)}), Retraction(sorted(wrong)), 0)
+        assert (revision.added, revision.removed) == (len(new - graph), len(wrong))
+        dataset, graph = revision.dataset, graph - wrong | new
+        train, valid, test = splits_of(dataset)
+        assert sorted([*train, *valid, *test]) == sorted(graph)
+        assert learnt.isdisjoint(valid | test)
+        assert not {(t, r, h) for h, r, t in valid | test if h != t} & train
+        names = dataset.vocabulary.entities.names
+        assert names == sorted({name for fact in train for name in fact[::2]})
+        retracted = named(dataset, dataset.retracted)
+        assert retracted.isdisjoint(graph)
+        assert {f for f in wrong if not dataset.vocabulary.unknown_names([f])} <= retracted
+
+
+@pytest.fixture
+def given_splits(tmp_path):
+    splits = {"train": "a r b / b r c / c s d", "valid": "a r c", "test": "b r a / a r d"}
+    return load_dataset(write_splits(tmp_path, **splits), 0)
+
+
+def test_a_test_fact_that_is_added_is_no_longer_a_test_fact(given_splits):
+    new = Source({"train": facts_of("b r a / a r c / e r a"), "test": facts_of("e r b / a r b")})
+    assert splits_of(revise(given_splits, new, Retraction(), 0).dataset) == [
+        set(facts_of(text))
+        for text in ("a r b / b r c / c s d / b r a / e r a", "a r c", "a r d / e r b")
+    ]
+
+
+def test_a_retracted_entity_or_relation_takes_its_facts_and_its_name(given_splits):
+    dataset = revise(given_splits, Source(), Retraction(entities=["d"], relations=["s"]), 0).dataset
+    assert splits_of(dataset) == [
+        set(facts_of(text)) for text in ("a r b / b r c", "a r c", "b r a")
+    ]
+    assert (dataset.vocabulary.entities.names, dataset.vocabulary.relations.names) == (
+        [*"abc"],
+        ["r"],
+    )
+
+
+@pytest.mark.parametrize(
+    ("retraction", "message"),
+    [
+        (Retraction(facts_of("a r bb")), "unknown entity 'bb'; nearest"),
+        (Retraction(facts_of("c r a")), "both added and retracted"),
+        (Retraction(entities=["c"]), "both added and retracted"),
+    ],
+)
+def test_a_doubtful_retraction_is_refused(given_splits, retraction, message):
+    with pytest.raises(InputError, match=message):
+        revise(given_splits, Source({"train": facts_of("c r a")}), retraction, 0)

@@ -1,0 +1,131 @@
+"""Continues a run on a changed graph, as a new run."""
+
+import logging
+import math
+import threading
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from linkwell_core.errors import InputError
+from linkwell_core.facts import counted
+from linkwell_core.interrupts import deferred_interrupts
+from linkwell_core.paths.mining import recounted
+from linkwell_core.progress import OnProgress
+from linkwell_core.reading.labels import with_labels
+from linkwell_core.reading.records import Input
+from linkwell_core.reading.sources import Source, read_source
+from linkwell_core.revision import Retraction, Revision, revise
+from linkwell_training.hardware import check_memory, choose_device
+from linkwell_training.measuring import training_links
+from linkwell_training.run import (
+    FILES,
+    MANIFEST,
+    MEASURED,
+    Lineage,
+    Run,
+    TrainingResult,
+    sole_writer,
+)
+from linkwell_training.settings import Settings
+from linkwell_training.trainer import Start, Surroundings
+from linkwell_training.training import announce_data, holds_earlier, train_run
+from linkwell_training.warm_start import carried_over
+
+# An update gets this many times its share of changed facts of what training afresh took.
+_EFFORT_PER_CHANGE, _LEAST_EFFORT = 3, 0.15
+_LEAST_SECONDS, _LEAST_EPOCHS = 45, 5
+_RATE = 0.3  # of the first training's learning rate
+# The rules and the re-ranker are kept until this share of the facts has changed.
+_REFIT_FROM = 0.2
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class UpdateJob:
+    run: Path
+    out: Path
+    new_facts: Input | None
+    retract: Input | None
+    retract_entities: tuple[str, ...]
+    retract_relations: tuple[str, ...]
+    labels: Input | None
+    columns: str | None
+    bounds: dict[str, object]  # time_limit and epochs, as far as they are given
+    device: str
+    resume: bool
+    force: bool
+    started: float
+
+
+def update(job: UpdateJob, on_progress: OnProgress) -> TrainingResult:
+    device, old = choose_device(job.device), Run.open(job.run)
+    if job.out.resolve().is_relative_to(job.run.resolve()):
+        raise InputError("an update leaves the old run untouched; give --out another folder")
+    resumes = holds_earlier(job.out / MANIFEST, job.resume, job.force, FILES)
+    # The measured weights never saw the held-out facts, so those can go on measuring.
+    model, revision = old.load_model(MEASURED), _revision(job, old)
+    dataset = revision.dataset
+    for note in dataset.notes:
+        log.warning("%s", note)
+    log.info(
+        "Adding %s and retracting %s.", counted(revision.added, "fact"), f"{revision.removed:,}"
+    )
+    announce_data(dataset)
+
+    settings, lineage = _plan(job, old, revision)
+    earlier = Run.open(job.out) if resumes else None
+    if earlier and (earlier.lineage != lineage or earlier.dataset.differences(dataset)):
+        raise InputError(f"cannot resume {job.out}: it began from another run, or other changes")
+    if earlier and earlier.settings != earlier.settings.updated(job.bounds):
+        raise InputError(f"cannot resume {job.out} with another --time-limit or --epochs")
+    if earlier and (result := earlier.result()).status == "complete":
+        log.info("%s is complete already", job.out)
+        return result
+    check_memory(settings, dataset.vocabulary, device)
+    start = Start(carried_over(model, old.dataset.vocabulary, dataset, settings))
+    if lineage.changed_since_fit and (reranking := old.load_reranking()):
+        rules = recounted(training_links(dataset), reranking.rules)
+        start = Start(start.weights, replace(reranking, rules=rules), old.result().reranking)
+
+    stop = threading.Event()
+    with sole_writer(job.out), deferred_interrupts(stop.set):
+        run = earlier or Run.create(job.out, settings, dataset, job.columns, lineage)
+        return train_run(run, Surroundings(device, job.started, on_progress, stop), start=start)
+
+
+def _revision(job: UpdateJob, old: Run) -> Revision:
+    def read(data: Input | None) -> Source:
+        return Source() if data is None else read_source(data, job.columns, is_graph=False)
+
+    new, wrong = read(job.new_facts), read(job.retract)
+    new.notes.extend(wrong.notes)
+    facts = [fact for split in wrong.splits.values() for fact in split]
+    retraction = Retraction(facts, job.retract_entities, job.retract_relations)
+    revision = revise(old.dataset, new, retraction, old.settings.seed)
+    if not (revision.added or revision.removed or facts):
+        raise InputError("nothing would change; give new facts, or something to retract")
+    if job.labels is None:
+        return revision
+    notes = list(revision.dataset.notes)
+    vocabulary = with_labels(revision.dataset.vocabulary, job.labels, notes)
+    return replace(
+        revision, dataset=replace(revision.dataset, vocabulary=vocabulary, notes=tuple(notes))
+    )
+
+
+def _plan(job: UpdateJob, old: Run, revision: Revision) -> tuple[Settings, Lineage]:
+    result, dataset = old.result(), revision.dataset
+    first = old.lineage or Lineage("", result.seconds, result.epochs, old.settings.learning_rate, 0)
+    change = (revision.added + revision.removed + 1) / len(old.dataset.train)
+    changed = first.changed_since_fit + change
+    is_same = dataset.vocabulary.relations.names == old.dataset.vocabulary.relations.names
+    changed = changed if is_same and changed < _REFIT_FROM else 0
+    effort = min(1.0, max(_LEAST_EFFORT, _EFFORT_PER_CHANGE * change))
+    settings = replace(
+        old.settings,
+        time_limit=None if "epochs" in job.bounds else max(_LEAST_SECONDS, effort * first.seconds),
+        epochs=max(_LEAST_EPOCHS, math.ceil(2 * effort * first.epochs)),
+        learning_rate=max(_RATE, effort) * first.learning_rate,
+    ).updated(job.bounds)
+    return settings, replace(first, parent=old.identity, changed_since_fit=changed)
