@@ -34,8 +34,8 @@ check-stubs: $(READY)
 check-deploy: $(READY)
 	VENV=$(VENV) bash .ci/check-deploy
 
-check-install: $(READY)
-	VENV=$(VENV) bash .ci/check-install
+check-install:
+	PYTHON=$(PYTHON) bash .ci/check-install
 
 native: $(NATIVE)/libpaths.so
 
@@ -44,10 +44,10 @@ $(NATIVE)/libpaths.so: $(wildcard $(NATIVE)/native/*) hatch_build.py | $(INSTALL
 
 $(INSTALLED): pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install -q -c constraints.txt torch==2.13.0
-	$(BIN)/pip install -q -c constraints.txt -e ".[cpu,train]"
+	$(BIN)/pip install -q --no-compile -c constraints.txt torch==2.13.0
+	$(BIN)/pip install -q --no-compile -c constraints.txt -e ".[cpu,train]"
 	touch $@
 
 $(READY): $(INSTALLED)
-	$(BIN)/pip install -q -c constraints.txt -e ".[dev]"
+	$(BIN)/pip install -q --no-compile -c constraints.txt -e ".[dev]"
 	touch $@

@@ -158,6 +158,8 @@ def predict(
         if answer.error:
             raise answer.error
         reports.print_predictions(answer.predictions)
+        if types or candidates or seen:
+            remark("Probabilities are shared among the candidates that the limits leave.")
         return
     if out is None:
         raise InputError("give --out FILE for bulk answers, or --head and --relation for one")

@@ -1,6 +1,6 @@
 """A user's facts as ids, split for training and measuring."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -29,7 +29,8 @@ class Dataset:
     borrowed: tuple[str, ...]
     target: int | None = None  # the one relation that steers and is measured
     notes: tuple[str, ...] = ()  # what the user should know about how the data was read
-    retracted: Ids = field(default_factory=lambda: _NO_FACTS)  # by an update; never offered
+    # By updates. They are kept as names, since a name may be dropped and then come back.
+    retracted: tuple[Fact, ...] = ()
 
     @property
     def splits(self) -> dict[str, Ids]:
@@ -38,6 +39,11 @@ class Dataset:
     def joined(self, *splits: str) -> Ids:
         """The facts of `splits` whose names are all in the vocabulary."""
         return fully_known(np.concatenate([_NO_FACTS, *(self.splits[split] for split in splits)]))
+
+    @property
+    def barred(self) -> Ids:
+        """The retracted facts that the model could offer."""
+        return fully_known(self.vocabulary.encode(self.retracted))
 
     def measured(self, split: str) -> Ids:
         """The facts of a held-out `split` that count."""
@@ -66,7 +72,7 @@ class Dataset:
             theirs.relations.names,
         ):
             return ["names"]  # and so other ids throughout
-        if not np.array_equal(self.retracted, other.retracted):
+        if self.retracted != other.retracted:
             return ["retracted facts"]
         return ["target relations"] * (self.target != other.target) + [
             f"{split} facts"

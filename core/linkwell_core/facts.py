@@ -16,6 +16,7 @@ class Descriptions:
 
     labels: dict[str, list[str]] = field(default_factory=dict)
     types: dict[str, list[str]] = field(default_factory=dict)
+    short_names: dict[str, list[str]] = field(default_factory=dict)  # for those with no label
 
     def add(self, name: str, labels: list[str], types: list[str]) -> None:
         for known, texts in ((self.labels, labels), (self.types, types)):

@@ -164,7 +164,10 @@ class Vocabulary:
 
     def described(self, descriptions: Descriptions) -> Self:
         """The same ids. Where `descriptions` give a name labels or types, those replace its own."""
-        labels, members = self._labels() | descriptions.labels, defaultdict(list)
+        labels, members = (
+            descriptions.short_names | self._labels() | descriptions.labels,
+            defaultdict(list),
+        )
         types, has_types = self.types, bool(self.types.members)
         for at, name in enumerate(self.entities.names):
             own = [types.names.names[kind] for kind in types.of(at)] if has_types else []
@@ -188,6 +191,10 @@ class Vocabulary:
         entity, relation = self.entities.ids.get, self.relations.ids.get
         ids = ((entity(h, UNKNOWN), relation(r, UNKNOWN), entity(t, UNKNOWN)) for h, r, t in facts)
         return np.fromiter(ids, np.dtype((np.int64, 3)), len(facts))
+
+    def decode(self, facts: Ids) -> list[Fact]:
+        entities, relations = self.entities.names, self.relations.names
+        return [Fact(entities[h], relations[r], entities[t]) for h, r, t in facts.tolist()]
 
     def unknown_names(self, facts: Sequence[Fact]) -> list[str]:
         places = np.argwhere(self.encode(facts) == UNKNOWN).tolist()

@@ -112,7 +112,7 @@ def _contents(run: Run, result: TrainingResult, model: Model) -> bundle.Contents
         probes=make_probes(scorer(model), learnt, len(dataset.vocabulary.relations)),
         metrics=_metrics(result),
         reranking=_reranking(run, learnt),
-        retracted_facts=dataset.retracted,
+        retracted_facts=dataset.barred,
     )
 
 

@@ -66,6 +66,8 @@ def test_a_json_number_stays_as_written_and_a_row_may_repeat_the_keys(save):
         ("f.jsonl", '{"head": "a", "relation": "r", "tail": "b"}\n{"head"', "line 2 is not JSON"),
         ("f.jsonl", '{"x": "a", "y": "r", "z": "b"}', "has the columns 'x', 'y', 'z'"),
         ("f.jsonl", '{"source": "a", "target": "b", "weight": 1}', "has no relation column"),
+        ("f.txt", "<urn:a>\t<urn:r>\t<urn:b> .", "looks like N-Triples"),
+        ("f.csv", "Routes, exported, 2024\nhead,relation,tail\na,r,b", "line 2 is a header"),
         ("f.json", "[]", "one object a line"),
         ("f.xlsx", "PK", "save it as CSV"),
         ("f.parquet", "a,r,b", "as Parquet"),
@@ -93,7 +95,9 @@ def test_parquet_and_frames_read_alike(tmp_path):
 
 
 def test_a_frames_numbers_are_names_and_its_gaps_are_not():
-    assert facts_in({"head": [1], "relation": ["r"], "tail": [2.0]}) == [("1", "r", "2")]
+    assert facts_in({"head": [1], "relation": ["r"], "tail": [2e10]}) == [("1", "r", "20000000000")]
+    with pytest.raises(InputError, match="nor an exact number"):
+        facts_in({"head": [1], "relation": ["r"], "tail": [2.0**60]})
     with pytest.raises(InputError, match="the data frame line 2 has no tail"):
         facts_in({"head": [1, 2], "relation": ["r", "r"], "tail": [2.0, float("nan")]})
     with pytest.raises(InputError, match="each hold one type"):
@@ -112,10 +116,15 @@ def test_rdf_gives_facts_labels_and_types_and_counts_its_literals(save):
     assert len(source.splits["train"]) == 4
     assert ("urn:x:a", "urn:x:in", "urn:x:b.v1.2") in source.splits["train"]
     assert source.descriptions.types == {"urn:x:a": ["urn:x:Town"]}
-    labels = source.descriptions.labels
+    labels = source.descriptions.short_names | source.descriptions.labels
     assert (labels["urn:x:a"], labels["urn:x:in"]) == (["Lyons", "Lyon"], ["in"])
     assert "set aside 3 literals" in source.notes[0]
-    assert read_source(save("f.ttl", TURTLE)) == source  # anonymous nodes too
+
+
+def test_an_anonymous_node_has_one_name_in_a_file_and_another_in_the_next(save):
+    first, again, other = (facts_in(save("f.ttl", f"<#a> <r> [] . # {n}")) for n in (1, 1, 2))
+    assert first == again
+    assert (first[0].head, first[0].tail == other[0].tail) == (other[0].head, False)
 
 
 def test_a_test_file_gives_no_types(save):
@@ -169,6 +178,7 @@ def test_an_export_with_a_file_that_has_no_header_is_refused(save, tmp_path):
         ("l.tsv", "a\tRome, GA\r\nzz\tNowhere\n"),
         ("l.csv", "My labels;\n\nName;ID;Notes\nRome, GA;a;x\n;;\n"),
         ("l.csv", 'name,label\na,"Rome, GA"\n'),
+        ("l.csv", 'id,name,label\na,"Rome, GA",Town\n'),
         ("l.jsonl", '{"id": "a", "title": "Rome, GA"}'),
         ("l.csv", '~id,name:String\na,"Rome, GA"\n'),
     ],
@@ -176,6 +186,13 @@ def test_an_export_with_a_file_that_has_no_header_is_refused(save, tmp_path):
 def test_labels_as_people_save_them(save, name, text):
     dataset = load_dataset(save("f.tsv", "a\tr\tb\n"), 0, labels=save(name, text))
     assert dataset.vocabulary.entities.labels == {"a": ["Rome, GA"]}
+
+
+@pytest.mark.parametrize("header", ["entity,types", "code,Entity type", "mid,type"])
+def test_a_file_of_types_gives_no_labels(save, header):
+    labels = save("l.csv", f"{header}\na,town\n")
+    described = load_dataset(save("f.tsv", "a\tr\tb\n"), 0, labels=labels).vocabulary.descriptions()
+    assert (described.labels, described.types) == ({}, {"a": ["town"]})
 
 
 @pytest.mark.parametrize(

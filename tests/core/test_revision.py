@@ -8,7 +8,7 @@ from linkwell_core.dataset import load_dataset
 from linkwell_core.errors import InputError
 from linkwell_core.facts import Fact
 from linkwell_core.reading.records import as_input
-from linkwell_core.reading.sources import Source
+from linkwell_core.reading.sources import Source, read_source
 from linkwell_core.revision import Retraction, revise
 from support import facts_of, write_splits
 
@@ -51,7 +51,7 @@ def test_updates_keep_every_fact_once_and_hold_out_none_that_was_learnt(first, a
         assert not {(t, r, h) for h, r, t in valid | test if h != t} & train
         names = dataset.vocabulary.entities.names
         assert names == sorted({name for fact in train for name in fact[::2]})
-        retracted = named(dataset, dataset.retracted)
+        retracted = named(dataset, dataset.barred)
         assert retracted.isdisjoint(graph)
         assert {f for f in wrong if not dataset.vocabulary.unknown_names([f])} <= retracted
 
@@ -79,6 +79,40 @@ def test_a_retracted_entity_or_relation_takes_its_facts_and_its_name(given_split
         [*"abc"],
         ["r"],
     )
+
+
+def test_a_retraction_outlasts_its_names_and_what_comes_back_is_never_held_out(cities):
+    old = load_dataset(cities, 0)
+    gone = revise(old, Source(), Retraction(entities=["Lyon"], relations=["language"]), 0).dataset
+    assert len(gone.barred) == 0
+    languages = [fact for fact in gone.retracted if fact.relation == "language"]
+    back = revise(gone, Source({"train": languages}), Retraction(), 0).dataset
+    assert set(languages) <= splits_of(back)[0]
+    assert Fact("Lyon", "country", "France") in named(back, back.barred)
+
+
+def test_labels_stand_for_names_and_rdf_types_come_and_go_with_their_facts(tmp_path):
+    def read(text):
+        (tmp_path / "g.ttl").write_text(
+            f"@prefix rdfs: <http://www.w3.org/2000/01/rdf-schema#> . {text}"
+        )
+        return tmp_path / "g.ttl"
+
+    old = load_dataset(
+        read('<a> a <A>, <C> ; <r> <b> ; rdfs:label "Paris" . <r> rdfs:label "near" .'), 0
+    )
+    new = read_source(read("<a> a <B> ; <r> <c> ."))
+    new.splits["train"].append(Fact("Paris", "near", "file:///d"))
+    dataset = revise(old, new, Retraction([Fact("Paris", "type", "file:///C")]), 0).dataset
+    described = dataset.vocabulary.descriptions()
+    assert described.types == {"file:///a": ["file:///A", "file:///B"]}
+    assert described.labels["file:///r"] == ["near"]
+    assert ("file:///a", "file:///r", "file:///d") in set.union(*splits_of(dataset))
+
+
+def test_a_header_in_other_words_is_not_learnt(given_splits):
+    with pytest.raises(InputError, match="may begin with a header"):
+        revise(given_splits, Source({"train": facts_of("who did what / a r d")}), Retraction(), 0)
 
 
 @pytest.mark.parametrize(

@@ -18,6 +18,7 @@ from linkwell_core.arrays import pack_arrays
 from linkwell_core.dataset import Dataset
 from linkwell_core.errors import DamagedError, InputError
 from linkwell_core.evaluation import Evaluation
+from linkwell_core.facts import Fact
 from linkwell_core.files import remove_scratch, write_bytes
 from linkwell_core.manifest import checksum, digest, read_manifest, verified, write_manifest
 from linkwell_core.ranking import Metrics
@@ -37,12 +38,14 @@ SEARCH = "search.json"  # in a run that a search made, or is making
 REPORT = "report.html"
 _NAMES = "names.json"
 _SPLITS = "splits.safetensors"
+_RETRACTED = "retracted.json"  # not in formats 1 and 2
 _RESULT = "result.json"
 _LOCK = ".lock"
 FILES = (
     MANIFEST,
     _NAMES,
     _SPLITS,
+    _RETRACTED,
     CHECKPOINT,
     MEASURED,
     FINISHED,
@@ -174,7 +177,8 @@ class Run:
         """Start a run in the existing folder `path`, in place of any earlier one."""
         clear(path, FILES)
         write_bytes(path / _NAMES, dataset.vocabulary.to_json())
-        write_bytes(path / _SPLITS, pack_arrays(dataset.splits | {"retracted": dataset.retracted}))
+        write_bytes(path / _SPLITS, pack_arrays(dataset.splits))
+        write_bytes(path / _RETRACTED, json.dumps(dataset.retracted).encode())
         manifest = {
             "settings": asdict(settings),
             "columns": columns,
@@ -182,7 +186,7 @@ class Run:
             "lineage": lineage and asdict(lineage),
             "target": dataset.target,
             "notes": [note.encode(errors="backslashreplace").decode() for note in dataset.notes],
-            "checksums": {name: checksum(path / name) for name in (_NAMES, _SPLITS)},
+            "checksums": {name: checksum(path / name) for name in (_NAMES, _SPLITS, _RETRACTED)},
         }
         write_manifest(path / MANIFEST, FORMAT_VERSION, manifest)
         return cls.open(path)
@@ -196,10 +200,14 @@ class Run:
             )
         manifest = read_manifest(path / MANIFEST, "run", FORMAT_VERSION)
         names, splits = (verified(path / name, manifest["checksums"]) for name in (_NAMES, _SPLITS))
+        retracted = []
+        if _RETRACTED in manifest["checksums"]:
+            retracted = json.loads(verified(path / _RETRACTED, manifest["checksums"]).read_bytes())
         dataset = Dataset(
             Vocabulary.from_json(names.read_bytes()),
             borrowed=tuple(manifest["borrowed"]),
             target=manifest.get("target"),
+            retracted=tuple(map(Fact._make, retracted)),
             notes=tuple(manifest.get("notes", ())),
             **safetensors.numpy.load_file(splits),
         )
@@ -237,7 +245,7 @@ class Run:
         """The MEASURED or FINISHED model, on the CPU."""
         result = self.result()
         if result.best_epoch is None:
-            command = "search" if self.has(SEARCH) else "train"
+            command = "search" if self.has(SEARCH) else "update" if self.lineage else "train"
             remedy = (
                 "it diverged first; train again with a lower learning_rate"
                 if result.status == "diverged"

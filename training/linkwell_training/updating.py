@@ -68,9 +68,9 @@ def update(job: UpdateJob, on_progress: OnProgress) -> TrainingResult:
     dataset = revision.dataset
     for note in dataset.notes:
         log.warning("%s", note)
-    log.info(
-        "Adding %s and retracting %s.", counted(revision.added, "fact"), f"{revision.removed:,}"
-    )
+    newcomers = len(dataset.vocabulary.entities.ids.keys() - old.dataset.vocabulary.entities.ids)
+    added = f"{counted(revision.added, 'fact')} with {counted(newcomers, 'new entity')}"
+    log.info("Adding %s, and retracting %s.", added, counted(revision.removed, "fact"))
     announce_data(dataset)
 
     settings, lineage = _plan(job, old, revision)
@@ -79,6 +79,8 @@ def update(job: UpdateJob, on_progress: OnProgress) -> TrainingResult:
         raise InputError(f"cannot resume {job.out}: it began from another run, or other changes")
     if earlier and earlier.settings != earlier.settings.updated(job.bounds):
         raise InputError(f"cannot resume {job.out} with another --time-limit or --epochs")
+    if earlier and earlier.result().status == "diverged":
+        raise InputError(f"cannot resume {job.out}: it diverged; train afresh")
     if earlier and (result := earlier.result()).status == "complete":
         log.info("%s is complete already", job.out)
         return result
@@ -90,13 +92,17 @@ def update(job: UpdateJob, on_progress: OnProgress) -> TrainingResult:
 
     stop = threading.Event()
     with sole_writer(job.out), deferred_interrupts(stop.set):
-        run = earlier or Run.create(job.out, settings, dataset, job.columns, lineage)
+        run = earlier or Run.create(job.out, settings, dataset, job.columns or old.columns, lineage)
         return train_run(run, Surroundings(device, job.started, on_progress, stop), start=start)
 
 
 def _revision(job: UpdateJob, old: Run) -> Revision:
     def read(data: Input | None) -> Source:
-        return Source() if data is None else read_source(data, job.columns, is_graph=False)
+        return (
+            Source()
+            if data is None
+            else read_source(data, job.columns or old.columns, is_graph=False)
+        )
 
     new, wrong = read(job.new_facts), read(job.retract)
     new.notes.extend(wrong.notes)
@@ -125,7 +131,7 @@ def _plan(job: UpdateJob, old: Run, revision: Revision) -> tuple[Settings, Linea
     settings = replace(
         old.settings,
         time_limit=None if "epochs" in job.bounds else max(_LEAST_SECONDS, effort * first.seconds),
-        epochs=max(_LEAST_EPOCHS, math.ceil(2 * effort * first.epochs)),
+        epochs=max(_LEAST_EPOCHS, math.ceil(first.epochs * (1 if job.bounds else 2 * effort))),
         learning_rate=max(_RATE, effort) * first.learning_rate,
     ).updated(job.bounds)
     return settings, replace(first, parent=old.identity, changed_since_fit=changed)

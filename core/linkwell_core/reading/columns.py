@@ -117,13 +117,23 @@ def _find_layout(path: Input, first: list[Row], columns: str | None, min_cells: 
                 "columns with --columns by name, or by number if this line is data"
             )
         # Only a title may stand above a header; anything wider is data.
-        if filled >= min_cells or row.problem:
+        if row.problem or (filled >= min_cells and not named):
+            _refuse_header_below(path, row, first)
             break
     if numbered:
         return _Layout(numbered, None)
     if chosen:
         raise InputError(f"{path} has no header with the columns {', '.join(map(quoted, chosen))}")
     return _Layout((0, 1, 2), 3)
+
+
+def _refuse_header_below(path: Input, data: Row, first: list[Row]) -> None:
+    for row in first[first.index(data) + 1 :]:
+        if all(_matching(row, patterns[:1]) for patterns in _HEADER_PATTERNS):
+            raise InputError(
+                f"{path} line {row.line} is a header, but line {data.line} above it could be data; "
+                "remove that line, or skip it by naming the columns with --columns"
+            )
 
 
 def _relation_recurs(row: Row, relation_at: int | None, first: list[Row]) -> bool:
@@ -187,7 +197,7 @@ def _by_role(rows: Iterator[Row], layout: _Layout) -> Iterator[Row]:
         named = ["" if at is None or at >= len(cells) else cells[at] for at in positions]
         if NOT_A_NAME in named:
             role = ROLES[named.index(NOT_A_NAME)]
-            named, problem = [""] * 3, f"has a {role} that is neither text nor a number"
+            named, problem = [""] * 3, f"has a {role} that is neither text nor an exact number"
         yield Row(line, named, problem)
 
 

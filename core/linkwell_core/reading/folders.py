@@ -25,7 +25,12 @@ def find_files(folder: Path, notes: list[str]) -> dict[str, list[Path]]:
         if others := [path.name for path in entries if path not in parts]:
             notes.append(f"{folder}: not read: {', '.join(others)}")
         return {"train": parts}
-    return {split: [path] for split, path in _splits(folder, entries, notes).items()}
+    splits = _splits(folder, entries, notes)
+    if unread := [
+        p.name for p in entries if p not in splits.values() and plain_suffix(p) == ".csv"
+    ]:
+        notes.append(f"{folder}: not read: {', '.join(unread)}; --labels takes a node file")
+    return {split: [path] for split, path in splits.items()}
 
 
 def _parts(folder: Path, entries: list[Path]) -> list[Path]:

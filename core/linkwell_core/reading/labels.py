@@ -15,9 +15,19 @@ from linkwell_core.vocabulary import Vocabulary
 
 # In order of preference: beside `id`, the column `name` is the label.
 _HEADER_WORDS = {
-    "name": ("id", "entity", "entityid", "node", "nodeid", "uri", "iri", "name"),
-    "label": ("label", "name", "title", "text", "description", "desc"),
-    "type": ("type", "class", "category", "kind"),
+    "name": ("id", "entity", "entityid", "node", "nodeid", "uri", "iri", "code", "name"),
+    "label": (
+        "name",
+        "label",
+        "labels",
+        "entityname",
+        "entitylabel",
+        "title",
+        "text",
+        "description",
+        "desc",
+    ),
+    "type": ("type", "types", "entitytype", "nodetype", "class", "category", "kind"),
 }
 
 
@@ -54,9 +64,15 @@ def _read(source: Input, known: Container[str], notes: list[str]) -> Description
 
     top = next((r for r in first if len(r.cells) != 1 or r.cells[0] in known), Row(0, []))
     named = _named_columns(top.cells) if top.cells and top.cells[0] not in known else {}
+    if named:
+        used = ", ".join(f"{quoted(top.cells[at])} is the {role}" for role, at in named.items())
+        unused = [quoted(c) for at, c in enumerate(top.cells) if c and at not in named.values()]
+        notes.append(f"{source}: {used}" + f"; not used: {', '.join(unused)}" * bool(unused))
+    elif records.names:
+        raise InputError(f"{source} must have a column id, and a column label or type")
     columns, width = (named, len(top.cells)) if named else ({"name": 0, "label": 1}, 2)
     for line, cells, problem in rows:
-        if (named or records.names) and (line <= top.line or cells == top.cells):
+        if named and (line <= top.line or cells == top.cells):
             continue
         values = {role: cells[at] if at < len(cells) else "" for role, at in columns.items()}
         if len(cells) > width:
@@ -76,4 +92,6 @@ def _named_columns(cells: list[str]) -> dict[str, int]:
         places = (words.index(word) for word in choices if word in words)
         if (at := next((p for p in places if p not in columns.values()), None)) is not None:
             columns[role] = at
+    if columns and "name" not in columns and 0 not in columns.values():
+        columns["name"] = 0
     return columns if "name" in columns and len(columns) > 1 else {}

@@ -8,14 +8,14 @@ from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote
 
 from linkwell_core.errors import InputError
 from linkwell_core.facts import Descriptions, Fact, counted
+from linkwell_core.manifest import checksum
 from linkwell_core.reading.delimited import plain_suffix
 
 RDF_SUFFIXES = (".nt", ".ttl")
-_TYPE = "http://www.w3.org/1999/02/22-rdf-syntax-ns#type"
+RDF_TYPE = "http://www.w3.org/1999/02/22-rdf-syntax-ns#type"
 _LABELS = (
     "http://www.w3.org/2000/01/rdf-schema#label",
     "http://www.w3.org/2004/02/skos/core#prefLabel",
@@ -27,14 +27,15 @@ def read_rdf(path: Path, descriptions: Descriptions, notes: list[str]) -> list[F
     from pyoxigraph import BlankNode, Literal, NamedNode
 
     # Turtle's parser names an anonymous node at random, which would change the split.
-    renames = plain_suffix(path) == ".ttl"
+    # N-Triples keeps its own names, since one dump is often cut into several files.
+    prefix = checksum(path)[:8] if plain_suffix(path) == ".ttl" and path.is_file() else None
     names: dict[Any, str] = {}
 
     def name_of(node: Any) -> str:
         if (name := names.get(node)) is None:
             name = node.value
             if isinstance(node, BlankNode):
-                name = f"_:{path.name}-{len(names)}" if renames else f"_:{name}"
+                name = f"_:{prefix}-{len(names)}" if prefix else f"_:{name}"
             names[node] = name
         return name
 
@@ -53,13 +54,13 @@ def read_rdf(path: Path, descriptions: Descriptions, notes: list[str]) -> list[F
 
     for name, texts in labels.items():
         descriptions.add(name, [text for _, text in sorted(texts)], [])
-    typed = [fact for fact in facts if fact.relation == _TYPE]
+    typed = [fact for fact in facts if fact.relation == RDF_TYPE]
     for fact in typed:
         descriptions.add(fact.head, [], [fact.tail])
     # Relations and types are mostly defined elsewhere, so their labels are too.
     for name in {fact.relation for fact in facts} | {fact.tail for fact in typed}:
-        if name not in descriptions.labels:
-            descriptions.add(name, re.split("[#/:]", name)[-1:], [])
+        if short := re.split("[#/:]", name)[-1]:
+            descriptions.short_names[name] = [short]
     if literals:
         notes.append(
             f"{path}: set aside {counted(literals, 'literal')}, which gave "
@@ -78,7 +79,7 @@ def _statements(path: Path) -> Iterator[Any]:
     try:
         with opener(path, "rb") as file:
             file.read(len(BOM_UTF8) * file.peek(len(BOM_UTF8)).startswith(BOM_UTF8))
-            yield from parse(file, syntax, base_iri=f"file:///{quote(path.name)}")
+            yield from parse(file, syntax, base_iri="file:///")
     except SyntaxError as error:
         raise InputError(f"{path} is not valid {syntax.name}: {error.msg:.300}") from error
     except (OSError, EOFError, zlib.error, MemoryError) as error:

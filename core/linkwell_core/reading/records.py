@@ -1,6 +1,7 @@
 """Rows of text from a table in any format: delimited text, JSONL, Parquet or a data frame."""
 
 import json
+import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import count
@@ -26,7 +27,10 @@ _REFUSED = {
     ".json": "save it with one object a line, as .jsonl",
     ".xlsx": "save it as CSV",
     ".xls": "save it as CSV",
-    **dict.fromkeys((".rdf", ".owl", ".xml", ".jsonld"), "convert it to Turtle or N-Triples"),
+    **dict.fromkeys(
+        (".rdf", ".owl", ".xml", ".jsonld", ".n3", ".nq", ".trig"),
+        "convert it to Turtle or N-Triples",
+    ),
 }
 
 
@@ -117,12 +121,22 @@ def _texts(column: Any) -> list[str]:
     import pyarrow.compute
 
     try:
-        texts = column.cast(pyarrow.string())
         missing = pyarrow.compute.is_null(column, nan_is_null=True)
+        if pyarrow.types.is_floating(column.type):  # as pandas makes of whole numbers with a gap
+            return [*map(_float_text, column.to_pylist())]
+        texts = column.cast(pyarrow.string())
         cells: list[str] = pyarrow.compute.if_else(missing, "", texts).to_pylist()
     except pyarrow.ArrowException:
         return [NOT_A_NAME] * len(column)
     return cells
+
+
+def _float_text(value: float | None) -> str:
+    if value is None or math.isnan(value):
+        return ""
+    if abs(value) >= 2**53:  # where different ids have already become one number
+        return NOT_A_NAME
+    return str(int(value) if value.is_integer() else value)
 
 
 def _of_json(path: Path) -> Records:

@@ -77,6 +77,8 @@ def _read(part: Input, columns: str | None, source: Source, is_graph: bool) -> l
         return read_export(part, header, records.rows, source.descriptions, source.notes)
     table = table_of(part, records, columns)
     facts = _facts_of(part, table)
+    if facts and facts[0].head.startswith("<") and facts[0].tail.endswith(("> .", ">.")):
+        raise InputError(f"{part} looks like N-Triples; give it a name that ends in .nt")
     source.notes.extend(table.notes)
     if is_graph and records.is_text and not table.has_header and _starts_with_stranger(facts):
         raise InputError(

@@ -117,6 +117,7 @@ const show = latest(async (signal) => {
   Object.assign($("title"), { textContent: shown(entity), title: entity.name });
   $("details").textContent = describe(entity);
   showChoices(known, question, asked.type ?? "");
+  $("among").textContent = asked.type ? "with chances among this type alone" : "";
   showKnown(known.find((group) => group.relation === question.relation && group.side === question.side));
   $("predicted").replaceChildren(...predictions.map((prediction) => answer(prediction, question)));
   if (!predictions.length) $("predicted").append(element("li", { class: "faint" }, "No candidate is left."));
@@ -160,7 +161,7 @@ function answer({ entity, label, probability }, question) {
     const percent = probability < 0.001 ? "<0.1" : Math.min(99.9, 100 * probability).toFixed(1);
     row.append(
       element("meter", { value: probability, "aria-hidden": true }),
-      element("span", { class: "chance", title: "The chance that this is the missing answer" }, `${percent}%`),
+      element("span", { class: "chance", title: "The chance that this is the missing answer, if one of those offered is" }, `${percent}%`),
     );
   }
   const evidence = element("div", { class: "evidence", hidden: "" });

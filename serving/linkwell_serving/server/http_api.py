@@ -65,6 +65,7 @@ class JsonApi:
             json_format.ParseError,
             ValueError,
             RecursionError,
+            SystemError,  # protobuf's, for a key that is not Unicode
             web.RequestPayloadError,
         ) as error:
             reason = f"not a {method}Request in JSON: {error!s:.300}"

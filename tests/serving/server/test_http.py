@@ -53,6 +53,7 @@ def test_json_gives_what_grpc_gives(server):
         ("PredictTail", {"k": -1}, {}, 400, "not a PredictTailRequest"),
         ("PredictTail", {"haed": "x"}, {}, 400, "haed"),
         ("PredictTail", {"head": "\ud800"}, {}, 400, "not a PredictTailRequest"),
+        ("PredictTail", {"\ud800": 1}, {}, 400, "not a PredictTailRequest"),
         ("PredictTail", {"options": []}, {}, 400, ""),
         ("PredictTail", b"[", JSON, 400, "not a PredictTailRequest"),
         ("PredictTail", b"[]", JSON, 400, "send an object"),
@@ -62,7 +63,7 @@ def test_json_gives_what_grpc_gives(server):
         ("GetModelInfo", {}, {"Host": "rebound.example"}, 403, "localhost"),
         ("Guess", {}, {}, 404, "the methods are PredictTail"),
     ],
-    ids=range(13),
+    ids=range(14),
 )
 def test_a_bad_call_gets_a_status_and_its_cause(server, method, body, headers, code, message):
     got, reply = http_post(f"{server.http}/v1/{method}", body, **headers)
@@ -97,7 +98,7 @@ def test_the_explorer_works_by_keyboard_alone_and_names_stay_text(page, server):
     expect(page.locator("#known")).to_have_text(firm)
 
     page.keyboard.press("Tab")
-    page.keyboard.type("lives in")
+    page.keyboard.press("l")
     expect(page.locator("#predicted a").first).to_have_text(best.label)
     expect(page.locator(".chance").first).to_have_text(f"{100 * best.probability:.1f}%")
     for key in ("Tab", "Tab", "Tab", "Enter"):

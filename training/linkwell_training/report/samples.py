@@ -27,7 +27,7 @@ def sample_answers(
     # Only these queries' own facts, so that the whole graph need not be sorted again.
     known = dataset.joined("train", *["valid"] * (split == "test"))
     known = known[np.isin(known[:, 0], heads) | (known[:, 0] == known[:, 2])]
-    retracted = Graph(dataset.retracted, links.relation_count).answers(heads, relations)
+    retracted = Graph(dataset.barred, links.relation_count).answers(heads, relations)
     excluded = merged(Graph(known, links.relation_count).excluded(heads, relations), retracted)
     judges = reranking.judges(links, model.table, model.width)
     shortlist = model.shortlist(
