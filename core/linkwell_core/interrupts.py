@@ -10,18 +10,20 @@ _SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 @contextmanager
 def deferred_interrupts(request_stop: Callable[[], object]) -> Iterator[None]:
-    """The first signal calls `request_stop`; a second one interrupts at once.
+    """The first signal calls `request_stop`; a further Ctrl-C interrupts at once.
 
+    A further SIGTERM does not, since wrappers such as `timeout` send it twice.
     Only the main thread receives signals, so on any other this does nothing.
     """
     is_requested = False
 
-    def handle(*_: object) -> None:
+    def handle(number: int, _: object) -> None:
         nonlocal is_requested
-        if is_requested:
+        if not is_requested:
+            is_requested = True
+            request_stop()
+        elif number == signal.SIGINT:
             raise KeyboardInterrupt
-        is_requested = True
-        request_stop()
 
     numbers = _SIGNALS if threading.current_thread() is threading.main_thread() else ()
     previous = {number: signal.signal(number, handle) for number in numbers}

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 import linkwell
+from linkwell_training.run import Run
 from support import scored
 
 STORED = sorted((Path(__file__).parents[1] / "stored").iterdir())
@@ -23,6 +24,13 @@ def test_a_stored_bundle_and_a_stored_run_give_the_answers_they_gave(stored):
     for bundle in ("bundle", "again"):
         answers = linkwell.load(stored / bundle).predict_tail("Łódź", "next")
         assert dict(scored(answers)) == pytest.approx(expected, abs=1e-4)
+
+
+def test_stored_labels_types_and_retractions_hold():
+    model = linkwell.load(STORED[2] / "bundle")
+    assert model.get_entity("Lodz").entity[:3] == ("Łódź", "Lodz", ["city"])
+    assert model.score_triples([("Łódź", "next", "e2")])[0].rank is None
+    assert Run.open(STORED[2] / "run").dataset.retracted == (("Łódź", "next", "e2"),)
 
 
 def test_a_stored_unfinished_run_resumes(stored):

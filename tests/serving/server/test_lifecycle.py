@@ -20,6 +20,7 @@ def test_sigterm_refuses_new_calls_and_answers_the_accepted_ones(world):
             server.await_depth("single", 200)
             server.process.terminate()
             eventually(lambda: health_at(server.address) == "UNAVAILABLE")
+            server.process.terminate()  # as wrappers do; it must not cut the drain short
             assert health_at(server.health_address) == "NOT_SERVING"
             with pytest.raises(linkwell.UnavailableError, match=server.address):
                 linkwell.connect(server.address).predict_tail("e1", "r")
