@@ -51,6 +51,7 @@ async def answer_calls(
         faulted, service = threading.Event(), Service(models.current, scheduler)
         calls = Calls(service, scheduler, credentials, metrics, faulted.set)
         port = GrpcPort(settings, calls, health, credentials)
+        scheduler.give_way = port.methods.let_catch_up
         carriers: list[_Carrier] = [port.methods]
         if settings.http_port is not None:
             from linkwell_serving.server.http_port import http_port

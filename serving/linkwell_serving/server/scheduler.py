@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from linkwell_core.errors import LinkwellError, OverloadedError
 
 COMPUTE_THREAD = "linkwell-predict"
+_MOST_GIVEN_WAY = 0.4  # of the time spent computing
 # A larger call takes a place for each part, or for each this many bytes of its request.
 _BYTES_PER_PLACE = 2**16
 _LARGEST_SHARE = 1 / 16  # of the room, for one call
@@ -68,6 +69,8 @@ class Scheduler:
         self._parts: OrderedDict[Task, Part] = OrderedDict()
         self._reserved = 0
         self._batch_seconds = 0.0
+        # Under overload, computing holds back the thread that refuses calls. This may pause for it.
+        self.give_way: Callable[[float], None] = lambda seconds: None
         self.running: object | None = None  # another object for each round of work
         self._is_closed = False
         self._changed = threading.Condition(threading.Lock())
@@ -158,10 +161,12 @@ class Scheduler:
                 self._changed.wait_for(lambda: self._singles or self._parts or self._is_closed)
                 if self._is_closed:
                     return
-            self.running = object()
+            self.running, started = object(), time.monotonic()
             self._run_singles()
             self._run_part()
             self.running = None
+            if len(self._singles) > self._max_batch:
+                self.give_way(_MOST_GIVEN_WAY * (time.monotonic() - started))
 
     def _run_singles(self) -> None:
         batch, expired = self._take_singles()

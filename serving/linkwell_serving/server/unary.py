@@ -82,6 +82,7 @@ class UnaryMethods:
         for method in handlers:
             self._core.register_method(method)
         self._is_closed = False
+        self._caught_up = threading.Event()
         self.open_calls = 0  # from arrival until all of the reply is sent
         self._thread = threading.Thread(target=self._poll, name="linkwell-calls", daemon=True)
 
@@ -93,6 +94,11 @@ class UnaryMethods:
     def close(self) -> None:
         self._is_closed = True
         self._thread.join()
+
+    def let_catch_up(self, seconds: float) -> None:
+        """If calls have been waiting ever since the last time, pause up to `seconds` for them."""
+        self._caught_up.wait(seconds)
+        self._caught_up.clear()
 
     def _request(self, method: str) -> None:
         with suppress(ValueError):  # the server is stopping
@@ -109,8 +115,13 @@ class UnaryMethods:
         self.open_calls -= 1
 
     def _poll(self) -> None:
-        while self._handle(self._queue.poll(time.time() + _POLL_SECONDS)) or not self._is_closed:
-            pass
+        while True:
+            if not self._caught_up.is_set():
+                while self._handle(self._queue.poll(0)):
+                    pass
+                self._caught_up.set()
+            if not self._handle(self._queue.poll(time.time() + _POLL_SECONDS)) and self._is_closed:
+                return
 
     def _handle(self, event: Any) -> bool:
         if event.completion_type != cygrpc.CompletionType.operation_complete:
