@@ -44,7 +44,7 @@ def evaluate_bundle(
             "which would flatter it; give only facts that it has not seen, or evaluate its run"
         )
     true_facts = fully_known(np.concatenate([contents.known_facts, *splits.values()]))
-    true = Graph(true_facts, len(vocabulary.relations))
+    true = Graph(np.unique(true_facts, axis=0), len(vocabulary.relations))
     serving = _serving(predictor, fully_known(facts))
     return Evaluator(vocabulary, learnt, true).evaluate(predictor.score_all, split, facts, serving)
 

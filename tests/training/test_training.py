@@ -9,6 +9,7 @@ import torch
 
 import linkwell
 from linkwell.demo_graph import geography
+from linkwell_core.graph import with_reciprocals
 from linkwell_training import budget, hardware, measuring, stage, trainer
 from linkwell_training.families import copy_weights
 from linkwell_training.run import CHECKPOINT, FINISHED, MEASURED, Run, sole_writer
@@ -186,12 +187,15 @@ def test_a_handful_of_held_out_facts_does_not_pick_the_epoch(tmp_path, monkeypat
 
 def test_finishing_teaches_the_facts_that_were_held_out(trained_run):
     run = Run.open(trained_run)
-    facts, judge = run.dataset.joined("valid", "test"), measuring.evaluator_for(run.dataset)
-    measured, finished = (
-        judge.evaluate(measuring.scorer(run.load_model(name)), "held out", facts).overall.mrr
-        for name in (MEASURED, FINISHED)
-    )
-    assert finished > measured
+    facts = run.dataset.joined("valid", "test")
+    links = with_reciprocals(facts, len(run.dataset.vocabulary.relations))
+
+    def likelihood(name):
+        """Ranks are too coarse here, since nearly every answer is first already."""
+        scores = torch.from_numpy(measuring.scorer(run.load_model(name))(*links.T[:2].copy()))
+        return scores.log_softmax(dim=1)[range(len(links)), links[:, 2]].mean()
+
+    assert likelihood(FINISHED) > likelihood(MEASURED) + 0.1
     assert run.result().finished_on_facts == len(geography())
 
 
