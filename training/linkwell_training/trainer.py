@@ -162,7 +162,7 @@ class Trainer:
             self._validate(stage)
         is_early = stage.position.schedule.has_wound_down(stage.position.steps)
         self._note(epochs=stage.epochs, stopped_early=is_early)
-        if stage.epochs < 1:
+        if stage.epochs < 1 and not self._run.lineage:  # an update needs no whole epoch
             log.warning(
                 "the time limit ended training in its first epoch; allow more for a good model"
             )

@@ -32,7 +32,7 @@ from linkwell_training.training import announce_data, holds_earlier, train_run
 from linkwell_training.warm_start import carried_over
 
 # An update gets this many times its share of changed facts of what training afresh took.
-_EFFORT_PER_CHANGE, _LEAST_EFFORT = 3, 0.15
+_EFFORT_PER_CHANGE, _LEAST_EFFORT = 2.5, 0.15
 _LEAST_SECONDS, _LEAST_EPOCHS = 45, 5
 _RATE = 0.3  # of the first training's learning rate
 # The rules and the re-ranker are kept until this share of the facts has changed.
