@@ -12,7 +12,7 @@ from linkwell.terminal import say
 from linkwell_core.errors import SetupError
 from linkwell_core.facts import counted
 from linkwell_serving.answers import DEFAULT_HOST, DEFAULT_PORT
-from linkwell_serving.server.settings import DEFAULT_GRACE, DEFAULT_MAX_QUEUE
+from linkwell_serving.server.settings import DEFAULT_GRACE, DEFAULT_MAX_QUEUE, address_of
 
 Host = Annotated[str, option("--host", "The address to listen on.")]
 
@@ -83,8 +83,7 @@ def health(
     """Exit with 0 if a server is ready for calls, and with 1 if not."""
     # The server's own LINKWELL_HOST may say that it listens everywhere.
     host = {"0.0.0.0": DEFAULT_HOST, "::": "::1"}.get(host, host.strip("[]"))
-    address = f"{f'[{host}]' if ':' in host else host}:{health_port or port}"
-    with verbs.connect(address, timeout=5) as client:
+    with verbs.connect(address_of(host, health_port or port), timeout=5) as client:
         is_serving = client.is_serving()
     say("SERVING" if is_serving else "NOT_SERVING")
     raise typer.Exit(0 if is_serving else 1)

@@ -6,9 +6,11 @@ softmax, the second from the head's known facts. The tail's side is alike, and t
 averaged in logarithms.
 """
 
+from functools import cached_property
+
 import numpy as np
 
-from linkwell_core.arrays import Floats, Ids
+from linkwell_core.arrays import Floats, Ids, Ranks
 from linkwell_core.evaluation import Scorer
 from linkwell_core.graph import Graph
 
@@ -21,7 +23,6 @@ _SMOOTHING = 1.0
 class RelationRanker:
     def __init__(self, known: Graph, entity_count: int) -> None:
         self._known, self._entity_count = known, entity_count
-        self._shares = known.relation_sizes() / known.relation_sizes().sum()
 
     def rank(self, score: Scorer, head: int, tail: int, allowed: Ids) -> tuple[Ids, Floats]:
         """Some of the `allowed` relations, best first, and the logarithm of each one's share."""
@@ -37,6 +38,12 @@ class RelationRanker:
         logits = (prior[best] + fit) / 2
         order = np.lexsort((relations, -logits))
         return relations[order], (logits[order] - np.logaddexp.reduce(logits)).astype(np.float32)
+
+    @cached_property
+    def _shares(self) -> Ranks:
+        sizes = self._known.relation_sizes()
+        shares: Ranks = sizes / sizes.sum()
+        return shares
 
     def _log_use(self, entity: int, relations: Ids) -> Floats:
         counts = self._known.answer_counts(np.full(len(relations), entity), relations)

@@ -8,13 +8,13 @@ import numpy as np
 from linkwell_core.arrays import Ids
 from linkwell_core.errors import InputError, quoted
 from linkwell_core.facts import counted
+from linkwell_core.reading.columns import MAX_TITLE_ROWS
 from linkwell_core.reading.delimited import Row
 from linkwell_core.reading.records import NOT_A_NAME, Input, read_records
 from linkwell_core.vocabulary import UNKNOWN, Names, fully_known
 
 _SIDES = ("left", "right")
 _HEADERS = (_SIDES, ("source", "target"), ("entity1", "entity2"), ("from", "to"))
-_MAX_TITLE_ROWS = 10
 
 
 @dataclass(frozen=True)
@@ -72,7 +72,7 @@ def _named_pairs(
     def is_title(row: Row) -> bool:
         return len(row.cells) == 1 and row.cells[0] not in left.ids
 
-    first = next(dropwhile(is_title, rows[: _MAX_TITLE_ROWS + 1]), None)
+    first = next(dropwhile(is_title, rows[: MAX_TITLE_ROWS + 1]), None)
     header, positions = None, [0, 1]
     if first and not is_pair(first):
         words = [cell.casefold().replace("_", "").replace(" ", "") for cell in first.cells]

@@ -9,6 +9,7 @@ from pathlib import Path
 from threadpoolctl import threadpool_limits
 
 from linkwell_core.devices import usable_cores
+from linkwell_core.facts import counted
 from linkwell_serving.answers import DEFAULT_K
 from linkwell_serving.predictor import Predictor
 from linkwell_serving.ranker import Lookup
@@ -60,7 +61,7 @@ class Models:
 
     def _load_first(self) -> None:
         self._device, reason = choose_device(self._settings.device)
-        threads = f"{self._threads} thread{'s' * (self._threads > 1)}"
+        threads = counted(self._threads, "thread")
         log.info("Using %s with %s, because %s.", self._device, threads, reason)
         self._versions = Versions(Path(self._settings.bundles), self._warmed, self._note_change)
         self._announce(self.current())

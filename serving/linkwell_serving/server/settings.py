@@ -66,7 +66,11 @@ class ServerSettings:
         return self.token_file is not None or self.tls_client_ca is not None
 
     def address(self, port: int) -> str:
-        return f"[{self.host}]:{port}" if ":" in self.host else f"{self.host}:{port}"
+        return address_of(self.host, port)
+
+
+def address_of(host: str, port: int) -> str:
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
 
 
 def _check_range(flag: str, value: int, least: int, most: int) -> None:
