@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.linkwell-installed
 READY := $(VENV)/.linkwell-ready
 STUBS ?= serving
-NATIVE := core/linkwell_core/paths
+NATIVE := core/linkwell_core/native
 
 .PHONY: demo native test lint stubs check-stubs check-deploy check-install
 
@@ -37,9 +37,9 @@ check-deploy: $(READY)
 check-install:
 	PYTHON=$(PYTHON) bash .ci/check-install
 
-native: $(NATIVE)/libpaths.so
+native: $(NATIVE)/libnative.so
 
-$(NATIVE)/libpaths.so: $(wildcard $(NATIVE)/native/*) hatch_build.py | $(INSTALLED)
+$(NATIVE)/libnative.so: $(wildcard $(NATIVE)/*pp) hatch_build.py | $(INSTALLED)
 	test $@ -nt "$$(ls -t $^ | head -1)" || $(BIN)/pip install -q --no-deps -e .
 
 $(INSTALLED): pyproject.toml constraints.txt

@@ -1,6 +1,6 @@
 """What users write today: a run's weights in eager PyTorch, behind a thread-pool gRPC server.
 
-python benchmarks/baseline.py RUN [TORCH_THREADS]
+python benchmarks/baseline.py RUN DEVICE [TORCH_THREADS]
 """
 
 import sys
@@ -34,9 +34,12 @@ class PlainParallel(torch.nn.Module):
 class Baseline:
     """Gives the answers that linkwell gives: no known facts, and not the query's own entity."""
 
-    def __init__(self, path: Path, shortcut: bool = False) -> None:
+    def __init__(
+        self, path: Path, device: str | torch.device = "cpu", shortcut: bool = False
+    ) -> None:
         run = Run.open(path)
-        self.model = run.load_model(FINISHED if run.has(FINISHED) else MEASURED)
+        self.model = run.load_model(FINISHED if run.has(FINISHED) else MEASURED).to(device)
+        self.device = device
         network = self.model.network
         if not shortcut and isinstance(network.convolutions, ParallelConvolutions):
             network.convolutions = PlainParallel(network.convolutions)
@@ -48,7 +51,9 @@ class Baseline:
             known[tail, reciprocal].append(head)
             if head == tail:
                 self.loops |= {relation, reciprocal}
-        self.known = {query: torch.tensor(answers) for query, answers in known.items()}
+        self.known = {
+            query: torch.tensor(answers, device=device) for query, answers in known.items()
+        }
 
     @torch.inference_mode()
     def scores(self, queries: list[tuple]) -> torch.Tensor:
@@ -58,7 +63,7 @@ class Baseline:
             (entities[head or tail], relations[relation] + (0 if head else len(relations)))
             for head, relation, tail in queries
         ]
-        scores = self.model(*torch.tensor(pairs).T)
+        scores = self.model(*torch.tensor(pairs, device=self.device).T)
         for row, pair in zip(scores, pairs, strict=True):
             if pair in self.known:
                 row[self.known[pair]] = -torch.inf
@@ -83,11 +88,13 @@ class Service(pb_grpc.LinkPredictionServiceServicer):
         return pb.PredictTailResponse(predictions=[{"entity": e, "score": s} for e, s in best])
 
 
-def main(run: str, torch_threads: str | None = None) -> None:
+def main(run: str, device: str, torch_threads: str | None = None) -> None:
     if torch_threads:
         torch.set_num_threads(int(torch_threads))
     server = grpc.server(ThreadPoolExecutor())
-    pb_grpc.add_LinkPredictionServiceServicer_to_server(Service(Baseline(Path(run))), server)
+    pb_grpc.add_LinkPredictionServiceServicer_to_server(
+        Service(Baseline(Path(run), device)), server
+    )
     port = server.add_insecure_port("127.0.0.1:0")
     server.start()
     print(f"Listening on 127.0.0.1:{port}", flush=True)

@@ -1,7 +1,7 @@
-"""Bulk prediction without re-ranking, against eager PyTorch at batch 256, on a run's test queries.
+"""Bulk prediction of a run's test queries.
 
-linkwell's time is a whole job: it loads the bundle, reads a file and writes one. The baseline's
-is its loop alone, from names in memory to names in memory.
+linkwell's time is a whole job: it loads the bundle, reads a file and writes one. The others' is
+their loop alone, at batch 256, from names in memory to names in memory.
 """
 
 import statistics
@@ -10,43 +10,53 @@ import time
 from functools import partial
 from pathlib import Path
 
+import torch
+
 import linkwell
 from baseline import Baseline
-from workload import K, held_out_queries, machine, parser, write_queries
+from conve import Rival
+from linkwell_training.run import Run
+from workload import K, held_out_queries, write_queries
+
+BATCH_SIZE = 256
+MAX_SECONDS = 20  # of a loop; its rate is that of the queries that it got through
 
 
-def eager(baseline: Baseline, queries: list[linkwell.Query]) -> None:
-    for start in range(0, len(queries), 256):
-        baseline.predict(queries[start : start + 256], K)
+def eager(baseline: Baseline, queries: list[linkwell.Query]) -> int:
+    deadline = time.monotonic() + MAX_SECONDS
+    for start in range(0, len(queries), BATCH_SIZE):
+        if time.monotonic() > deadline:
+            return start
+        baseline.predict(queries[start : start + BATCH_SIZE], K)
+    return len(queries)
 
 
-def main() -> None:
-    options = parser(__doc__)
-    options.add_argument("--rounds", type=int, default=3)
-    arguments = options.parse_args()
-    queries = held_out_queries(arguments.run, both_sides=True)
-
+def compare(run: Path, bundle: Path, device: torch.device, rounds: int) -> dict[str, float]:
+    """Median queries a second."""
+    queries = held_out_queries(run, both_sides=True)
+    conve = Baseline(run, device)
+    conve.model = Rival(Run.open(run).dataset, device).scores  # its speed needs no training
+    loops = {
+        "PyTorch": Baseline(run, device),
+        "PyTorch, shifted copies": Baseline(run, device, shortcut=True),
+        "PyKEEN ConvE": conve,
+    }
+    jobs = {name: partial(eager, baseline, queries) for name, baseline in loops.items()}
     with tempfile.TemporaryDirectory() as scratch:
         file = write_queries(Path(scratch, "queries.tsv"), queries)
-        jobs = {
-            "PyTorch": partial(eager, Baseline(arguments.run), queries),
-            "PyTorch, shifted copies": partial(eager, Baseline(arguments.run, True), queries),
-        }
-        predict = partial(linkwell.predict, arguments.bundle, file, k=K, rerank=False, force=True)
-        for suffix in (".tsv", ".csv", ".jsonl", ".parquet"):
-            jobs[f"linkwell to {suffix}"] = partial(predict, out=Path(scratch, f"answers{suffix}"))
-        seconds = {name: [] for name in jobs}
-        for _ in range(arguments.rounds):
+
+        def predict(suffix: str, **options: bool) -> int:
+            out, asked = Path(scratch, f"answers{suffix}"), {"k": K, "device": device.type}
+            return linkwell.predict(bundle, file, out=out, force=True, **asked, **options).queries
+
+        jobs["linkwell"] = partial(predict, ".tsv")
+        jobs["linkwell, --no-rerank --exact"] = partial(predict, ".tsv", rerank=False, exact=True)
+        jobs["linkwell, --no-rerank"] = partial(predict, ".tsv", rerank=False)
+        for suffix in (".jsonl", ".parquet"):
+            jobs[f"linkwell, --no-rerank, to {suffix}"] = partial(predict, suffix, rerank=False)
+        rates = {name: [] for name in jobs}
+        for _ in range(rounds):
             for name, job in jobs.items():
                 started = time.perf_counter()
-                job()
-                seconds[name].append(time.perf_counter() - started)
-
-    print(f"{len(queries):,} queries, k = {K}; median of {arguments.rounds} rounds; {machine()}")
-    rates = {name: len(queries) / statistics.median(times) for name, times in seconds.items()}
-    for name, rate in rates.items():
-        print(f"{name:<25} {rate:>7,.0f} queries/s {rate / rates['PyTorch']:>6.2f}x")
-
-
-if __name__ == "__main__":
-    main()
+                rates[name].append(job() / (time.perf_counter() - started))
+    return {name: statistics.median(own) for name, own in rates.items()}

@@ -9,8 +9,10 @@ import numpy as np
 import uvloop
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
-from open_loop import Outcome, offer
-from served import PREDICT_TAIL, parser, server, tail_requests
+from linkwell_serving.bench.http2 import Outcome
+from linkwell_serving.bench.load import offer
+from linkwell_serving.bench.sizing import tail_requests
+from served import parser, server
 
 CALM_SECONDS, RECOVERY_SECONDS, STEP_SECONDS, FACTOR = 10, 2, 4, 5
 
@@ -28,7 +30,7 @@ async def capacity(port: int, requests: list[bytes]) -> float:
     """The most answers a second at any rate, rising until the server falls well behind."""
     rate, best = 300.0, 0.0
     while rate < 2 * best or not best:
-        start, outcomes = await offer(port, PREDICT_TAIL, requests, [(rate, STEP_SECONDS)])
+        start, outcomes = await offer(port, requests, [(rate, STEP_SECONDS)])
         best = max(best, answered_rate(outcomes, start + 1, start + STEP_SECONDS))
         rate *= 1.3
     return best
@@ -51,7 +53,7 @@ async def trial(address: str, requests: list[bytes], seconds: float) -> None:
     calm = peak / 2, CALM_SECONDS
     prober = asyncio.create_task(probe(address, checks))
     phases = [calm, (FACTOR * peak, seconds), calm]
-    start, outcomes = await offer(port, PREDICT_TAIL, requests, phases)
+    start, outcomes = await offer(port, requests, phases)
     health = repr(prober.exception()) if prober.done() else "none failed"
     prober.cancel()
 

@@ -16,8 +16,10 @@ import uvloop
 
 import linkwell
 from linkwell_core import bundle
+from linkwell_serving.bench.load import PREDICT_TAIL
+from linkwell_serving.bench.sizing import tail_requests
 from linkwell_serving.generated import link_prediction_pb2 as pb
-from served import PREDICT_TAIL, megabytes, parser, server, tail_requests
+from served import megabytes, parser, server
 
 RELOADS, CALLERS, QUERIES = 20, 64, 200
 TOLERANCE = 1e-3

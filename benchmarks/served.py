@@ -3,7 +3,6 @@
 import argparse
 import random
 import subprocess
-import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,10 +10,10 @@ from pathlib import Path
 import psutil
 
 from linkwell_core.bundle import read_bundle
+from linkwell_serving.bench.sizing import serve_command, started_server
 from linkwell_serving.generated import link_prediction_pb2 as pb
 
 SERVICE = "/linkwell.v1.LinkPredictionService"
-PREDICT_TAIL = f"{SERVICE}/PredictTail"
 
 
 def parser(description: str) -> argparse.ArgumentParser:
@@ -27,14 +26,8 @@ def parser(description: str) -> argparse.ArgumentParser:
 
 @contextmanager
 def server(path: Path, options: list[str]) -> Iterator[tuple[subprocess.Popen, str]]:
-    command = [sys.executable, "-m", "linkwell", "serve", str(path), *options]
-    with subprocess.Popen(
-        [*command, "--host=127.0.0.1", "--port=0"], stdout=subprocess.PIPE, text=True
-    ) as process:
-        try:
-            yield process, process.stdout.readline().split()[-1]
-        finally:
-            process.terminate()
+    with started_server(serve_command(path, options)) as (process, port):
+        yield process, f"127.0.0.1:{port}"
 
 
 def known_triples(bundle: Path, count: int) -> list[pb.Triple]:
@@ -43,13 +36,6 @@ def known_triples(bundle: Path, count: int) -> list[pb.Triple]:
     return [
         pb.Triple(head=entities[head], relation=relations[relation], tail=entities[tail])
         for head, relation, tail in random.Random(0).choices(contents.known_facts, k=count)
-    ]
-
-
-def tail_requests(bundle: Path, count: int) -> list[bytes]:
-    return [
-        pb.PredictTailRequest(head=triple.head, relation=triple.relation).SerializeToString()
-        for triple in known_triples(bundle, count)
     ]
 
 

@@ -15,6 +15,7 @@ from linkwell_core.vocabulary import Names, Vocabulary
 from linkwell_training.cell import MACRO_SIZES, MICRO_SIZES, Cell
 
 LINKWELL = [sys.executable, "-m", "linkwell"]
+LOOPBACK = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 50}
 WEAK_MODEL = {"model": "complex", "epochs": 3, "complex": {"width": 16}}
 SMALL_MODEL = {"batch_size": 64, "acre": {"width": 18, "channels": 4}}
 

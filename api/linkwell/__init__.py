@@ -2,6 +2,7 @@
 
 from linkwell.verbs import (
     align,
+    bench,
     connect,
     embeddings,
     evaluate,
@@ -64,6 +65,7 @@ __all__ = [
     "UnavailableError",
     "UnknownNameError",
     "align",
+    "bench",
     "connect",
     "embeddings",
     "evaluate",

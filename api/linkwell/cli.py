@@ -16,7 +16,7 @@ import typer
 
 from linkwell import learning_commands, reports, serving_commands, verbs
 from linkwell.logs import show_logs
-from linkwell.options import Bundle, Columns, Device, Force, Labels, NoRerank, Types, option
+from linkwell.options import Bundle, Columns, Device, Exact, Force, Labels, NoRerank, Types, option
 from linkwell.terminal import progress_display, remark, say
 from linkwell_core.errors import InputError, LinkwellError
 from linkwell_core.facts import Fact, counted
@@ -77,9 +77,12 @@ def evaluate(
     as_json: Annotated[bool, option("--json", "Print JSON.")] = False,
     columns: Columns = None,
     device: Device = "auto",
+    exact: Exact = False,
 ) -> None:
     """Print filtered MRR and Hits@k, by side, relation category and relation."""
-    evaluation = verbs.evaluate(model, data, split=split, columns=columns, device=device)
+    evaluation = verbs.evaluate(
+        model, data, split=split, columns=columns, device=device, exact=exact
+    )
     if as_json:
         print(json.dumps(asdict(evaluation), indent=2, ensure_ascii=False))
     else:
@@ -102,6 +105,8 @@ def export(
         f"Exported {result.run} to {out}, model version {result.model_version}. "
         f"Its scores match PyTorch's to {result.score_difference:.0e}."
     )
+    for finding in result.findings:
+        say(finding)
     if result.archive:
         say(f"Wrote the TorchServe archive {result.archive}.")
     remark(f"Next: linkwell serve {shlex.quote(str(out))}")
@@ -131,6 +136,10 @@ def predict(
         bool, option("--seen", "Only entities seen on that side of the relation.")
     ] = False,
     no_rerank: NoRerank = False,
+    exact: Exact = False,
+    cluster: Annotated[
+        str | None, option("--cluster", "Spread the work over the Dask scheduler at this address.")
+    ] = None,
     columns: Columns = None,
     device: Device = "auto",
     force: Force = False,
@@ -152,7 +161,7 @@ def predict(
     if head is not None or tail is not None:
         if relation is None or queries or all_ or out:
             raise InputError("--head and --tail need --relation, and take no file, --all or --out")
-        predictor = verbs.load(bundle, device=device, rerank=not no_rerank)
+        predictor = verbs.load(bundle, device=device, rerank=not no_rerank, exact=exact)
         query = Query(head, relation, tail)
         [answer] = predictor.predict_batch([query], k, **asking)
         if answer.error:
@@ -172,6 +181,8 @@ def predict(
             relation=relation,
             k=k,
             rerank=not no_rerank,
+            exact=exact,
+            cluster=cluster,
             columns=columns,
             device=device,
             force=force,
@@ -194,10 +205,11 @@ def explain(
     tail: Annotated[str, option("--tail", "Its tail.")],
     paths: Annotated[int, option("--paths", "The most paths to show.")] = DEFAULT_PATHS,
     no_rerank: NoRerank = False,
+    exact: Exact = False,
     device: Device = "auto",
 ) -> None:
     """Print a fact's rank and probability, and the known facts that support it."""
-    predictor = verbs.load(bundle, device=device, rerank=not no_rerank)
+    predictor = verbs.load(bundle, device=device, rerank=not no_rerank, exact=exact)
     reports.print_explanation(
         Fact(head, relation, tail), predictor.explain(head, relation, tail, paths)
     )
@@ -237,7 +249,12 @@ def embeddings(
     say(f"Wrote {counted(verbs.embeddings(bundle, out, force=force), 'vector')} to {out}.")
 
 
-for operation in (serving_commands.serve, serving_commands.health, serving_commands.doctor):
+for operation in (
+    serving_commands.serve,
+    serving_commands.bench,
+    serving_commands.health,
+    serving_commands.doctor,
+):
     app.command()(operation)
 
 

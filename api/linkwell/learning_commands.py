@@ -33,7 +33,11 @@ def train(
     out: RunFolder,
     model: Annotated[
         str | None,
-        option("--model", "acre-parallel (the default), acre-serial, complex or interstellar."),
+        option(
+            "--model",
+            "acre-parallel (the default), acre-serial, complex (the default from 80,000 "
+            "entities) or interstellar.",
+        ),
     ] = None,
     time_limit: Annotated[str | None, time_limit_option("20m")] = None,
     epochs: Annotated[
@@ -72,8 +76,11 @@ def train(
             force=force,
             on_progress=on_progress,
         )
-    reports.print_training(result)
-    _suggest_export(out)
+    from linkwell_training.team import is_follower
+
+    if not is_follower():
+        reports.print_training(result)
+        _suggest_export(out)
 
 
 def search(

@@ -18,6 +18,7 @@ Columns = Annotated[
     option("--columns", "The head, relation and tail columns, by name or number: 2,3,4."),
 ]
 Device = Annotated[str, option("--device", "auto, cpu or cuda.")]
+Exact = Annotated[bool, option("--exact", "Do without the approximations that export measured.")]
 Force = Annotated[bool, option("--force", "Replace the output if it exists.")]
 NoRerank = Annotated[bool, option("--no-rerank", "Keep the model's own order of answers.")]
 Data = Annotated[

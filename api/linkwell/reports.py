@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from linkwell_core.evaluation import Evaluation
     from linkwell_core.ranking import Metrics
     from linkwell_serving.answers import Entity, Explanation, Prediction, RelationPrediction
+    from linkwell_serving.bench.sizing import Sizing
     from linkwell_training.alignment.aligning import AlignmentResult
     from linkwell_training.run import RerankingResult, TrainingResult
     from linkwell_training.search.searching import SearchResult
@@ -22,6 +23,21 @@ if TYPE_CHECKING:
 
 _LEADERS = 5
 _METHODS = {"propagation": "propagation", "cell": "the cell", "both": "propagation with the cell"}
+
+
+def print_sizing(sizing: Sizing) -> None:
+    rows = {counted(count, "caller"): figures for count, figures in sizing.by_callers.items()}
+    rows |= {f"{rate:,} calls a second": figures for rate, figures in sizing.by_rate.items()}
+    say("answers/s    p50 ms    p99 ms   failed  under")
+    for load, figures in rows.items():
+        waits = (f"{ms:>10,.2f}" if ms else " " * 10 for ms in (figures.median_ms, figures.p99_ms))
+        say(f"{figures.answers_per_second:>9,.0f}{''.join(waits)}{figures.failed:>9,}  {load}")
+    say()
+    say(
+        f"The server started in {sizing.start_seconds:.1f} s and holds "
+        f"{sizing.memory_bytes / 1e6:,.0f} MB. "
+        f"It shared {counted(sizing.cores, 'core')} with its callers."
+    )
 
 
 def print_training(result: TrainingResult) -> None:

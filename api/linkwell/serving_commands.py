@@ -1,17 +1,19 @@
 """The commands that run a server, and that look after one."""
 
+import json
+from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from linkwell import verbs
+from linkwell import reports, verbs
 from linkwell.logs import show_logs
-from linkwell.options import Device, NoRerank, option
-from linkwell.terminal import say
+from linkwell.options import Bundle, Device, Exact, NoRerank, option
+from linkwell.terminal import progress_display, say
 from linkwell_core.errors import SetupError
 from linkwell_core.facts import counted
-from linkwell_serving.answers import DEFAULT_HOST, DEFAULT_PORT
+from linkwell_serving.answers import DEFAULT_HOST, DEFAULT_K, DEFAULT_PORT
 from linkwell_serving.server.settings import DEFAULT_GRACE, DEFAULT_MAX_QUEUE, address_of
 
 Host = Annotated[str, option("--host", "The address to listen on.")]
@@ -32,6 +34,7 @@ def serve(
         int | None, option("--health-port", "For gRPC health probes alone, in plaintext.")
     ] = None,
     no_rerank: NoRerank = False,
+    exact: Exact = False,
     device: Device = "auto",
     workers: Annotated[int, option("--workers", "Processes that share the ports.")] = 1,
     max_queue: Annotated[
@@ -63,6 +66,7 @@ def serve(
         health_port=health_port,
         device=device,
         rerank=not no_rerank,
+        exact=exact,
         workers=workers,
         max_queue=max_queue,
         grace=grace,
@@ -73,6 +77,34 @@ def serve(
         allow_unauthenticated=allow_unauthenticated,
         on_ready=lambda at: say(f"Listening on {at}"),
     )
+
+
+def bench(
+    bundle: Bundle,
+    k: Annotated[int, option("-k", "Answers for each query.")] = DEFAULT_K,
+    workers: Annotated[int, option("--workers", "Processes that share the port.")] = 1,
+    no_rerank: NoRerank = False,
+    exact: Exact = False,
+    device: Device = "auto",
+    time_limit: Annotated[str, option("--time-limit", "For all the loads together.")] = "30s",
+    as_json: Annotated[bool, option("--json", "Print JSON.")] = False,
+) -> None:
+    """Measure a bundle's throughput, latency and memory on this machine."""
+    with progress_display() as on_progress:
+        sizing = verbs.bench(
+            bundle,
+            k=k,
+            workers=workers,
+            rerank=not no_rerank,
+            exact=exact,
+            device=device,
+            time_limit=time_limit,
+            on_progress=on_progress,
+        )
+    if as_json:
+        print(json.dumps(asdict(sizing), indent=2))
+    else:
+        reports.print_sizing(sizing)
 
 
 def health(

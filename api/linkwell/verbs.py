@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
 from os import PathLike, fspath
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -28,6 +29,7 @@ from linkwell_serving.server.settings import DEFAULT_GRACE, DEFAULT_MAX_QUEUE, S
 if TYPE_CHECKING:
     from linkwell_core.evaluation import Evaluation
     from linkwell_export.exporting import ExportResult
+    from linkwell_serving.bench.sizing import Sizing
     from linkwell_serving.bulk import BulkResult
     from linkwell_serving.client import Client
     from linkwell_serving.predictor import Predictor
@@ -225,6 +227,7 @@ def evaluate(
     split: str | None = None,
     columns: str | None = None,
     device: str = "auto",
+    exact: bool = False,
 ) -> Evaluation:
     """Measure a run on its held-out facts, or a bundle on `data`."""
     from linkwell_core.bundle import MANIFEST
@@ -234,7 +237,9 @@ def evaluate(
     if data is not None:
         from linkwell_serving.evaluation import evaluate_bundle
 
-        return evaluate_bundle(load(model, device=device), as_input(data), split, columns)
+        return evaluate_bundle(
+            load(model, device=device, exact=exact), as_input(data), split, columns
+        )
     if Path(model, MANIFEST).is_file():
         raise InputError(f"{model} is a bundle; also give the facts to measure it on")
     with _train_extra():
@@ -263,11 +268,13 @@ def export(
         )
 
 
-def load(bundle: StrPath, *, device: str = "auto", rerank: bool = True) -> Predictor:
-    """Load a bundle to query in this process."""
+def load(
+    bundle: StrPath, *, device: str = "auto", rerank: bool = True, exact: bool = False
+) -> Predictor:
+    """Load a bundle to query in this process. `exact` does without its approximations."""
     from linkwell_serving.predictor import Predictor
 
-    return Predictor(bundle, device, rerank=rerank)
+    return Predictor(bundle, device, rerank=rerank, exact=exact)
 
 
 def connect(
@@ -299,6 +306,7 @@ def serve(
     health_port: int | None = None,
     device: str = "auto",
     rerank: bool = True,
+    exact: bool = False,
     workers: int = 1,
     max_queue: int = DEFAULT_MAX_QUEUE,
     grace: str | float = DEFAULT_GRACE,
@@ -326,6 +334,7 @@ def serve(
         health_port=health_port,
         device=device,
         rerank=rerank,
+        exact=exact,
         workers=workers,
         max_queue=max_queue,
         grace=parse_duration(grace),
@@ -352,13 +361,20 @@ def predict(
     candidates: NameList = None,
     seen: bool = False,
     rerank: bool = True,
+    exact: bool = False,
+    cluster: str | None = None,
     columns: str | None = None,
     device: str = "auto",
     force: bool = False,
     on_progress: OnProgress = ignore_progress,
 ) -> BulkResult:
-    """Answer a file of `queries` into `out`; or, with `all`, every head of every relation."""
-    from linkwell_serving.bulk import BulkJob
+    """Answer a file of `queries` into `out`; or, with `all`, every head of every relation.
+
+    `cluster` is a Dask scheduler's address; its workers need the bundle at the same path.
+    """
+    from linkwell_core.tables import choose_format
+    from linkwell_serving.bulk import BulkJob, Order, over_cores
+    from linkwell_serving.bulk_cluster import over_cluster
     from linkwell_serving.queries import all_queries, read_queries
 
     if (queries is not None) == all:
@@ -374,10 +390,30 @@ def predict(
         candidates=candidates,
         seen=seen,
     )
-    job = BulkJob(Path(bundle), device, options, rerank)
-    if queries is None:
-        return job.write(all_queries(job.predictor, relation), Path(out), on_progress)
-    return job.write(read_queries(as_input(queries), columns), Path(out), on_progress)
+    job = BulkJob(Order(Path(bundle), device, rerank, exact, options, choose_format(Path(out), ())))
+    rows = all_queries(job.predictor, relation) if all else read_queries(as_input(queries), columns)
+    spread = over_cores if cluster is None else partial(over_cluster, cluster)
+    return job.write(rows, Path(out), on_progress, spread)
+
+
+def bench(
+    bundle: StrPath,
+    *,
+    k: int = DEFAULT_K,
+    workers: int = 1,
+    rerank: bool = True,
+    exact: bool = False,
+    device: str = "auto",
+    time_limit: str | float = "30s",
+    on_progress: OnProgress = ignore_progress,
+) -> Sizing:
+    """Serve a bundle on loopback, and measure it under load for `time_limit`."""
+    from linkwell_serving.bench.sizing import size
+
+    settings = ServerSettings(
+        fspath(bundle), 1, device=device, rerank=rerank, exact=exact, workers=workers
+    )
+    return size(settings, k, parse_duration(time_limit), on_progress)
 
 
 def embeddings(bundle: StrPath, out: StrPath, *, force: bool = False) -> int:

@@ -12,6 +12,12 @@ Ranks = NDArray[np.float64]
 Mask = NDArray[np.bool_]
 
 
+def row_norms(vectors: Floats) -> Floats:
+    """Kept above zero, and computed without a copy of `vectors`."""
+    norms: Floats = np.sqrt(np.einsum("ed,ed->e", vectors, vectors)).clip(1e-9)
+    return norms
+
+
 def pack_arrays(arrays: dict[str, NDArray[Any]]) -> bytes:
     """Safetensors bytes. The library ignores strides, so a view must be copied first."""
     return safetensors.numpy.save({name: np.ascontiguousarray(a) for name, a in arrays.items()})

@@ -1,15 +1,21 @@
 """A user's facts as ids, split for training and measuring."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from linkwell_core.arrays import Ids
 from linkwell_core.errors import InputError, quoted
 from linkwell_core.facts import Fact, counted
+from linkwell_core.graph import Graph
+from linkwell_core.paths.links import Links
 from linkwell_core.reading.labels import with_labels
 from linkwell_core.reading.records import Input
 from linkwell_core.reading.sources import read_source
+from linkwell_core.sorting import distinct_rows
 from linkwell_core.splitting import hold_out, wanted_size
 from linkwell_core.vocabulary import Vocabulary, fully_known
 
@@ -39,6 +45,25 @@ class Dataset:
     def joined(self, *splits: str) -> Ids:
         """The facts of `splits` whose names are all in the vocabulary."""
         return fully_known(np.concatenate([_NO_FACTS, *(self.splits[split] for split in splits)]))
+
+    def graph(self, *splits: str) -> Graph:
+        """Of `joined`. It is built once, and shared."""
+        if splits not in self._graphs:
+            self._graphs[splits] = Graph(self.joined(*splits), len(self.vocabulary.relations))
+        return self._graphs[splits]
+
+    @cached_property
+    def links(self) -> Links:
+        """Of the training facts."""
+        return Links(self.graph("train"), len(self.vocabulary.entities))
+
+    @cached_property
+    def _graphs(self) -> dict[tuple[str, ...], Graph]:
+        return {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Without the indexes, which hold addresses, and are quicker built than sent."""
+        return vars(replace(self))
 
     @property
     def barred(self) -> Ids:
@@ -82,7 +107,7 @@ class Dataset:
 
     def as_given(self) -> "Dataset":
         """With the borrowed facts back in training, however they were drawn."""
-        train = np.unique(self.joined(*self.finishing_splits), axis=0)
+        train = distinct_rows(self.joined(*self.finishing_splits))
         given = {
             split: _NO_FACTS if split in self.borrowed else self.splits[split] for split in SPLITS
         }
@@ -103,13 +128,14 @@ def load_dataset(
         vocabulary = with_labels(vocabulary, labels, notes)
     target = None if target_relation is None else vocabulary.relations.id(target_relation)
     splits = {
-        split: np.unique(vocabulary.encode(facts), axis=0)
+        split: distinct_rows(vocabulary.encode(facts))
         if split == "train"
         else vocabulary.encode(sorted(facts))
         for split, facts in source.splits.items()
     }
     for split in SPLITS[1:]:
         notes += describe_unknown_names(vocabulary, split, source.splits.get(split, []))
+    del source
 
     borrowed: tuple[str, ...] = ()
     if "valid" not in splits:
@@ -128,7 +154,7 @@ def load_dataset(
     return dataset
 
 
-def describe_unknown_names(vocabulary: Vocabulary, split: str, facts: list[Fact]) -> list[str]:
+def describe_unknown_names(vocabulary: Vocabulary, split: str, facts: Sequence[Fact]) -> list[str]:
     names = vocabulary.unknown_names(facts)
     if not names:
         return []

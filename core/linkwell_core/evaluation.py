@@ -18,7 +18,7 @@ from linkwell_core.vocabulary import UNKNOWN, Vocabulary, fully_known
 Scorer = Callable[[Ids, Ids], Floats]
 
 _MAX_CHUNK_ROWS = 256
-_MAX_CHUNK_SCORES = 2**24
+_MAX_CHUNK_SCORES = 2**26
 _UNKNOWN_RELATION = "(not in training)"
 _DEGREES = {"none": 0, "1 or 2": 1, "3 to 9": 3, "10 to 29": 10, "30 to 99": 30, "100 or more": 100}
 

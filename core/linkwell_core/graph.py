@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from linkwell_core.arrays import Ids, Mask
+from linkwell_core.sorting import run_starts, sorted_pairs
 
 CATEGORIES = ("1-1", "1-n", "n-1", "m-n")
 # Bordes et al. (2013): a side is "many" from 1.5 entities per query on average.
@@ -33,48 +34,61 @@ def merged(*parts: tuple[Ids, Ids]) -> tuple[Ids, Ids]:
 
 
 class Graph:
-    """The answers that a set of facts gives to each (entity, relation), in both directions."""
+    """The answers that a set of facts gives to each (entity, relation), in both directions.
+
+    A query with answers is a group. `keys` [Q] names the groups, in rising order, and `firsts`
+    [Q + 1] says where each one's part of `all_answers` begins.
+    """
 
     def __init__(self, facts: Ids, relation_count: int) -> None:
         self.relation_count = relation_count
-        links = with_reciprocals(facts, relation_count)
-        keys = self._key(links[:, 0], links[:, 1])
-        order = np.lexsort((links[:, 2], keys))
-        self._keys: Ids = keys[order]
-        self._answers: Ids = links[order, 2]
-        self._links_to_self: Mask = np.zeros(2 * relation_count, np.bool_)
-        self._links_to_self[links[links[:, 0] == links[:, 2], 1]] = True
+        heads, relations, tails = facts.T
+        keys, answers = sorted_pairs(
+            np.append(self._key(heads, relations), self._key(tails, relations + relation_count)),
+            np.concatenate([tails, heads], dtype=np.int32),
+        )
+        self.all_answers = answers.astype(np.int32)
+        del answers
+        self.firsts: Ids = np.flatnonzero(np.append(run_starts(keys), True))
+        self.keys: Ids = keys[self.firsts[:-1]]
+        links_to_self = np.zeros(relation_count, np.bool_)
+        links_to_self[relations[heads == tails]] = True
+        self._links_to_self: Mask = np.tile(links_to_self, 2)
 
     def __len__(self) -> int:
-        return len(self._keys) // 2
+        return len(self.all_answers) // 2
+
+    def facts(self) -> Ids:
+        """Sorted."""
+        entities, relations, counts = self.queries()
+        is_forward = relations < self.relation_count
+        queries = (
+            column[is_forward].repeat(counts[is_forward]) for column in (entities, relations)
+        )
+        return np.column_stack([*queries, self.all_answers[is_forward.repeat(counts)]])
 
     def queries(self) -> tuple[Ids, Ids, Ids]:
         """Entities, relations and answer counts [Q] of the queries that have an answer."""
-        keys, counts = np.unique(self._keys, return_counts=True)
-        entities, relations = np.divmod(keys, 2 * self.relation_count)
-        return entities, relations, counts
+        entities, relations = np.divmod(self.keys, 2 * self.relation_count)
+        return entities, relations, np.diff(self.firsts)
 
     def answers(self, entities: Ids, relations: Ids) -> tuple[Ids, Ids]:
         """Every answer to the queries [B], as (row in the batch, entity), sorted."""
-        starts, counts = self._spans(entities, relations)
+        starts, counts = self.spans(entities, relations)
         rows, places = enumerate_runs(counts)
-        return rows, self._answers[starts[rows] + places]
-
-    def sampled_answers(
-        self, entities: Ids, relations: Ids, limit: int, rng: np.random.Generator
-    ) -> tuple[Ids, Ids]:
-        """Like `answers`, with at most `limit` for each query; each is as likely as any other."""
-        starts, counts = self._spans(entities, relations)
-        kept = counts.clip(max=limit)
-        rows, places = enumerate_runs(kept)
-        spaced = places * counts[rows] // kept[rows] + rng.integers(counts.clip(1))[rows]
-        return rows, self._answers[starts[rows] + spaced % counts[rows]]
+        return rows, self.all_answers[starts[rows] + places].astype(np.int64)
 
     def contains(self, facts: Ids) -> Mask:
         """Whether each of `facts` [N, 3] is in the graph."""
-        span = max(self._answers.max(initial=0), facts[:, 2].max(initial=0)) + 1
-        wanted = self._key(facts[:, 0], facts[:, 1]) * span + facts[:, 2]
-        return np.isin(wanted, self._keys * span + self._answers)
+        starts, counts = self.spans(facts[:, 0], facts[:, 1])
+        if not len(self):
+            return counts > 0
+        while counts.max(initial=0) > 1:  # a binary search within each group
+            halves = counts // 2
+            starts += halves * (self.all_answers[starts + halves] <= facts[:, 2])
+            counts -= halves
+        found: Mask = (counts > 0) & (self.all_answers[starts] == facts[:, 2])
+        return found
 
     def bars_own_entity(self, relations: Ids) -> Mask:
         """Whether a query's own entity is ineligible: its relation links nothing to itself."""
@@ -92,27 +106,23 @@ class Graph:
         return merged(excluded, (barred, entities[barred]))
 
     def answer_counts(self, entities: Ids, relations: Ids) -> Ids:
-        return self._spans(entities, relations)[1]
+        return self.spans(entities, relations)[1]
 
     def reciprocals(self, relations: Ids) -> Ids:
         return (relations + self.relation_count) % (2 * self.relation_count)
 
     def degrees(self, entity_count: int) -> Ids:
-        return np.bincount(self._answers, minlength=entity_count)
+        return np.bincount(self.all_answers, minlength=entity_count)
 
     def relation_sizes(self) -> Ids:
         """The facts [2R] of each relation, and of each reciprocal."""
         size = 2 * self.relation_count
-        return np.bincount(self._keys % size, minlength=size)
+        return np.bincount(self.keys % size, np.diff(self.firsts), size).astype(np.int64)
 
     def relations_between(self, head: int, tail: int) -> Ids:
         relations = np.arange(self.relation_count)
-        starts, counts = self._spans(np.full(len(relations), head), relations)
-        spans = (
-            (at, self._answers[starts[at] : starts[at] + counts[at]])
-            for at in np.flatnonzero(counts)
-        )
-        return np.array([at for at, answers in spans if tail in answers], np.int64)
+        facts = np.column_stack(np.broadcast_arrays(head, relations, tail))
+        return np.flatnonzero(self.contains(facts))
 
     def seen_answers(self, relation: int) -> Ids:
         """The entities that answer any query of `relation`."""
@@ -122,8 +132,7 @@ class Graph:
     @cached_property
     def _seen(self) -> tuple[Ids, Ids]:
         entities, relations, _ = self.queries()
-        order = (answered := self.reciprocals(relations)).argsort(kind="stable")
-        return answered[order], entities[order]
+        return sorted_pairs(self.reciprocals(relations), entities)
 
     def categories(self) -> list[str]:
         """Each relation's category, from its mean number of heads per tail and tails per head."""
@@ -135,11 +144,14 @@ class Graph:
         )
         return [CATEGORIES[kind] for kind in many_tails + 2 * many_heads]
 
-    def _spans(self, entities: Ids, relations: Ids) -> tuple[Ids, Ids]:
-        """Where each query's answers start, and how many there are."""
+    def spans(self, entities: Ids, relations: Ids) -> tuple[Ids, Ids]:
+        """Where each query's answers start, and how many there are. With none, a group near it."""
         keys = self._key(entities, relations)
-        starts = self._keys.searchsorted(keys, "left")
-        return starts, self._keys.searchsorted(keys, "right") - starts
+        if not len(self.keys):
+            return np.zeros_like(keys), np.zeros_like(keys)
+        groups = self.keys[:-1].searchsorted(keys)
+        starts = self.firsts[groups]
+        return starts, (self.firsts[groups + 1] - starts) * (self.keys[groups] == keys)
 
     def _key(self, entities: Ids, relations: Ids) -> Ids:
         return entities * (2 * self.relation_count) + relations

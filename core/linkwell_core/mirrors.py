@@ -17,10 +17,11 @@ def mirror_pairs(facts: Ids) -> tuple[Ids, Ids]:
     heads, relations, tails = facts.T
     span = facts.max(initial=0) + 1
     keys, reverses = heads * span + tails, tails * span + heads
-    order = keys.argsort()
-    starts, ends = (keys[order].searchsorted(reverses, side) for side in ("left", "right"))
-    own, places = enumerate_runs((ends - starts) * (heads != tails))
-    other = order[starts[own] + places]
+    order, asking = keys.argsort(), reverses.argsort()  # sorted searches stay in the cache
+    keys, reverses = keys[order], reverses[asking]
+    starts, ends = (keys.searchsorted(reverses, side) for side in ("left", "right"))
+    runs, places = enumerate_runs((ends - starts) * (heads != tails)[asking])
+    own, other = asking[runs], order[starts[runs] + places]
 
     _, kinds, counts = np.unique(
         relations[own] * span + relations[other], return_inverse=True, return_counts=True

@@ -12,6 +12,7 @@ from linkwell_core.facts import Descriptions, Fact, counted
 from linkwell_core.mirrors import mirror_groups
 from linkwell_core.reading.rdf import RDF_TYPE
 from linkwell_core.reading.sources import Source
+from linkwell_core.sorting import distinct_rows, rows_in
 from linkwell_core.splitting import hold_out
 from linkwell_core.vocabulary import UNKNOWN, Names, Vocabulary, fully_known
 
@@ -32,6 +33,7 @@ class Revision:
     dataset: Dataset
     added: int
     removed: int
+    unseen: Ids  # the training facts that were not trained on before
 
 
 def revise(old: Dataset, new: Source, retraction: Retraction, seed: int) -> Revision:
@@ -64,7 +66,7 @@ def revise(old: Dataset, new: Source, retraction: Retraction, seed: int) -> Revi
     train, valid, test = (_renumbered(splits[split], names, vocabulary) for split in SPLITS)
     dataset = Dataset(
         vocabulary,
-        np.unique(train, axis=0),
+        distinct_rows(train),
         valid,
         test,
         old.borrowed,
@@ -72,7 +74,8 @@ def revise(old: Dataset, new: Source, retraction: Retraction, seed: int) -> Revi
         notes=tuple(notes),
         retracted=tuple(sorted({*old.retracted}.difference(given) | removed | wrong)),
     )
-    return Revision(dataset, added, len(removed))
+    is_old = rows_in(dataset.train, _renumbered(old.train, old.vocabulary, vocabulary))
+    return Revision(dataset, added, len(removed), dataset.train[~is_old])
 
 
 def new_ids(old: Names, new: Names) -> Ids:
@@ -99,7 +102,7 @@ def _checked(new: Source, old: Dataset, notes: list[str]) -> Source:
         return names.names[names.id(text)]
 
     kinds = entities, relations, entities
-    splits = {
+    splits: dict[str, Sequence[Fact]] = {
         split: list(dict.fromkeys(Fact(*map(name_for, fact, kinds)) for fact in facts))
         for split, facts in new.splits.items()
     }
@@ -137,7 +140,7 @@ def _retract(
 
     def is_retracted(facts: Ids) -> Mask:
         named = np.isin(facts[:, [0, 2]], entities).any(axis=1) | np.isin(facts[:, 1], relations)
-        return named | _among(facts, wrong)
+        return named | rows_in(facts, wrong)
 
     if len(both := np.flatnonzero(is_retracted(names.encode(given)))):
         raise InputError(f"({', '.join(map(quoted, given[both[0]]))}) is both added and retracted")
@@ -155,10 +158,10 @@ def _add(
         facts = names.encode(listed)
         if split == "train" and "test" not in old.borrowed:
             # A fact of a test file is not known until it is given as one.
-            splits["test"] = splits["test"][~_among(splits["test"], facts)]
-        facts = facts[~_among(facts, np.concatenate([*splits.values()]))]
+            splits["test"] = splits["test"][~rows_in(splits["test"], facts)]
+        facts = facts[~rows_in(facts, np.concatenate([*splits.values()]))]
         added += len(facts)
-        is_seen = _among(facts, once_learnt)
+        is_seen = rows_in(facts, once_learnt)
         parts = {split: facts[~is_seen]}
         if split == "train" and old.borrowed and len(parts[split]):
             drawn = hold_out(parts[split], seed, len(old.borrowed), target)
@@ -215,9 +218,3 @@ def _renumbered(facts: Ids, old: Vocabulary, new: Vocabulary) -> Ids:
     # UNKNOWN is -1, so it picks the last.
     entities, relations = np.append(entities, UNKNOWN), np.append(relations, UNKNOWN)
     return np.stack([entities[facts[:, 0]], relations[facts[:, 1]], entities[facts[:, 2]]], axis=1)
-
-
-def _among(facts: Ids, others: Ids) -> Mask:
-    sizes = np.concatenate([facts, others]).max(axis=0, initial=0) + 2
-    own, other = (np.ravel_multi_index(tuple(rows.T + 1), sizes) for rows in (facts, others))
-    return np.isin(own, other)

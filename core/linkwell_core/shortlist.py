@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from linkwell_core.arrays import Floats, Ids
+from linkwell_core.arrays import Floats, Ids, Mask
 
 NO_ENTITY = -1
 
@@ -38,3 +38,21 @@ def best_of(scores: Floats, k: int) -> tuple[Ids, Floats]:
         passed = passed[(-row[passed]).argsort(kind="stable")[:k]]
         ids[at, : len(passed)], best[at, : len(passed)] = passed, row[passed]
     return ids, best
+
+
+def rows_of(excluded: Excluded, chosen: Ids, size: int) -> Excluded:
+    """The exclusions of the `chosen` rows of a batch, renumbered from 0."""
+    if len(chosen) == size:
+        return excluded
+    positions = np.full(size, -1)
+    positions[chosen] = np.arange(len(chosen))
+    rows = positions[excluded[0]]
+    return rows[rows >= 0], excluded[1][rows >= 0]
+
+
+def is_excluded(ids: Ids, excluded: Excluded) -> Mask:
+    """For each of `ids` [B, K]."""
+    barred = np.append(excluded[0] << 32 | excluded[1], -2)
+    keys = np.arange(len(ids))[:, None] << 32 | ids
+    found: Mask = barred[barred[:-1].searchsorted(keys)] == keys
+    return found

@@ -7,6 +7,7 @@ import numpy as np
 
 from linkwell_core.arrays import Ids
 from linkwell_core.mirrors import mirror_groups
+from linkwell_core.sorting import distinct_rows
 
 _HELD_OUT_SHARE = 0.05
 _TARGET_SHARE = 0.1  # of the one relation that alone steers and is measured
@@ -28,7 +29,7 @@ def hold_out(facts: Ids, seed: int, parts: int, target: int | None = None) -> li
     With a `target` relation, every set has more of that. Only the first has other facts too,
     for the re-ranker and the probabilities, which serve every relation.
     """
-    facts = np.unique(facts, axis=0)
+    facts = distinct_rows(facts)
     spare = _Spare(facts)
     order = np.random.default_rng(seed).permutation(len(facts))
     order = order[spare.groups[order] == order]

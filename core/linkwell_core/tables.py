@@ -1,5 +1,6 @@
 """Streams Arrow tables to TSV, CSV or Parquet, as a file's extension says."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -17,6 +18,7 @@ _FORMATS = (".tsv", ".csv", ".jsonl", ".parquet")
 _FORMULA = r"^\s*[=+\-@]|^[\t\r]"
 _NUMBER = r"^[+-]?\d+(\.\d+)?$"
 _TSV_BREAKS = {"\t": r"\t", "\n": r"\n", "\r": r"\r"}
+_TSV_BREAK = re.compile(f"[{''.join(_TSV_BREAKS)}]")
 _ROW_GROUP_BYTES = 8 * 2**20
 
 WriteTable = Callable[[pa.Table], None]
@@ -29,7 +31,7 @@ def choose_format(path: Path, names: Iterable[str]) -> str:
         raise InputError(f"{path} must end in one of {', '.join(_FORMATS)}, which picks its format")
     if suffix == ".tsv":
         for name in names:
-            if any(character in name for character in _TSV_BREAKS):
+            if _TSV_BREAK.search(name):
                 raise InputError(
                     f"TSV cannot hold the tab or line break in the name {quoted(name)}; "
                     "write .csv, .jsonl or .parquet"
@@ -88,8 +90,14 @@ def _without_formulas(table: pa.Table) -> pa.Table:
 def _write_tsv(file: BinaryIO, table: pa.Table) -> None:
     # Arrow's own writer cannot leave a quote unquoted, as TSV does.
     cells = [column.cast(pa.string()).fill_null("") for column in table.columns]
-    lines = pc.binary_join_element_wise(*cells, "\t").to_pylist()
-    file.write("\n".join([*lines, ""]).encode())
+    for lines in pc.binary_join_element_wise(*cells, "\t").chunks:
+        file.write(as_lines(lines))
+
+
+def as_lines(texts: pa.Array) -> bytes:
+    ended = pc.binary_join_element_wise(texts, "", "\n")
+    [whole] = pc.binary_join(pa.ListArray.from_arrays([0, len(ended)], ended), "")
+    return bytes(whole.as_buffer())
 
 
 def escape_tsv_breaks(text: str) -> str:

@@ -12,7 +12,7 @@ from rapidfuzz import fuzz, process
 
 from linkwell_core.arrays import Ids
 from linkwell_core.errors import InputError, UnknownNameError, quoted
-from linkwell_core.facts import Descriptions, Fact
+from linkwell_core.facts import Descriptions, Fact, Facts
 
 UNKNOWN = -1
 MAX_NAME_LENGTH = 4096  # in a query; a longer name is taken only if the graph has it
@@ -29,7 +29,7 @@ class Names:
     def __init__(self, kind: str, names: Iterable[str], labels: Labels | None = None) -> None:
         self.kind = kind
         self.names = list(names)
-        self.ids = {name: at for at, name in enumerate(self.names)}
+        self.ids = dict(zip(self.names, range(len(self.names)), strict=True))
         self.labels = (
             {name: labels[name] for name in self.names if name in labels} if labels else {}
         )
@@ -138,8 +138,8 @@ class Vocabulary:
     @classmethod
     def of(cls, facts: Sequence[Fact]) -> Self:
         """Ids follow the sorted names, so they do not depend on the order of the rows."""
-        entities = {fact.head for fact in facts} | {fact.tail for fact in facts}
-        relations = {fact.relation for fact in facts}
+        facts = Facts.of(facts)
+        entities, relations = facts.names_in(0, 2), facts.names_in(1)
         return cls(Names("entity", sorted(entities)), Names("relation", sorted(relations)))
 
     @classmethod
@@ -188,9 +188,14 @@ class Vocabulary:
 
     def encode(self, facts: Sequence[Fact]) -> Ids:
         """Ids [N, 3] of `facts`, with UNKNOWN for a name that is not here."""
-        entity, relation = self.entities.ids.get, self.relations.ids.get
-        ids = ((entity(h, UNKNOWN), relation(r, UNKNOWN), entity(t, UNKNOWN)) for h, r, t in facts)
-        return np.fromiter(ids, np.dtype((np.int64, 3)), len(facts))
+        facts = Facts.of(facts)
+        entities, relations = (
+            np.array([kind.ids.get(name, UNKNOWN) for name in facts.names], np.int64)
+            for kind in (self.entities, self.relations)
+        )
+        ids: Ids = entities[facts.codes]
+        ids[:, 1] = relations[facts.codes[:, 1]]
+        return ids
 
     def decode(self, facts: Ids) -> list[Fact]:
         entities, relations = self.entities.names, self.relations.names
@@ -206,5 +211,7 @@ class Vocabulary:
 
 def fully_known(facts: Ids) -> Ids:
     """The rows of `facts` [N, 3] that have no UNKNOWN id."""
+    if facts.min(initial=0) != UNKNOWN:
+        return facts
     known: Ids = facts[(facts != UNKNOWN).all(axis=1)]
     return known

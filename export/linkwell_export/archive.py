@@ -32,4 +32,5 @@ def write_archive(bundle: Path, model_version: str, path: Path) -> None:
         archive.writestr(model["handler"], _HANDLER)
         archive.writestr(model["configFile"], _CONFIG)
         for name in FILES:
-            archive.write(bundle / name, name)
+            if (bundle / name).exists():
+                archive.write(bundle / name, name)

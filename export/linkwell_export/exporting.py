@@ -9,6 +9,7 @@ import torch
 
 from linkwell_core import bundle
 from linkwell_core.arrays import Ids
+from linkwell_core.bundle import Approximation
 from linkwell_core.errors import InputError
 from linkwell_core.files import check_new_file, check_new_folder, new_folder
 from linkwell_core.paths.links import Links
@@ -16,6 +17,7 @@ from linkwell_core.paths.mining import recounted
 from linkwell_core.reading.labels import with_labels
 from linkwell_core.reading.records import Input
 from linkwell_core.reranking.stored import Reranking
+from linkwell_export.approximating import approximate
 from linkwell_export.archive import SUFFIX, write_archive
 from linkwell_export.onnx_encoder import write_encoder
 from linkwell_export.parity import check_parity, make_probes
@@ -37,6 +39,8 @@ class ExportResult:
     model_version: str
     score_difference: float  # the largest seen between the bundle and PyTorch, relative
     archive: Path | None
+    approximation: Approximation | None
+    findings: list[str]  # on each approximation that was tried
 
 
 def export(
@@ -61,14 +65,15 @@ def export(
         log.warning("%s", note)
     contents = replace(_contents(run, result, model), vocabulary=vocabulary)
     with new_folder(out) as scratch:
-        write_encoder(model.serving_encoder(), scratch / bundle.ENCODER)
+        write_encoder(model.serving_encoder(), contents.table, scratch)
         bundle.write_bundle(scratch, contents)
-        predictor = Predictor(scratch, "cpu", rerank=False)
+        predictor = Predictor(scratch, "cpu")
         difference = check_parity(predictor, scorer(model))
-    version = predictor.bundle.model_version
+        version, approximation, findings = approximate(predictor, run.dataset.joined("valid"))
     if torchserve:
         write_archive(out, version, archive)
-    return ExportResult(out, run.path, version, difference, archive if torchserve else None)
+    written = archive if torchserve else None
+    return ExportResult(out, run.path, version, difference, written, approximation, findings)
 
 
 def _best_run(runs: list[Run]) -> Run:
@@ -136,5 +141,5 @@ def _reranking(run: Run, learnt: Ids) -> Reranking:
     if len(learnt) == len(dataset.train):
         return reranking
     # Evidence quotes the counts, so they must be those of the graph that the bundle walks.
-    links = Links(learnt, len(dataset.vocabulary.entities), len(dataset.vocabulary.relations))
+    links = Links(dataset.graph(*dataset.finishing_splits), len(dataset.vocabulary.entities))
     return replace(reranking, rules=recounted(links, reranking.rules))

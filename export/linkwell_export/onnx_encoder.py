@@ -5,26 +5,23 @@ import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 import onnx_ir
 import torch
 from onnx_ir.passes.common import ClearMetadataAndDocStringPass
 
+from linkwell_core import bundle
+from linkwell_core.arrays import Floats
 from linkwell_core.bundle import ENCODER_INPUTS, ENCODER_OUTPUT
-from linkwell_core.errors import ModelError
 
 # ONNX Runtime 1.26, the last for CUDA 12, loads this opset.
 _OPSET = 20
-_MAX_WEIGHT_BYTES = 2**31 - 2**20  # an ONNX file is one protobuf
 
 
-def write_encoder(encoder: torch.nn.Module, path: Path) -> None:
-    size = sum(tensor.nbytes for tensor in encoder.state_dict().values())
-    if size > _MAX_WEIGHT_BYTES:
-        raise ModelError(
-            f"the encoder has {size / 2**30:.1f} GiB of weights, and a bundle holds 2 GiB; "
-            "train with a lower width"
-        )
+def write_encoder(encoder: torch.nn.Module, table: Floats, folder: Path) -> None:
+    """A large array that equals the `table` is read from that one's file."""
     # A size of 0 or 1 would be fixed in the graph, and one tensor given twice becomes one input.
     example = tuple(torch.zeros(2, dtype=torch.int64) for _ in ENCODER_INPUTS)
     batch = torch.export.Dim("batch")
@@ -42,7 +39,21 @@ def write_encoder(encoder: torch.nn.Module, path: Path) -> None:
     assert program is not None
     # The exporter records stack traces, with this machine's paths, on every node.
     ClearMetadataAndDocStringPass()(program.model)
-    onnx_ir.save(program.model, path)
+    for value in program.model.graph.initializers.values():
+        if value.const_value and value.const_value.nbytes >= bundle.MAPPED_FROM_BYTES:
+            value.const_value = _stored_apart(value.const_value, table, folder)
+    onnx_ir.save(program.model, folder / bundle.ENCODER)
+
+
+def _stored_apart(tensor: Any, table: Floats, folder: Path) -> Any:
+    """ONNX Runtime maps such an array into memory, and no 2 GiB limit applies to it."""
+    name, offset, values = bundle.TABLE, bundle.table_offset(table), tensor.numpy()
+    if not np.array_equal(values, table):
+        with (folder / (name := bundle.ENCODER_DATA)).open("ab") as file:
+            offset = file.tell()
+            values.tofile(file)
+    about = {"shape": tensor.shape, "name": tensor.name, "base_dir": folder}
+    return onnx_ir.ExternalTensor(name, offset, tensor.nbytes, tensor.dtype, **about)
 
 
 @contextmanager

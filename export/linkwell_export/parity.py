@@ -7,8 +7,8 @@ from linkwell_core.bundle import Probes
 from linkwell_core.errors import ModelError
 from linkwell_core.evaluation import Scorer
 from linkwell_core.graph import with_reciprocals
+from linkwell_core.shortlist import NO_ENTITY, best_of
 from linkwell_serving.predictor import SCORE_TOLERANCE, Predictor, score_error
-from linkwell_serving.ranker import Lookup
 
 _PROBE_COUNT = 8
 _K = 10
@@ -22,8 +22,7 @@ def make_probes(score: Scorer, facts: Ids, relation_count: int) -> Probes:
     scores = score(entities, relations)
     if not np.isfinite(scores).all():
         raise ModelError("the model gives NaN or infinite scores, so it is not exported")
-    answers = np.argsort(-scores, axis=1, kind="stable")[:, :_K]
-    return Probes(entities, relations, answers, np.take_along_axis(scores, answers, axis=1))
+    return Probes(entities, relations, *best_of(scores, min(_K, scores.shape[1])))
 
 
 def check_parity(predictor: Predictor, score: Scorer) -> float:
@@ -37,16 +36,16 @@ def check_parity(predictor: Predictor, score: Scorer) -> float:
         errors = [score_error(predictor.score_all(entities, relations), expected)]
 
         k = min(_K, len(vocabulary.entities))
-        lookups = [Lookup(*query, k) for query in zip(entities, relations, strict=True)]
         excluded = predictor.ranker.excluded(entities, relations)
         scale = np.abs(expected).max(axis=1).clip(1)
         expected[excluded] = -np.inf
-        for row, ranking, unit in zip(expected, predictor.search(lookups), scale, strict=True):
-            best = np.sort(row[np.isfinite(row)])[::-1][:k]
-            if len(best) != len(ranking.ids):
-                errors.append(np.inf)
-            else:
-                errors.append(np.abs(row[ranking.ids] - best).max(initial=0) / unit)
+        found = predictor.ranker.shortlist(entities, relations, excluded, k).ids
+        for row, ids, best, unit in zip(
+            expected, found, best_of(expected, k)[1], scale, strict=True
+        ):
+            ids, best = ids[ids != NO_ENTITY], best[np.isfinite(best)]
+            is_whole = len(best) == len(ids)
+            errors.append(np.abs(row[ids] - best).max(initial=0) / unit if is_whole else np.inf)
 
         worst = float(np.max([worst, *errors]))
         if not worst <= SCORE_TOLERANCE:

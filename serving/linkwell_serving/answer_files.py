@@ -1,21 +1,22 @@
-"""Writes a bulk job's answers as JSON lines, or as the rows of a table."""
+"""Turns a chunk of a bulk job's answers into JSON lines or a table, a column at a time."""
 
 import json
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from linkwell_core.graph import enumerate_runs
 from linkwell_core.paths.evidence import Evidence, in_words
-from linkwell_core.tables import escape_tsv_breaks, table_writer
+from linkwell_core.tables import as_lines, escape_tsv_breaks, table_writer
 from linkwell_core.vocabulary import Names
 from linkwell_serving.answers import Options, Query
-from linkwell_serving.ranker import Ranking
+from linkwell_serving.rankings import Rankings
 
-# Queries, each with its ranking or the text of its error.
-Chunk = list[tuple[Query, Ranking | str]]
+Rendered = Any  # bytes of JSON lines, or an Arrow table
 
 _TYPES = {
     "head": pa.string(),
@@ -33,48 +34,111 @@ _TYPES = {
 }
 
 
-@contextmanager
-def chunk_writer(
-    file: BinaryIO, suffix: str, entities: Names, options: Options
-) -> Iterator[Callable[[Chunk], object]]:
+class Chunk(NamedTuple):
+    queries: Sequence[Query]
+    errors: Sequence[str | None]
+    # Of the queries that have no error:
+    entities: list[int]  # the one that each gives
+    rankings: Rankings
+
+    def sizes(self) -> Any:
+        sizes = np.zeros(len(self.queries), np.int64)
+        sizes[[error is None for error in self.errors]] = np.diff(self.rankings.firsts)
+        return sizes
+
+
+class AnswerFormat:
     """`known` and `evidence` are written only when `options` ask, and labels if any exist."""
-    labels = [*map(entities.label, range(len(entities)))]
-    if suffix == ".jsonl":
-        texts = [json.dumps(name, ensure_ascii=False) for name in entities.names]
-        if entities.labels:
-            pairs = zip(texts, labels, strict=True)
-            texts = [f'{a}, "label": {json.dumps(b, ensure_ascii=False)}' for a, b in pairs]
-        yield lambda chunk: file.write(
-            "".join(_json_line(*answer, texts, options) for answer in chunk).encode()
-        )
-    else:
+
+    def __init__(self, suffix: str, entities: Names, options: Options) -> None:
+        self._suffix, self._is_tsv = suffix, suffix == ".tsv"
         wanted = {"known": options.include_known, "evidence": options.explain}
         wanted |= dict.fromkeys(("query_label", "label"), bool(entities.labels))
-        schema = pa.schema({name: kind for name, kind in _TYPES.items() if wanted.get(name, True)})
-        is_tsv = suffix == ".tsv"
-        labels = [label and escape_tsv_breaks(label) for label in labels] if is_tsv else labels
-        by_id = {"entity": pa.array(entities.names), "label": pa.array(labels, pa.string())}
-        with table_writer(file, suffix, schema) as write:
-            yield lambda chunk: write(_table(chunk, schema, entities, by_id, is_tsv))
+        self._schema = pa.schema({n: kind for n, kind in _TYPES.items() if wanted.get(n, True)})
+        self._by_id = {"entity": pa.array(entities.names, pa.large_string())}
+        if entities.labels:
+            labels = map(self._cell, map(entities.label, range(len(entities))))
+            self._by_id["label"] = pa.array(labels, pa.large_string())
+
+    @contextmanager
+    def writer(self, file: BinaryIO) -> Iterator[Callable[[Rendered], object]]:
+        if self._suffix == ".jsonl":
+            yield file.write
+        else:
+            with table_writer(file, self._suffix, self._schema) as write:
+                yield write
+
+    def render(self, chunk: Chunk) -> Rendered:
+        found = chunk.rankings
+        answers = {
+            name: texts.take(found.ids).cast(pa.string()) for name, texts in self._by_id.items()
+        }
+        answers["score"] = pa.array(found.scores)
+        answers["probability"] = pa.array(found.probabilities, from_pandas=True)
+        if "known" in self._schema.names:
+            answers["known"] = pa.array(found.known)
+        if "evidence" in self._schema.names:
+            texts = (self._evidence(paths or ()) for paths in found.evidence)
+            answers["evidence"] = pa.array(texts, pa.string())
+        return (_json_lines if self._suffix == ".jsonl" else self._table)(chunk, answers)
+
+    def _evidence(self, paths: Sequence[Evidence]) -> str | None:
+        if self._suffix == ".jsonl":
+            return json.dumps(json_evidence(paths), ensure_ascii=False)
+        return self._cell(in_words(paths))
+
+    def _cell(self, text: str | None) -> str | None:
+        return escape_tsv_breaks(text) if text and self._is_tsv else text
+
+    def _table(self, chunk: Chunk, answers: dict[str, Any]) -> pa.Table:
+        """A row for each prediction; one for a query with an error, or with no candidate left."""
+        sizes = chunk.sizes()
+        owners, places = enumerate_runs(sizes.clip(1))
+        is_empty = (sizes == 0)[owners]
+        chosen = pa.array((sizes.cumsum() - sizes)[owners] + places, mask=is_empty)
+        columns = {name: values.take(chosen) for name, values in answers.items()}
+        columns["rank"] = pa.array(places + 1, pa.int32(), mask=is_empty)
+        rows = (
+            [*map(self._cell, (*query, error))] if error else (*query, None)
+            for query, error in zip(chunk.queries, chunk.errors, strict=True)
+        )
+        for name, texts in zip((*Query._fields, "error"), zip(*rows, strict=True), strict=True):
+            columns[name] = pa.array(texts, pa.string()).take(owners)
+        if "label" in self._by_id:
+            given = iter(chunk.entities)
+            ids = pa.array([None if error else next(given) for error in chunk.errors], pa.int64())
+            columns["query_label"] = self._by_id["label"].take(ids.take(owners))
+        return pa.table(columns, schema=self._schema)
 
 
-def _json_line(
-    query: Query, outcome: Ranking | str, json_names: list[str], options: Options
-) -> str:
-    if isinstance(outcome, str):
-        return json.dumps(query._asdict() | {"error": outcome}, ensure_ascii=False) + "\n"
-    predictions = []
-    # Nine digits give a float32 back exactly; joining text is far faster than `json` here.
-    for at, score, probability, known, evidence in zip(*outcome, strict=True):
-        chance = "null" if probability is None else f"{probability:.9g}"
-        text = f'{{"entity": {json_names[at]}, "score": {score:.9g}, "probability": {chance}'
-        if options.include_known:
-            text += ', "known": true' if known else ', "known": false'
-        if evidence is not None:
-            text += f', "evidence": {json.dumps(json_evidence(evidence), ensure_ascii=False)}'
-        predictions.append(text + "}")
-    opening = json.dumps(query._asdict(), ensure_ascii=False).removesuffix("}")
-    return f'{opening}, "predictions": [{", ".join(predictions)}]}}\n'
+def _json_lines(chunk: Chunk, answers: dict[str, Any]) -> bytes:
+    predictions = _json_objects({name: _json(name, values) for name, values in answers.items()})
+    firsts = np.append(0, chunk.sizes().cumsum()).astype(np.int32)
+    listed = pc.binary_join(pa.ListArray.from_arrays(firsts, predictions), ", ")
+    queries = zip(Query._fields, zip(*chunk.queries, strict=True), strict=True)
+    asked = {name: _json(name, pa.array(texts, pa.string())) for name, texts in queries}
+    lines = _json_objects(
+        asked | {"predictions": pc.binary_join_element_wise("[", listed, "]", "")}
+    )
+    if any(chunk.errors):
+        errors = pa.array(chunk.errors, pa.string())
+        failures = _json_objects(asked | {"error": _json("error", errors)})
+        lines = pc.if_else(errors.is_valid(), failures, lines)
+    return as_lines(lines)
+
+
+def _json_objects(fields: dict[str, Any]) -> Any:
+    parts = [part for name, texts in fields.items() for part in (f', "{name}": ', texts)]
+    return pc.binary_join_element_wise("{" + parts[0][2:], *parts[1:], "}", "")
+
+
+def _json(name: str, values: Any) -> Any:
+    """Each value as JSON text. A float gets the fewest digits that give its float32 back."""
+    if name == "evidence" or values.type != pa.string():
+        return values.cast(pa.string()).fill_null("null")
+    if pc.any(pc.match_substring_regex(values, r'["\\\x00-\x1f]')).as_py():
+        return pa.array([json.dumps(text, ensure_ascii=False) for text in values.to_pylist()])
+    return pc.binary_join_element_wise('"', values, '"', "").fill_null("null")
 
 
 def json_evidence(evidence: Sequence[Evidence]) -> list[dict[str, Any]]:
@@ -82,42 +146,3 @@ def json_evidence(evidence: Sequence[Evidence]) -> list[dict[str, Any]]:
         {name: v for name, v in path._asdict().items() if v != ()} | {"confidence": path.confidence}
         for path in evidence
     ]
-
-
-def _table(
-    chunk: Chunk, schema: pa.Schema, entities: Names, by_id: dict[str, pa.Array], is_tsv: bool
-) -> pa.Table:
-    """A row for each prediction; one for a query with an error, or with no candidate left."""
-    queries, sizes = [], []
-    answers: dict[str, list[Any]] = {
-        name: [] for name in ("rank", "entity", "score", "probability", "known", "evidence")
-    }
-    for query, outcome in chunk:
-        error = outcome if isinstance(outcome, str) else None
-        texts = (*query, error)
-        queries.append([t and escape_tsv_breaks(t) for t in texts] if error and is_tsv else texts)
-        found = outcome if isinstance(outcome, Ranking) else Ranking.of_new([], [], [])
-        sizes.append(len(found.ids) or 1)
-        ranks = range(1, len(found.ids) + 1)
-        fields: list[Sequence[Any]] = [ranks, *found]
-        for column, values in zip(answers.values(), fields, strict=True):
-            column += values or [None]
-    owners = np.arange(len(chunk)).repeat(sizes)
-    columns = {
-        name: pa.array(column, pa.string()).take(owners)
-        for name, column in zip((*Query._fields, "error"), zip(*queries, strict=True), strict=True)
-    }
-    ids = pa.array(answers.pop("entity"), pa.int64())
-    columns |= {name: texts.take(ids) for name, texts in by_id.items() if name in schema.names}
-    if "query_label" in schema.names:
-        given = (
-            None if isinstance(o, str) else entities.id(q.head or q.tail or "") for q, o in chunk
-        )
-        columns["query_label"] = by_id["label"].take(pa.array(given, pa.int64()).take(owners))
-    if "evidence" in schema.names:
-        words = (None if e is None else in_words(e) for e in answers["evidence"])
-        answers["evidence"] = [w and escape_tsv_breaks(w) for w in words] if is_tsv else [*words]
-    columns |= {
-        name: pa.array(answers[name], _TYPES[name]) for name in answers.keys() & schema.names
-    }
-    return pa.table(columns, schema=schema)

@@ -2,24 +2,24 @@
 
 import time
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import chain, islice
 from pathlib import Path
+from typing import NamedTuple
 
 from threadpoolctl import threadpool_limits
 
 from linkwell_core.devices import usable_cores
-from linkwell_core.errors import InputError
 from linkwell_core.files import new_file
 from linkwell_core.progress import OnProgress, Progress, ignore_progress
 from linkwell_core.tables import choose_format
-from linkwell_serving.answer_files import Chunk, chunk_writer
+from linkwell_serving.answer_files import AnswerFormat, Chunk, Rendered
 from linkwell_serving.answers import Options
 from linkwell_serving.predictor import Predictor
 from linkwell_serving.queries import Asked, Queries
-from linkwell_serving.ranker import BATCH_SIZE
+from linkwell_serving.ranker import BATCH_SIZE, Lookup
 
 _MAX_CHUNK_PREDICTIONS = 100_000
 _MAX_WORKERS = 16  # more would only wait for the one thread that reads and writes
@@ -32,55 +32,83 @@ class BulkResult:
     first_error: str | None
 
 
-class BulkJob:
-    """On a CPU each core answers its own chunk, which beats sharing every product among them."""
+class Order(NamedTuple):
+    """All that a process needs to answer any part of a job."""
 
-    def __init__(self, bundle: Path, device: str, options: Options, rerank: bool) -> None:
-        self.predictor = Predictor(bundle, device, threads=1, rerank=rerank)
-        self._workers = min(usable_cores(), _MAX_WORKERS)
-        self._options, self._wanted = options, self.predictor.checked(options)
+    bundle: Path
+    device: str
+    rerank: bool
+    exact: bool
+    options: Options
+    suffix: str
+
+
+class Answered(NamedTuple):
+    rendered: Rendered
+    queries: int
+    errors: list[str]
+
+
+# Answers chunks of rows, in their order.
+Spread = Callable[["BulkJob", Iterator[Asked]], Iterator[Answered]]
+
+
+def over_cores(job: "BulkJob", rows: Iterator[Asked]) -> Iterator[Answered]:
+    """Each core answers its own chunk, which beats sharing every product among them."""
+    workers, running = min(usable_cores(), _MAX_WORKERS), deque[Future[Answered]]()
+    with threadpool_limits(1, "blas"), ThreadPoolExecutor(workers, "linkwell-bulk") as executor:
+        for chunk in job.chunks(rows, BATCH_SIZE):
+            running.append(executor.submit(job.answer, chunk))
+            if len(running) > 2 * workers:
+                yield running.popleft().result()
+        yield from (future.result() for future in running)
+
+
+class BulkJob:
+    def __init__(self, order: Order) -> None:
+        self.order = order
+        self.predictor = Predictor(order.bundle, order.device, 1, order.rerank, order.exact)
+        self._wanted = self.predictor.checked(order.options)
+        self._format = AnswerFormat(order.suffix, self.predictor.vocabulary.entities, order.options)
 
     def write(
-        self, queries: Queries, out: Path, on_progress: OnProgress = ignore_progress
+        self,
+        queries: Queries,
+        out: Path,
+        on_progress: OnProgress = ignore_progress,
+        spread: Spread = over_cores,
     ) -> BulkResult:
         """Write the answers in input order. A bad query becomes an error entry."""
         vocabulary = self.predictor.vocabulary
-        suffix = choose_format(out, chain(vocabulary.entities.names, vocabulary.relations.names))
+        choose_format(out, chain(vocabulary.entities.names, vocabulary.relations.names))
         done, failed, first_error, started = 0, 0, None, time.monotonic()
         with (
-            threadpool_limits(1, "blas"),
             new_file(out) as scratch,
             scratch.open("wb") as file,
-            chunk_writer(file, suffix, vocabulary.entities, self._options) as write,
+            self._format.writer(file) as write,
         ):
-            for chunk in self._answer_all(queries.rows):
-                write(chunk)
-                errors = [outcome for _, outcome in chunk if isinstance(outcome, str)]
-                done, failed = done + len(chunk), failed + len(errors)
+            for rendered, count, errors in spread(self, queries.rows):
+                write(rendered)
+                done, failed = done + count, failed + len(errors)
                 first_error = first_error or next(iter(errors), None)
                 on_progress(_progress(done, queries.estimated_count, time.monotonic() - started))
         return BulkResult(done, failed, first_error)
 
-    def _answer_all(self, rows: Iterator[Asked]) -> Iterator[Chunk]:
-        size = min(BATCH_SIZE, max(1, _MAX_CHUNK_PREDICTIONS // self._wanted.k))
-        running: deque[Future[Chunk]] = deque()
-        with ThreadPoolExecutor(self._workers, "linkwell-bulk") as executor:
-            while chunk := list(islice(rows, size)):
-                running.append(executor.submit(self._answer, chunk))
-                if len(running) > self._workers:
-                    yield running.popleft().result()
-            yield from (future.result() for future in running)
+    def chunks(self, rows: Iterator[Asked], most: int) -> Iterator[list[Asked]]:
+        size = min(most, max(1, _MAX_CHUNK_PREDICTIONS // self._wanted.k))
+        return iter(lambda: list(islice(rows, size)), [])
 
-    def _answer(self, rows: list[Asked]) -> Chunk:
+    def answer(self, rows: list[Asked]) -> Answered:
         readable = [row.query for row in rows if not row.problem]
-        outcomes = iter(self.predictor.rank_batch(readable, self._wanted))
-        chunk: Chunk = []
-        for query, line, problem in rows:
-            outcome = problem or next(outcomes)
-            chunk.append(
-                (query, f"line {line}: {outcome}" if isinstance(outcome, InputError) else outcome)
-            )
-        return chunk
+        resolved = self.predictor.resolve_all(readable, self._wanted)
+        lookups, outcomes = [o for o in resolved if isinstance(o, Lookup)], iter(resolved)
+        errors = [
+            problem or (None if isinstance(o := next(outcomes), Lookup) else f"line {line}: {o}")
+            for _, line, problem in rows
+        ]
+        found = [lookup.entity for lookup in lookups], self.predictor.search(lookups)
+        chunk = Chunk([row.query for row in rows], errors, *found)
+        return Answered(self._format.render(chunk), len(rows), [*filter(None, errors)])
 
 
 def _progress(done: int, total: int | None, seconds: float) -> Progress:

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 from rapidfuzz import fuzz, process
 
-from linkwell_core.arrays import Floats, Ids
+from linkwell_core.arrays import Floats, Ids, row_norms
 from linkwell_core.bundle import Contents
 from linkwell_core.errors import InputError
 from linkwell_core.graph import Graph
@@ -81,8 +81,7 @@ class Catalogue:
 
     @cached_property
     def _norms(self) -> Floats:
-        norms: Floats = np.sqrt(np.einsum("ed,ed->e", self._vectors, self._vectors)).clip(1e-9)
-        return norms
+        return row_norms(self._vectors)
 
     @cached_property
     def _searchable(self) -> tuple[list[str], Ids]:

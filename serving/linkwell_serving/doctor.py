@@ -8,7 +8,7 @@ from importlib.metadata import distributions
 
 from linkwell_core.devices import check_device, usable_cores
 from linkwell_core.errors import SetupError
-from linkwell_core.paths.library import library
+from linkwell_core.native.library import library
 from linkwell_serving.runtime import choose_device, faiss, onnxruntime
 
 _BUILDS = {"cpu": ("onnxruntime", "faiss-cpu"), "gpu": ("onnxruntime-gpu", "faiss-gpu")}

@@ -11,6 +11,7 @@ from linkwell_serving.runtime import open_session
 
 # On a GPU every batch has this size, so that nothing is planned or allocated twice.
 _GPU_BATCH_SIZE = 256
+_CPU_BATCH_SIZE = 64  # past this, the hidden values leave the processor's cache
 
 
 class Encoder:
@@ -24,7 +25,10 @@ class Encoder:
             parts = zip(_full_batches(entities), _full_batches(relations), strict=True)
             vectors = np.concatenate([self._run(*part) for part in parts])[: len(entities)]
         else:
-            vectors = self._run(entities, relations)
+            batches = (
+                slice(at, at + _CPU_BATCH_SIZE) for at in range(0, len(entities), _CPU_BATCH_SIZE)
+            )
+            vectors = np.concatenate([self._run(entities[at], relations[at]) for at in batches])
         if not np.isfinite(vectors).all():
             raise ModelError("the encoder gave a NaN or infinite value")
         return vectors

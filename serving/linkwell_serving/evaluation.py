@@ -12,6 +12,7 @@ from linkwell_core.graph import Graph
 from linkwell_core.reading.downloads import located
 from linkwell_core.reading.records import Input
 from linkwell_core.reading.sources import read_source
+from linkwell_core.sorting import distinct_rows
 from linkwell_core.vocabulary import fully_known
 from linkwell_serving.predictor import Predictor
 
@@ -44,7 +45,7 @@ def evaluate_bundle(
             "which would flatter it; give only facts that it has not seen, or evaluate its run"
         )
     true_facts = fully_known(np.concatenate([contents.known_facts, *splits.values()]))
-    true = Graph(np.unique(true_facts, axis=0), len(vocabulary.relations))
+    true = Graph(distinct_rows(true_facts), len(vocabulary.relations))
     serving = _serving(predictor, fully_known(facts))
     return Evaluator(vocabulary, learnt, true).evaluate(predictor.score_all, split, facts, serving)
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from linkwell_core.arrays import Floats, Ids
 from linkwell_core.errors import SetupError
-from linkwell_serving.runtime import faiss
+from linkwell_serving.runtime import faiss, faiss_threads
 
 _BLAS_FROM_QUERIES = 4
 _GPU_SCRATCH_BYTES = 256 * 2**20
@@ -31,13 +31,8 @@ class CpuFlat:
         faiss().cvar.distance_compute_blas_threshold = _BLAS_FROM_QUERIES * table.shape[1]
 
     def search(self, vectors: Floats, depth: int) -> tuple[Floats, Ids]:
-        # The setting belongs to the calling thread, where PyTorch may share it.
-        previous = faiss().omp_get_max_threads()
-        faiss().omp_set_num_threads(self._threads)
-        try:
+        with faiss_threads(self._threads):
             scores, ids = self._index.search(vectors, depth)
-        finally:
-            faiss().omp_set_num_threads(previous)
         return scores, ids
 
 

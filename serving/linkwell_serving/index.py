@@ -2,62 +2,61 @@
 
 import numpy as np
 
-from linkwell_core.arrays import Floats, Ids, Mask
-from linkwell_core.shortlist import NO_ENTITY, Excluded, best_of
-from linkwell_serving.flat import CpuFlat, GpuFlat
-
-_MAX_PRODUCT_SCORES = 2**22
+from linkwell_core.arrays import Floats, Ids
+from linkwell_core.graph import merged
+from linkwell_core.reranking.inputs import POOL_DEPTH
+from linkwell_core.shortlist import NO_ENTITY, Excluded, Shortlist, rows_of
+from linkwell_serving.exact import exact_search
+from linkwell_serving.inverted import InvertedFile
 
 
 class Index:
-    """Exact search. Exclusions apply after it, since FAISS on a GPU ignores an IDSelector."""
+    """Exact, unless it has an inverted file.
+
+    That one always gives the same number of a query's best, so that no answer depends on k. The
+    other entities follow by an exact search, and any that it missed score just below its last.
+    """
 
     def __init__(self, table: Floats, device: str, threads: int) -> None:
-        self.table = table
-        self._flat = GpuFlat(table) if device == "cuda" else CpuFlat(table, threads)
+        self.table, self.exact = table, exact_search(table, device, threads)
+        self.inverted: InvertedFile | None = None
+
+    @property
+    def least_depth(self) -> int:
+        """Of a shortlist for `demote`."""
+        return POOL_DEPTH if self.inverted else 1
 
     def search(self, vectors: Floats, k: int, excluded: Excluded) -> tuple[Ids, Floats]:
         """The ids and scores [B, k] of a shortlist for `vectors` [B, D]."""
-        count = len(vectors)
-        ids, scores = np.full((count, k), NO_ENTITY), np.full((count, k), -np.inf, np.float32)
-        # One more than is needed shows whether a tie continues past the end.
-        depths = np.minimum(k + np.bincount(excluded[0], minlength=count) + 1, len(self.table))
-        needs_scan = depths > self._flat.max_depth
-        if len(rows := np.flatnonzero(~needs_scan)):
-            part = vectors[rows], k, _select(excluded, rows, count), int(depths[rows].max())
-            width = min(k, len(self.table))
-            ids[rows, :width], scores[rows, :width], needs_scan[rows] = self._search_index(*part)
-        rest = np.flatnonzero(needs_scan)
-        step = max(1, _MAX_PRODUCT_SCORES // len(self.table))
-        for start in range(0, len(rest), step):
-            rows = rest[start : start + step]
-            products = vectors[rows] @ self.table.T  # [B, E]
-            products[_select(excluded, rows, count)] = -np.inf
-            ids[rows], scores[rows] = best_of(products, k)
-        return ids, scores
+        if not self.inverted:
+            return self.exact.search(vectors, k, excluded)
+        ids, scores = self.inverted.search(vectors, POOL_DEPTH, excluded)
+        if len(short := np.flatnonzero(ids[:, -1] == NO_ENTITY)):
+            own = rows_of(excluded, short, len(ids))
+            ids[short], scores[short] = self.exact.search(vectors[short], POOL_DEPTH, own)
+        if k <= POOL_DEPTH:
+            return ids[:, :k], scores[:, :k]
+        rows, places = np.nonzero(ids != NO_ENTITY)
+        taken = merged(excluded, (rows, ids[rows, places]))
+        later, lower = self.exact.search(vectors, k - POOL_DEPTH, taken)
+        lower = _below(lower, scores[:, -1:], np.arange(k - POOL_DEPTH))
+        return np.hstack([ids, later]), np.hstack([scores, lower])
 
-    def _search_index(
-        self, vectors: Floats, k: int, excluded: Excluded, depth: int
-    ) -> tuple[Ids, Floats, Mask]:
-        """Also says for which rows FAISS cut through a tie that reaches the top k."""
-        entity_count = len(self.table)
-        scores, ids = self._flat.search(vectors, depth)  # [B, depth]
-        floors = scores[:, -1].copy()
-        rows = np.arange(len(vectors))[:, None]
-        barred = np.append(excluded[0] * entity_count + excluded[1], -1)
-        keys = rows * entity_count + ids
-        is_barred = barred[barred[:-1].searchsorted(keys)] == keys
-        ids[is_barred], scores[is_barred] = NO_ENTITY, -np.inf
-        order = np.lexsort((ids, -scores))[:, :k]
-        ids, scores = ids[rows, order], scores[rows, order]
-        return ids, scores, (scores[:, -1] <= floors) & (depth < entity_count)
+    def demote(self, scores: Floats, shortlist: Shortlist) -> None:
+        """Turn the model's `scores` [B, E] into those that `search` gives."""
+        if not self.inverted:
+            return
+        for row, (own, ids, floor) in enumerate(
+            zip(scores, shortlist.ids, shortlist.scores[:, POOL_DEPTH - 1], strict=True)
+        ):
+            barred = shortlist.excluded[1][shortlist.excluded[0] == row]
+            missed = np.setdiff1d(np.flatnonzero(own >= floor), np.append(ids[:POOL_DEPTH], barred))
+            missed = missed[np.argsort(-own[missed], kind="stable")]
+            own[missed] = _below(own[missed], floor, np.arange(len(missed)))
 
 
-def _select(excluded: Excluded, chosen: Ids, size: int) -> Excluded:
-    """The exclusions of the `chosen` rows of a batch, renumbered from 0."""
-    if len(chosen) == size:
-        return excluded
-    positions = np.full(size, -1)
-    positions[chosen] = np.arange(len(chosen))
-    rows = positions[excluded[0]]
-    return rows[rows >= 0], excluded[1][rows >= 0]
+def _below(scores: Floats, floor: Floats, places: Ids) -> Floats:
+    """Falling `scores`, with those that reach `floor` put the least steps below it, in order."""
+    steps = np.spacing(2 * np.abs(np.nan_to_num(floor, neginf=0)).clip(1e-6))
+    lowered: Floats = np.minimum(scores, floor - steps * (1 + places.astype(np.float32)))
+    return lowered

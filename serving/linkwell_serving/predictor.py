@@ -1,20 +1,21 @@
 """The one path from names to answers, behind Python, the CLI and gRPC."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import reduce
 from os import PathLike
 from pathlib import Path
-from typing import NamedTuple, Unpack
+from typing import NamedTuple, Unpack, cast
 
 import numpy as np
 
 from linkwell_core.arrays import Floats, Ids
-from linkwell_core.bundle import ENCODER, read_bundle
+from linkwell_core.bundle import ENCODER, FAST_ENCODER, read_bundle
 from linkwell_core.devices import usable_cores
-from linkwell_core.errors import InputError, ModelError
+from linkwell_core.errors import DamagedError, InputError, ModelError
 from linkwell_core.graph import Graph
+from linkwell_core.native.library import library
 from linkwell_core.paths.evidence import Evidence, Explainer
-from linkwell_core.paths.library import library
 from linkwell_core.paths.links import Links
 from linkwell_core.reranking.pools import Judge
 from linkwell_serving.answers import (
@@ -39,12 +40,15 @@ from linkwell_serving.answers import (
 from linkwell_serving.catalogue import Catalogue
 from linkwell_serving.encoder import Encoder
 from linkwell_serving.index import Index
-from linkwell_serving.ranker import Lookup, Ranker, Ranking
+from linkwell_serving.inverted import InvertedFile
+from linkwell_serving.ranker import Lookup, Ranker
+from linkwell_serving.rankings import Ranking, Rankings
 from linkwell_serving.relations import RelationRanker
 from linkwell_serving.runtime import choose_device, spinning_threads
 
 # Probe scores may differ from PyTorch's by this share of the query's largest score (at least 1).
 SCORE_TOLERANCE = 2e-4
+_INT8_TOLERANCE = 0.05
 # A suggestion scans every name, so a batch of unknown names gets only so many.
 _MAX_SUGGESTIONS = 10
 
@@ -68,6 +72,7 @@ class Predictor:
         device: str = "auto",
         threads: int | None = None,
         rerank: bool = True,
+        exact: bool = False,
     ) -> None:
         self.bundle = read_bundle(Path(bundle))
         self.device = choose_device(device).device
@@ -77,20 +82,31 @@ class Predictor:
         self.known = Graph(contents.known_facts, sizes[1])
         self._catalogue = Catalogue(contents, self.known)
         threads = threads or usable_cores()
-        self._encoder = Encoder(self.bundle.path / ENCODER, self.device, threads)
-        self._index = Index(contents.table, self.device, spinning_threads(threads))
+        self.approximation = (
+            self.bundle.approximation if self.device == "cpu" and not exact else None
+        )
+        is_coded = bool(self.approximation and self.approximation.int8_encoder)
+        self._tolerance = _INT8_TOLERANCE if is_coded else SCORE_TOLERANCE
+        encoder = self.bundle.path / (FAST_ENCODER if is_coded else ENCODER)
+        self.encoder = Encoder(encoder, self.device, threads)
+        self.index = Index(contents.table, self.device, spinning_threads(threads))
+        if self.approximation and self.bundle.lists:
+            inverted = self.bundle.lists, self.approximation.probes, spinning_threads(threads)
+            self.index.inverted = InvertedFile(contents.table, *inverted)
         self.replay_probes()
 
         self.judges: list[Judge] = []
         self._explainer: Explainer | None = None
         if contents.reranking:
-            links = Links(contents.learnt_facts, *sizes)
+            is_same = not len(contents.other_known_facts)
+            learnt = self.known if is_same else Graph(contents.learnt_facts, sizes[1])
+            links = Links(learnt, sizes[0])
             width = contents.embedding_width
             self.judges = contents.reranking.judges(links, contents.table, width, rerank)
             self._explainer = Explainer(links, contents.reranking.rules, self.vocabulary)
         judge = self.judges[-1] if self.judges else None
         self._retracted = Graph(contents.retracted_facts, sizes[1])
-        self.ranker = Ranker(self._encoder, self._index, self.known, self._retracted, judge)
+        self.ranker = Ranker(self.encoder, self.index, self.known, self._retracted, judge)
         self._relations = RelationRanker(self.known, sizes[0])
         if contents.reranking:  # whatever cannot run here must fail now, not at the first query
             library()
@@ -101,14 +117,14 @@ class Predictor:
     ) -> list[Prediction]:
         """The `k` most likely tails of (head, relation, ?), best first."""
         lookup = self.resolve(Query(head, relation, None), self.checked(Options.of(k, **asking)))
-        return self.named(self.search([lookup])[0])
+        return self.named(*self.search([lookup]))
 
     def predict_head(
         self, tail: str, relation: str, k: int = DEFAULT_K, **asking: Unpack[Asking]
     ) -> list[Prediction]:
         """The `k` most likely heads of (?, relation, tail), best first."""
         lookup = self.resolve(Query(None, relation, tail), self.checked(Options.of(k, **asking)))
-        return self.named(self.search([lookup])[0])
+        return self.named(*self.search([lookup]))
 
     def predict_batch(
         self, queries: Iterable[Query], k: int = DEFAULT_K, **asking: Unpack[Asking]
@@ -149,9 +165,9 @@ class Predictor:
     ) -> list[Entity]:
         """The entities whose vectors are nearest to this one's."""
         wanted = self.checked(Options.of(k, types=types))
-        return self._catalogue.similar(
-            self.vocabulary.entities.id(entity), wanted.k, wanted.allowed
-        )
+        with self._intact():
+            at = self.vocabulary.entities.id(entity)
+            return self._catalogue.similar(at, wanted.k, wanted.allowed)
 
     def get_entity(self, entity: str) -> EntityFacts:
         """An entity's label and types, and some of its known facts in each relation."""
@@ -159,7 +175,8 @@ class Predictor:
 
     def score_triples(self, triples: Iterable[tuple[str, str, str]]) -> list[TripleScore]:
         """What `predict_tail`, with the known facts included, says of each triple's tail."""
-        return self.ranker.score(np.array([self._fact(*triple) for triple in triples], np.int64))
+        with self._intact():
+            return self.ranker.score(np.array([self._fact(*t) for t in triples], np.int64))
 
     def explain(
         self, head: str, relation: str, tail: str, max_paths: int = DEFAULT_PATHS
@@ -167,7 +184,7 @@ class Predictor:
         """A triple's score, and the strongest paths of other known facts that support it."""
         fact, limit = self._fact(head, relation, tail), path_count(max_paths)
         evidence = self._checked_explainer().explain(*fact, limit)
-        return Explanation(self.ranker.score(np.array([fact]))[0], evidence)
+        return Explanation(self.score_triples([(head, relation, tail)])[0], evidence)
 
     def model_info(self) -> ModelInfo:
         contents, types = self.bundle.contents, self.vocabulary.types.names
@@ -207,40 +224,47 @@ class Predictor:
 
     def resolve(self, query: Query, wanted: Wanted, *, suggest: bool = True) -> Lookup:
         """Check a query and turn its names into ids."""
-        head, relation, tail = query
-        given = [name for name in (head, tail) if name is not None and name != ""]
-        if len(given) != 1:
+        head, relation, tail = query if type(query) is Query else as_query(query)
+        has_head = head is not None and head != ""
+        if has_head == (tail is not None and tail != ""):
             raise InputError(
                 "a query gives a head or a tail and leaves out the other; this one gives "
-                + ("both" if given else "neither")
+                + ("both" if has_head else "neither")
             )
         entities, relations = self.vocabulary.entities, self.vocabulary.relations
         return Lookup(
-            entities.id(given[0], suggest=suggest),
-            relations.id(relation, suggest=suggest) + (0 if head else len(relations)),
+            entities.id(cast(str, head if has_head else tail), suggest=suggest),
+            relations.id(relation, suggest=suggest) + (0 if has_head else len(relations)),
             *wanted,
         )
 
-    def search(self, lookups: Sequence[Lookup]) -> list[Ranking]:
+    def search(self, lookups: Sequence[Lookup]) -> Rankings:
         """The best eligible entities for each lookup."""
-        return [
-            ranking._replace(evidence=self._evidence(lookup, ranking))
-            if lookup.explain
-            else ranking
-            for lookup, ranking in zip(lookups, self.ranker.rank(lookups), strict=True)
-        ]
+        with self._intact():
+            rankings = self.ranker.rank(lookups)
+        if not any(lookup.explain for lookup in lookups):
+            return rankings
+        return Rankings.of(
+            [
+                one._replace(evidence=self._evidence(lookup, one)) if lookup.explain else one
+                for lookup, one in zip(lookups, rankings, strict=True)
+            ]
+        )
 
-    def rank_batch(self, queries: Iterable[Query], wanted: Wanted) -> list[Ranking | InputError]:
-        """`predict_batch`, with ids in place of names."""
+    def resolve_all(self, queries: Iterable[Query], wanted: Wanted) -> list[Lookup | InputError]:
         outcomes: list[Lookup | InputError] = []
         errors = 0
         for query in queries:
             try:
-                suggest = errors < _MAX_SUGGESTIONS
-                outcomes.append(self.resolve(as_query(query), wanted, suggest=suggest))
+                outcomes.append(self.resolve(query, wanted, suggest=errors < _MAX_SUGGESTIONS))
             except InputError as error:
                 outcomes.append(error.with_traceback(None))
                 errors += 1
+        return outcomes
+
+    def rank_batch(self, queries: Iterable[Query], wanted: Wanted) -> list[Ranking | InputError]:
+        """`predict_batch`, with ids in place of names."""
+        outcomes = self.resolve_all(queries, wanted)
         rankings = iter(self.search([o for o in outcomes if isinstance(o, Lookup)]))
         return [next(rankings) if isinstance(o, Lookup) else o for o in outcomes]
 
@@ -251,7 +275,14 @@ class Predictor:
 
     def score_all(self, entities: Ids, relations: Ids) -> Floats:
         """The model's scores [B, E] of every entity, for evaluation."""
-        return self._encoder(entities, relations) @ self.bundle.contents.table.T
+        with self._intact():
+            return self.encoder(entities, relations) @ self.bundle.contents.table.T
+
+    @contextmanager
+    def _intact(self) -> Iterator[None]:
+        self.bundle.mapped.check()
+        yield
+        self.bundle.mapped.check()
 
     def _fact(self, head: str, relation: str, tail: str) -> tuple[int, int, int]:
         entities, relations = self.vocabulary.entities, self.vocabulary.relations
@@ -271,16 +302,21 @@ class Predictor:
     def replay_probes(self) -> None:
         """Refuse to serve unless the encoder and the index give what PyTorch gave."""
         probes, table = self.bundle.contents.probes, self.bundle.contents.table
-        vectors = self._encoder(probes.entities, probes.relations)
+        self.bundle.mapped.check()
+        vectors = self.encoder(probes.entities, probes.relations)
+        if vectors.shape[1:] != table.shape[1:] or vectors.dtype != table.dtype:
+            raise DamagedError(f"the encoder of {self.bundle.path} does not fit its table")
         nothing = np.empty(0, np.int64)
-        found, scores = self._index.search(vectors, probes.answers.shape[1], (nothing, nothing))
+        found, scores = self.index.exact.search(
+            vectors, probes.answers.shape[1], (nothing, nothing)
+        )
         # Scores are compared, not ids, because entities within rounding may swap places.
         attempts = [np.einsum("bd,bkd->bk", vectors, table[ids]) for ids in (probes.answers, found)]
         error = score_error(np.stack([*attempts, scores]), probes.scores)
-        if not error <= SCORE_TOLERANCE:
+        if not error <= self._tolerance:
             raise ModelError(
                 f"{self.bundle.path} does not reproduce its trained model on {self.device}: "
-                f"scores are off by {error:.2g}, and {SCORE_TOLERANCE:g} is allowed"
+                f"scores are off by {error:.2g}, and {self._tolerance:g} is allowed"
             )
 
 

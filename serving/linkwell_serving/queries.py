@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from itertools import chain
 from typing import NamedTuple
 
+import numpy as np
+
 from linkwell_core.arrays import Ids
 from linkwell_core.errors import InputError
 from linkwell_core.reading.columns import WANTED, read_table
@@ -51,12 +53,12 @@ def all_queries(predictor: Predictor, relation: str | None = None) -> Queries:
         seen = predictor.known.seen_answers(relation + len(relations))
         return predictor.vocabulary.types.with_their_kind(seen)
 
-    rows = (
-        Asked(Query(entities.names[head], relations.names[at]))
-        for at in chosen
-        for head in heads(at)
-    )
-    return Queries(rows, sum(len(heads(at)) for at in chosen))
+    # An entity's queries come together, so that the encoder shares its part of their work.
+    keys = np.concatenate([heads(at) * len(relations) + at for at in chosen])
+    keys.sort()
+    pairs = (divmod(int(key), len(relations)) for key in keys)
+    rows = (Asked(Query(entities.names[head], relations.names[at])) for head, at in pairs)
+    return Queries(rows, len(keys))
 
 
 def _asked(row: Row) -> Asked:

@@ -2,18 +2,19 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from linkwell_core.arrays import Floats, Ids, Mask, Ranks
 from linkwell_core.graph import Graph, merged
-from linkwell_core.paths.evidence import Evidence
 from linkwell_core.reranking.pools import Judge, Pool
 from linkwell_core.shortlist import NO_ENTITY, Excluded, Shortlist, best_of
 from linkwell_serving.answers import TripleScore
 from linkwell_serving.encoder import Encoder
 from linkwell_serving.index import Index
+from linkwell_serving.rankings import Ranking, Rankings
 
 # Larger batches are no faster per query, and take more memory.
 BATCH_SIZE = 256
@@ -23,6 +24,9 @@ _MAX_COUNTED = 100  # past this many ranks in one query, sorting is faster
 # Re-ranked scores are logarithms of probabilities. Known facts start this far above zero, and
 # the candidates outside the pool this far below its last.
 _GAP = 1.0
+
+
+Columns = tuple[NDArray[Any], ...]  # ids, scores and probabilities
 
 
 class Lookup(NamedTuple):
@@ -41,22 +45,6 @@ class Lookup(NamedTuple):
         return self.allowed is not None or self.seen
 
 
-class Ranking(NamedTuple):
-    """A query's answers, by falling score and then rising id."""
-
-    ids: list[int]
-    scores: list[float]
-    probabilities: list[float | None]
-    known: list[bool]
-    evidence: Sequence[Sequence[Evidence] | None]  # None unless asked for
-
-    @classmethod
-    def of_new(
-        cls, ids: list[int], scores: list[float], probabilities: list[float | None]
-    ) -> "Ranking":
-        return cls(ids, scores, probabilities, [False] * len(ids), [None] * len(ids))
-
-
 class Ranker:
     def __init__(
         self, encoder: Encoder, index: Index, known: Graph, retracted: Graph, judge: Judge | None
@@ -72,20 +60,23 @@ class Ranker:
         found = self._index.search(vectors, depth, excluded)
         return Shortlist(entities, relations, excluded, vectors, *found)
 
-    def rank(self, lookups: Sequence[Lookup]) -> list[Ranking]:
+    def rank(self, lookups: Sequence[Lookup]) -> Rankings:
         """The best eligible entities for each lookup."""
         # A lookup with a large k must not deepen the search of all the others.
         groups: dict[int, list[int]] = defaultdict(list)
         for at, lookup in enumerate(lookups):
             depth = len(self._table) if lookup.is_narrowed else max(lookup.k, self._depth)
             groups[(depth - 1).bit_length()].append(at)
-        rankings: dict[int, Ranking] = {}
+        parts: list[tuple[list[int], Rankings]] = []
         for bits, places in groups.items():
-            entities, relations = np.array([lookups[at][:2] for at in places], np.int64).T
-            for batch in self._batches(entities, relations, 2**bits):
-                part = places[batch]
-                rankings.update(zip(part, self._rank([lookups[at] for at in part]), strict=True))
-        return [rankings[at] for at in range(len(lookups))]
+            own = [lookups[at] for at in places]
+            queries = np.array([lookup[:3] for lookup in own], np.int64).T.copy()
+            for batch in self._batches(queries[0], queries[1], 2**bits):
+                parts.append((places[batch], self._rank(own[batch], *queries[:, batch])))
+        if len(parts) == 1:
+            return parts[0][1]
+        found = {at: one for places, part in parts for at, one in zip(places, part, strict=True)}
+        return Rankings.of([found[at] for at in range(len(lookups))])
 
     def score(self, facts: Ids) -> list[TripleScore]:
         """Where the tail of each of `facts` [N, 3] stands in a ranking with the known facts."""
@@ -95,11 +86,13 @@ class Ranker:
         heads, relations = np.array(list(asking), np.int64).reshape(-1, 2).T.copy()
         groups = list(asking.values())
         scored: dict[int, TripleScore] = {}
+        depth = max(self._depth, self._index.least_depth)
         for batch in self._batches(heads, relations, len(self._table)):
             queries = heads[batch], relations[batch]
-            shortlist = self.shortlist(*queries, self.excluded(*queries), self._depth)
+            shortlist = self.shortlist(*queries, self.excluded(*queries), depth)
             pool = self._judge.pool(shortlist) if self._judge else None
             scores = shortlist.vectors @ self._table.T
+            self._index.demote(scores, shortlist)
             for row, places in enumerate(groups[batch]):
                 triples = self._score(shortlist, pool, row, scores[row], facts[places, 2])
                 scored.update(zip(places, triples, strict=True))
@@ -116,6 +109,9 @@ class Ranker:
 
     def _batches(self, entities: Ids, relations: Ids, depth: int) -> Iterator[slice]:
         """Batches of bounded memory, even when every query has a million known answers."""
+        if len(entities) == 1:
+            yield slice(1)
+            return
         totals = (self._known.answer_counts(entities, relations) + depth).cumsum()
         start = 0
         while start < len(totals):
@@ -124,30 +120,42 @@ class Ranker:
             yield slice(start, end)
             start = end
 
-    def _rank(self, lookups: list[Lookup]) -> list[Ranking]:
-        entities, relations, ks = np.array([lookup[:3] for lookup in lookups], np.int64).T.copy()
+    def _rank(self, lookups: list[Lookup], entities: Ids, relations: Ids, ks: Ids) -> Rankings:
         most, excluded = int(ks.max()), self.excluded(entities, relations)
         if any(lookup.is_narrowed for lookup in lookups):
             is_barred = ~np.stack([*map(self._wanted, lookups)])
             is_barred[excluded] = True
             excluded = np.divmod(np.flatnonzero(is_barred), len(self._table))
         shortlist = self.shortlist(entities, relations, excluded, max(most, self._depth))
-        pool = self._judge.pool(shortlist) if self._judge else None
-        ids, scores = pool[:2] if pool and self.reranks else (shortlist.ids, shortlist.scores)
-        sizes = np.minimum(ks, ((pool.ids if pool else ids) != NO_ENTITY).sum(axis=1)).tolist()
-        chances = np.exp(pool.log_probabilities) if pool else np.full(ids.shape, None)
-        columns = (array[:, :most].tolist() for array in (ids, scores, chances))
-        rankings = []
-        for row, (lookup, size, *values) in enumerate(zip(lookups, sizes, *columns, strict=True)):
-            first = [column[:size] for column in values]
-            if pool and size < lookup.k:
-                later = self._past_pool(shortlist, pool, row, lookup.k - size)
-                first = [a + b for a, b in zip(first, later, strict=True)]
-            ranking = Ranking.of_new(*first)
-            if lookup.include_known:
-                ranking = self._with_known(ranking, shortlist, row, lookup)
-            rankings.append(ranking)
-        return rankings
+        ids, scores, chances = (array[:, :most] for array in self._as_served(shortlist, most))
+        is_kept = (ids != NO_ENTITY) & (np.arange(ids.shape[1]) < ks[:, None])
+        rankings = Rankings.of_new(is_kept, ids, scores, chances)
+        if not any(lookup.include_known for lookup in lookups):
+            return rankings
+        return Rankings.of(
+            [
+                self._with_known(new, shortlist, row, lookup) if lookup.include_known else new
+                for row, (lookup, new) in enumerate(zip(lookups, rankings, strict=True))
+            ]
+        )
+
+    def _as_served(self, shortlist: Shortlist, most: int) -> Columns:
+        """Of the pool, and then of the others up to `most`."""
+        if not self._judge:
+            return shortlist.ids, shortlist.scores, np.full_like(shortlist.scores, np.nan)
+        pool = self._judge.pool(shortlist)
+        scores = pool.log_probabilities if self.reranks else shortlist.scores[:, : self._depth]
+        served: Columns = pool.ids, scores, np.exp(pool.log_probabilities)
+        if most <= self._depth:  # only the shortlist's end leaves a pool with fewer
+            return served
+        ids, scores, chances = (np.pad(array, ((0, 0), (0, most))) for array in served)
+        for row, size in enumerate((pool.ids != NO_ENTITY).sum(axis=1).tolist()):
+            ids[row, size:] = NO_ENTITY
+            if size < most:
+                later = self._past_pool(shortlist, pool, row, most - size)
+                for array, values in zip((ids, scores, chances), later, strict=True):
+                    array[row, size : size + len(values)] = values
+        return ids, scores, chances
 
     def _wanted(self, lookup: Lookup) -> Mask:
         """Whether each entity [E] passes the lookup's limits."""
@@ -159,17 +167,18 @@ class Ranker:
         wanted: Mask = passed == len(limits)
         return wanted
 
-    def _past_pool(
-        self, shortlist: Shortlist, pool: Pool, row: int, count: int
-    ) -> tuple[list[int], list[float], list[float]]:
-        """Ids, scores and probabilities of the next `count` candidates, in the model's order."""
+    def _past_pool(self, shortlist: Shortlist, pool: Pool, row: int, count: int) -> Columns:
+        """Of the next `count` candidates, in the model's order."""
         ids = shortlist.ids[row]
-        chosen = np.flatnonzero((ids != NO_ENTITY) & ~np.isin(ids, pool.ids[row]))[:count]
+        is_pooled = (
+            np.isin(ids, pool.ids[row]) if self.reranks else np.arange(len(ids)) < self._depth
+        )
+        chosen = np.flatnonzero((ids != NO_ENTITY) & ~is_pooled)[:count]
         scores = shortlist.scores[row, chosen].astype(np.float64) + self._shift(
             shortlist, pool, row
         )
         chances = self._chances_past(pool, row, np.arange(len(chosen)))
-        return ids[chosen].tolist(), scores.astype(np.float32).tolist(), chances.tolist()
+        return ids[chosen], scores.astype(np.float32), chances
 
     def _shift(self, shortlist: Shortlist, pool: Pool, row: int) -> float:
         """What puts the model's scores of the other candidates below the pool's."""
@@ -182,7 +191,7 @@ class Ranker:
     def _chances_past(self, pool: Pool, row: int, places: Ids) -> Floats:
         assert self._judge is not None
         size = max(1, int((pool.ids[row] != NO_ENTITY).sum()))
-        ceiling = np.exp(np.float32(_last(pool.log_probabilities[row])))
+        ceiling = np.exp(np.array(_last(pool.log_probabilities[row]), np.float32))
         return self._judge.beyond(size, pool.rest[row], ceiling, places)
 
     def _known_answers(self, shortlist: Shortlist, row: int) -> Ids:

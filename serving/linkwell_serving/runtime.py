@@ -1,12 +1,15 @@
 """Imports ONNX Runtime and FAISS with safe settings, and chooses the device."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 from importlib import import_module
 from pathlib import Path
 from types import ModuleType
 from typing import Any, NamedTuple
 
+from linkwell_core.bundle import ENCODER_DATA, TABLE
 from linkwell_core.devices import check_device
 from linkwell_core.errors import SetupError
 
@@ -36,6 +39,17 @@ def onnxruntime() -> ModuleType:
 @cache
 def faiss() -> ModuleType:
     return _import("faiss")
+
+
+@contextmanager
+def faiss_threads(count: int) -> Iterator[None]:
+    """The setting belongs to the calling thread, where PyTorch may share it."""
+    previous = faiss().omp_get_max_threads()
+    faiss().omp_set_num_threads(count)
+    try:
+        yield
+    finally:
+        faiss().omp_set_num_threads(previous)
 
 
 def choose_device(device: str) -> Choice:
@@ -83,7 +97,9 @@ def open_session(path: Path, device: str, threads: int) -> Any:
     providers: list[Any] = ["CPUExecutionProvider"]
     if device == "cuda":
         ort.preload_dlls()
-        limit = {"gpu_mem_limit": str(2 * path.stat().st_size + _GPU_WORKING_BYTES)}
+        files = path, path.with_name(TABLE), path.with_name(ENCODER_DATA)
+        weights = sum(file.stat().st_size for file in files if file.exists())
+        limit = {"gpu_mem_limit": str(2 * weights + _GPU_WORKING_BYTES)}
         providers.insert(0, (CUDA_PROVIDER, _CUDA_OPTIONS | limit))
     try:
         session = ort.InferenceSession(path, options, providers, enable_fallback=False)

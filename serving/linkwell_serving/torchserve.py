@@ -8,7 +8,8 @@ from linkwell_core.errors import InputError, UnknownNameError
 from linkwell_serving.answer_files import json_evidence
 from linkwell_serving.answers import Options, Query
 from linkwell_serving.predictor import Predictor
-from linkwell_serving.ranker import Lookup, Ranking
+from linkwell_serving.ranker import Lookup
+from linkwell_serving.rankings import Ranking
 from linkwell_serving.server.limits import check_options, check_size
 
 _FIELDS: dict[str, type] = {

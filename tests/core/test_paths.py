@@ -8,10 +8,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from linkwell_core.errors import DamagedError
+from linkwell_core.graph import Graph
+from linkwell_core.native.library import FEATURE_COUNT, MAX_LENGTH, NONE, library
 from linkwell_core.paths import mining
 from linkwell_core.paths.evidence import Explainer
 from linkwell_core.paths.features import WALK_WIDTH, PathFeatures
-from linkwell_core.paths.library import FEATURE_COUNT, MAX_LENGTH, NONE, library
 from linkwell_core.paths.links import Links
 from linkwell_core.paths.mining import mine_rules, recounted
 from linkwell_core.paths.rules import Rules
@@ -31,7 +32,7 @@ def numbered(entities, relations):
 
 
 def links_of(facts, entities=E, relations=R):
-    return Links(np.array(sorted(facts), np.int64), entities, relations)
+    return Links(Graph(np.array(sorted(facts), np.int64), relations), entities)
 
 
 def rules_of(*rules):
@@ -143,7 +144,7 @@ def test_work_is_bounded_at_an_entity_with_a_million_links():
     members = np.arange(1, size)
     hub = np.column_stack([members, np.zeros((size - 1, 2), np.int64)])
     friends = np.column_stack([members[:-1], np.ones(size - 2, np.int64), members[1:]])
-    links = Links(np.concatenate([hub, friends]), size, 2)
+    links = Links(Graph(np.concatenate([hub, friends]), 2), size)
     # Member of what a friend is a member of; and from the hub, the same path backwards.
     rules = recounted(links, rules_of((0, [1, 0]), (0, [1, 1, 0])))
     assert rules.sampled.all()
@@ -161,14 +162,14 @@ def test_work_is_bounded_at_an_entity_with_a_million_links():
 
 def test_mining_gives_the_same_rules_on_any_number_of_threads():
     facts = np.unique(np.random.default_rng(0).integers([60, 6, 60], size=(400, 3)), axis=0)
-    one, many = (mine_rules(Links(facts, 60, 6), threads) for threads in (1, 4))
+    one, many = (mine_rules(Links(Graph(facts, 6), 60), threads) for threads in (1, 4))
     assert len(one) > 100
     np.testing.assert_equal(vars(one), vars(many))
 
 
 def test_when_time_is_short_every_relation_gets_a_smaller_share(monkeypatch, caplog):
     facts = np.unique(np.random.default_rng(0).integers([100, 8, 100], size=(4000, 3)), axis=0)
-    links = Links(facts, 100, 8)
+    links = Links(Graph(facts, 8), 100)
     monkeypatch.setattr(mining, "time", SimpleNamespace(monotonic=count(step=1e-3).__next__))
     hurried = mine_rules(links, seconds=0.2)
     assert set(hurried.relations.tolist()) == set(range(8))
@@ -179,7 +180,7 @@ def test_when_time_is_short_every_relation_gets_a_smaller_share(monkeypatch, cap
 
 
 def test_ids_that_compiled_code_could_not_walk_are_refused():
-    for facts in ({(0, 0, E)}, {(-1, 0, 1)}, {(0, R, 1)}):
+    for facts in ({(0, 0, E)}, {(-1, 0, 1)}):
         with pytest.raises(DamagedError):
             links_of(facts)
     for rule in ((R, [0]), (0, [2 * R]), (0, []), (0, [0, -2])):

@@ -102,7 +102,7 @@ def test_labels_stand_for_names_and_rdf_types_come_and_go_with_their_facts(tmp_p
         read('<a> a <A>, <C> ; <r> <b> ; rdfs:label "Paris" . <r> rdfs:label "near" .'), 0
     )
     new = read_source(read("<a> a <B> ; <r> <c> ."))
-    new.splits["train"].append(Fact("Paris", "near", "file:///d"))
+    new.splits["train"] = [*new.splits["train"], Fact("Paris", "near", "file:///d")]
     dataset = revise(old, new, Retraction([Fact("Paris", "type", "file:///C")]), 0).dataset
     described = dataset.vocabulary.descriptions()
     assert described.types == {"file:///a": ["file:///A", "file:///B"]}

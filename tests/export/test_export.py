@@ -9,7 +9,7 @@ import torch
 
 import linkwell
 from linkwell.demo_graph import geography
-from linkwell_core.bundle import FILES
+from linkwell_core.bundle import FILES, OPTIONAL_FILES
 from linkwell_training.acre import AcrE
 from linkwell_training.families import scorer
 from linkwell_training.run import FINISHED, Run
@@ -137,7 +137,9 @@ def test_a_moved_bundle_answers_alike_in_a_new_process_without_its_data(tmp_path
 
 
 def test_a_bundle_holds_only_its_files_and_no_local_path(trained_bundle):
-    assert sorted(path.name for path in trained_bundle.iterdir()) == sorted(FILES)
+    assert sorted(path.name for path in trained_bundle.iterdir()) == sorted(
+        {*FILES} - {*OPTIONAL_FILES}
+    )
     for folder in (Path(torch.__file__).parent, Path(linkwell.__file__).parents[2], trained_bundle):
         assert not any(bytes(folder) in file.read_bytes() for file in trained_bundle.iterdir())
 

@@ -86,7 +86,7 @@ def test_narrowed_answers_equal_brute_force_whatever_shares_the_batch(world, inc
         everything = world.expected(query, 3000, include_known)
         assert answer.predictions == [p for p in everything if p.entity in chosen][:20]
     plain = model.resolve(queries[1], model.checked(linkwell.verbs.Options(3000)))
-    mixed = model.search([plain._replace(allowed=np.array([5])), plain])
+    mixed = [*model.search([plain._replace(allowed=np.array([5])), plain])]
     assert scored(model.named(mixed[1])) == scored(world.expected(queries[1], 3000))
 
 

@@ -3,19 +3,23 @@ import pytest
 
 from linkwell.demo_graph import geography
 from linkwell_core.facts import Fact
+from linkwell_core.graph import Graph
 from linkwell_core.vocabulary import Vocabulary
 from linkwell_training.examples import Queries
 from linkwell_training.settings import Settings
 from support import facts_of
 
 
+def queries_of(facts, **settings):
+    vocabulary = Vocabulary.of(facts)
+    graph = Graph(vocabulary.encode(facts), len(vocabulary.relations))
+    return Queries(graph, len(vocabulary.entities), Settings(**settings))
+
+
 @pytest.mark.parametrize("batch_size", [2, 3, 4, 100])
 def test_five_examples_are_all_trained_on_and_never_alone(batch_size):
     facts = facts_of("a r b / a r c / d r e")
-    vocabulary = Vocabulary.of(facts)
-    examples = Queries(
-        vocabulary.encode(facts), vocabulary, Settings(batch_size=batch_size, answer_weighting=0)
-    )
+    examples = queries_of(facts, batch_size=batch_size, answer_weighting=0)
     rng = np.random.default_rng(0)
     batches = [examples.batch(part, rng) for part in examples.epoch(rng)]
     seen = [
@@ -30,8 +34,7 @@ def test_five_examples_are_all_trained_on_and_never_alone(batch_size):
 
 def test_with_sampling_a_hub_gives_a_few_of_its_answers_and_each_as_often():
     facts = [Fact("hub", "r", f"x{n:03}") for n in range(100)]
-    vocabulary, rng = Vocabulary.of(facts), np.random.default_rng(0)
-    examples = Queries(vocabulary.encode(facts), vocabulary, Settings(negatives=10))
+    examples, rng = queries_of(facts, negatives=10), np.random.default_rng(0)
     batch = examples.batch(np.zeros(1000, int), rng)
     assert {len(set(row)) for row in batch.answers.view(1000, -1).tolist()} == {32}
     assert np.bincount(batch.answers)[1:] == pytest.approx(np.full(100, 320), rel=0.2)
@@ -41,7 +44,7 @@ def test_with_sampling_a_hub_gives_a_few_of_its_answers_and_each_as_often():
 def test_a_narrowed_epoch_keeps_every_fact_asked_for(steps):
     vocabulary, rng = Vocabulary.of(geography()), np.random.default_rng(0)
     facts = vocabulary.encode(geography())
-    examples = Queries(facts, vocabulary, Settings(batch_size=16))
+    examples = queries_of(geography(), batch_size=16)
     examples.narrow_to(facts[::30], steps, rng)
     batch = examples.batch(np.concatenate(examples.epoch(rng)), rng)
     seen = np.stack(

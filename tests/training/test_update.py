@@ -28,7 +28,7 @@ def test_weights_follow_their_names_and_a_new_entity_starts_like_its_kind(traine
     new = Source({"train": [*NEW, *facts_of("Abe born_in Kyoto")]})
     dataset = revise(run.dataset, new, Retraction(entities=["Berlin"]), 0).dataset
     vocabulary = dataset.vocabulary
-    warm = model_from(carried_over(model, old, dataset, run.settings), run.settings, vocabulary)
+    warm = model_from(carried_over(model, old, dataset, run.settings)[0], run.settings, vocabulary)
 
     def scores(model, names, entity, relation, is_head=False):
         ids = (

@@ -6,7 +6,6 @@ from functools import reduce
 from typing import Any, Self
 
 from linkwell_core.dataset import Dataset
-from linkwell_core.graph import Graph
 from linkwell_training.measuring import MAX_STEERING_FACTS, chance_difference
 from linkwell_training.settings import Settings
 
@@ -15,6 +14,8 @@ DEFAULT_TIME_LIMIT = 20 * 60
 _DENSE_FROM = 0.02
 # A large graph is thin when it has fewer facts an entity than this.
 _LARGE_FROM, _THIN_BELOW = 5000, 6
+# On a huge graph, nothing that a step does may touch every entity.
+_HUGE_FROM = 80_000
 # On fewer validation facts, an early epoch of AcrE often scores best by luck.
 _NOISY_BELOW = 500
 # A small graph gets smaller batches, so that an epoch still has several steps.
@@ -35,9 +36,9 @@ class Shape:
 
     @classmethod
     def of(cls, dataset: Dataset) -> Self:
-        _, _, counts = Graph(dataset.train, len(dataset.vocabulary.relations)).queries()
+        queries = len(dataset.graph("train").keys)
         validation = min(len(dataset.measured("valid")), MAX_STEERING_FACTS)
-        return cls(len(dataset.vocabulary.entities), len(dataset.train), len(counts), validation)
+        return cls(len(dataset.vocabulary.entities), len(dataset.train), queries, validation)
 
     @property
     def is_dense(self) -> bool:
@@ -46,6 +47,10 @@ class Shape:
     @property
     def is_large(self) -> bool:
         return self.entities >= _LARGE_FROM
+
+    @property
+    def is_huge(self) -> bool:
+        return self.entities >= _HUGE_FROM
 
     @property
     def is_thin(self) -> bool:
@@ -57,6 +62,8 @@ class Shape:
 
 def settings_for(shape: Shape, *chosen: Changes) -> Settings:
     """The `chosen` settings, each over the last, over their model's defaults for this graph."""
+    if shape.is_huge:  # where AcrE would not get through one epoch
+        chosen = ({"model": "complex"}, *chosen)
     asked = reduce(Settings.updated, chosen, Settings())
     match asked.family:
         case "complex":
@@ -73,8 +80,22 @@ def settings_for(shape: Shape, *chosen: Changes) -> Settings:
             defaults = [_acre(shape, asked.model)]
             if shape.validation_facts < _NOISY_BELOW:
                 defaults.append({"tolerance": _tolerance(shape)})
+    if shape.is_huge:
+        defaults.append(_huge(asked.family))
     limit = {"time_limit": DEFAULT_TIME_LIMIT if asked.epochs is None else None}
     return reduce(Settings.updated, [*defaults, limit, *chosen], Settings())
+
+
+def _huge(family: str) -> Changes:
+    sparse: Changes = {"sparse_updates": True, "sampled_answers": 2}
+    if family == "acre":
+        return sparse | {"negatives": 1024, "embedding_rate": 15.0}
+    sparse |= {"batch_size": 512, "negatives": 256}
+    if family == "interstellar":
+        return sparse | {"embedding_rate": 20.0, "interstellar": {"width": 64}}
+    # The relations get a gradient at every step, and a high rate lets the penalty wipe them out.
+    rates = {"learning_rate": 0.002, "embedding_rate": 50.0}
+    return sparse | rates | {"complex": {"width": 128, "n3": 0.002}}
 
 
 def _tolerance(shape: Shape) -> float:

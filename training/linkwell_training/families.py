@@ -3,6 +3,7 @@
 import torch
 
 from linkwell_core.arrays import Floats, Ids
+from linkwell_core.dataset import Dataset
 from linkwell_core.evaluation import Scorer
 from linkwell_core.vocabulary import Vocabulary
 from linkwell_training.acre import AcrE
@@ -27,11 +28,11 @@ def build_model(settings: Settings, vocabulary: Vocabulary) -> Model:
             return AcrE(*sizes, settings.acre, settings.model == "acre-serial")
 
 
-def build_examples(facts: Ids, vocabulary: Vocabulary, settings: Settings) -> Examples:
+def build_examples(dataset: Dataset, settings: Settings, splits: tuple[str, ...]) -> Examples:
+    sizes = len(dataset.vocabulary.entities), len(dataset.vocabulary.relations)
     if settings.walk_length == 1:
-        return Queries(facts, vocabulary, settings)
-    bias = Bias(settings.interstellar.depth_bias)
-    walker = Walker(facts, len(vocabulary.entities), len(vocabulary.relations), bias)
+        return Queries(dataset.graph(*splits), sizes[0], settings)
+    walker = Walker(dataset.joined(*splits), *sizes, Bias(settings.interstellar.depth_bias))
     return Walks(walker, settings.walk_length, settings.batch_size)
 
 

@@ -19,6 +19,7 @@ _FLOAT_BYTES = 4
 # and a checkpoint while it is written.
 _DEVICE_COPIES = 4
 _HOST_COPIES = 6
+_SPARSE_COPIES = 1, 3  # the same two with sparse updates, which keep no gradients or moments
 # Forward values, their gradients and scratch, for each score or feature of a batch.
 _BATCH_COPIES = 6
 _CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
@@ -45,7 +46,11 @@ def choose_device(device: str) -> torch.device:
 def memory_needed(settings: Settings, vocabulary: Vocabulary) -> int:
     """Bytes for training on a CPU."""
     weights, batch = _sizes(settings, _outline(settings, vocabulary))
-    return (_DEVICE_COPIES + _HOST_COPIES) * weights + batch
+    return sum(_copies(settings)) * weights + batch
+
+
+def _copies(settings: Settings) -> tuple[int, int]:
+    return _SPARSE_COPIES if settings.sparse_updates else (_DEVICE_COPIES, _HOST_COPIES)
 
 
 def _outline(settings: Settings, vocabulary: Vocabulary) -> Model:
@@ -71,11 +76,12 @@ def check_memory(settings: Settings, vocabulary: Vocabulary, device: torch.devic
 def check_model_fits(settings: Settings, model: Model, device: torch.device) -> None:
     """Only the shapes of `model` are read, so it may be on the meta device."""
     weights, batch = _sizes(settings, model)
-    on_device, on_host = _DEVICE_COPIES * weights + batch, _HOST_COPIES * weights
+    device_copies, host_copies = _copies(settings)
+    on_device, on_host = device_copies * weights + batch, host_copies * weights
     needs = {"memory": (on_device + on_host, free_memory())}
     if device.type == "cuda":
         needs = {
-            "memory": (on_host + _DEVICE_COPIES * weights, free_memory()),
+            "memory": (on_host + device_copies * weights, free_memory()),
             "GPU memory": (on_device, torch.cuda.mem_get_info(device)[0]),
         }
     for kind, (needed, free) in needs.items():

@@ -113,10 +113,13 @@ class Interstellar(Model):
         return queries.reshape(-1, 2 * width) * (self._score_scale / gain)
 
     @torch.no_grad()
-    def constrain(self) -> None:
-        for table in self.embedding_tables():
+    def constrain(self, changed: Tensor | None = None) -> None:
+        entities = self.entities if changed is None else self.entities[changed]
+        for table in (entities, self.relations):
             rows = table.view(-1, self._width)
             rows /= torch.linalg.vector_norm(rows, dim=1, keepdim=True).clamp_(min=1)
+        if changed is not None:
+            self.entities[changed] = entities
 
     @property
     def values_per_query(self) -> int:

@@ -1,6 +1,6 @@
 """The training losses, over every entity or over a sample."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import torch
@@ -10,6 +10,9 @@ from torch.nn import functional
 from linkwell_training.examples import Batch
 from linkwell_training.model import Model
 from linkwell_training.settings import Settings
+
+# From this many entities for each one drawn, few are drawn twice, and a shuffle costs too much.
+_DRAWN_FREELY_FROM = 64
 
 
 @dataclass(frozen=True)
@@ -25,19 +28,40 @@ class Candidates:
         """The answers, and `negatives` random entities that stand for the rest without bias."""
         if not 0 < negatives < entity_count:
             return cls(None, torch.ones(entity_count, device=answers.device), answers)
-        sample = torch.randperm(entity_count, device=answers.device)[:negatives]
+        if entity_count >= _DRAWN_FREELY_FROM * negatives:
+            sample = torch.randint(entity_count, (negatives,), device=answers.device)
+        else:
+            sample = torch.randperm(entity_count, device=answers.device)[:negatives]
         ids, columns = torch.cat([answers, sample]).unique(return_inverse=True)
-        stands_for = torch.full((len(ids),), entity_count / negatives, device=ids.device)
+        stands_for = columns[len(answers) :].bincount(minlength=len(ids)) * (
+            entity_count / negatives
+        )
         stands_for[columns[: len(answers)]] = 1
         return cls(ids, stands_for, columns[: len(answers)])
 
 
-def batch_loss(model: Model, batch: Batch, entity_count: int, settings: Settings) -> Tensor:
+def batch_loss(
+    model: Model, batch: Batch, entity_count: int, settings: Settings, at: int = 0, parts: int = 1
+) -> Tensor:
+    """Of part number `at`. The losses of all the `parts` add up to the batch's."""
     candidates = Candidates.draw(batch.answers, entity_count, settings.negatives)
-    scores = model(batch.entities, batch.relations, candidates.ids)  # [B, N]
+    share, size = 1 / parts, len(batch.weights)
+    if parts > 1 and len(batch.entities) >= 2 * parts:  # batch norm needs two in each
+        batch, is_own = batch.part(at, parts)
+        candidates = replace(candidates, columns=candidates.columns[is_own])
+        share = len(batch.weights) / size
+        torch.manual_seed((torch.initial_seed() + at + 1) % 2**32)  # or all would drop out alike
+    device = batch.answers.device
+    with torch.autocast(device.type, torch.bfloat16, settings.mixed_precision and mixes(device)):
+        scores = model(batch.entities, batch.relations, candidates.ids)  # [B, N]
     loss = softmax_loss if settings.loss == "softmax" else bce_loss
-    losses = loss(scores, batch.rows, candidates, entity_count, settings.label_smoothing)
-    return (losses * batch.weights).mean() + model.penalty(batch)
+    losses = loss(scores.float(), batch.rows, candidates, entity_count, settings.label_smoothing)
+    return share * ((losses * batch.weights).mean() + model.penalty(batch))
+
+
+def mixes(device: torch.device) -> bool:
+    """Whether products are faster in bfloat16, which has the range to need no loss scaling."""
+    return device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
 
 
 def bce_loss(

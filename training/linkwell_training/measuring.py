@@ -10,8 +10,6 @@ from linkwell_core.arrays import Floats, Ids
 from linkwell_core.dataset import SPLITS, Dataset
 from linkwell_core.errors import InputError
 from linkwell_core.evaluation import Evaluation, Evaluator, Scorer, Serving
-from linkwell_core.graph import Graph
-from linkwell_core.paths.links import Links
 from linkwell_core.ranking import Metrics
 from linkwell_core.reranking.stored import Reranking
 from linkwell_core.vocabulary import fully_known
@@ -34,13 +32,7 @@ def sample_of(facts: Ids, count: int) -> Ids:
 
 
 def evaluator_for(dataset: Dataset, filter_splits: tuple[str, ...] = SPLITS) -> Evaluator:
-    relation_count = len(dataset.vocabulary.relations)
-    true = Graph(dataset.joined(*filter_splits), relation_count)
-    return Evaluator(dataset.vocabulary, Graph(dataset.train, relation_count), true)
-
-
-def training_links(dataset: Dataset) -> Links:
-    return Links(dataset.train, len(dataset.vocabulary.entities), len(dataset.vocabulary.relations))
+    return Evaluator(dataset.vocabulary, dataset.graph("train"), dataset.graph(*filter_splits))
 
 
 def chance_difference(facts: int) -> float:
@@ -70,7 +62,6 @@ class Steering:
 def measure_held_out(
     model: Frozen,
     reranking: Reranking,
-    links: Links,
     dataset: Dataset,
     share: float,
     on_scored: Callable[[float], None],
@@ -84,9 +75,7 @@ def measure_held_out(
     score = _counting(model.scores, 2 * sum(map(len, parts.values())), on_scored)
     evaluator = evaluator_for(dataset)
     return {
-        split: evaluator.evaluate(
-            score, split, facts, _serving(model, reranking, links, dataset, split)
-        )
+        split: evaluator.evaluate(score, split, facts, _serving(model, reranking, dataset, split))
         for split, facts in parts.items()
     }
 
@@ -99,19 +88,18 @@ def evaluate_run(path: Path, split: str | None = None, device: str = "auto") -> 
     if not len(facts):
         raise InputError(f"{path} has no {split} facts to measure on")
     model = Frozen(run.load_model(MEASURED).to(choose_device(device)))
-    serving = _serving(model, run.load_reranking(), training_links(run.dataset), run.dataset, split)
+    serving = _serving(model, run.load_reranking(), run.dataset, split)
     return evaluator_for(run.dataset).evaluate(model.scores, split, facts, serving)
 
 
 def _serving(
-    model: Frozen, reranking: Reranking | None, links: Links, dataset: Dataset, split: str
+    model: Frozen, reranking: Reranking | None, dataset: Dataset, split: str
 ) -> Serving | None:
     """None for the validation facts, since the networks were fitted on them."""
     if split != "test" or reranking is None or not reranking.calibration:
         return None
-    known = Graph(dataset.joined("train", "valid"), len(dataset.vocabulary.relations))
-    judges = reranking.judges(links, model.table, model.width)
-    return Serving(known, model.shortlist, judges)
+    judges = reranking.judges(dataset.links, model.table, model.width)
+    return Serving(dataset.graph("train", "valid"), model.shortlist, judges)
 
 
 def _counting(score: Scorer, total: int, on_scored: Callable[[float], None]) -> Scorer:

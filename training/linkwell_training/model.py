@@ -41,8 +41,10 @@ class Model(nn.Module, ABC):
         """What the family adds to a batch's loss."""
         return 0.0
 
-    def constrain(self) -> None:
-        """Put the weights back within the family's bounds, after a step."""
+    def constrain(self, changed: Tensor | None = None) -> None:
+        """Put the weights back within the family's bounds, after a step that `changed` these
+        entities, or any.
+        """
 
     @property
     def embedding_width(self) -> int:
@@ -64,8 +66,9 @@ class Model(nn.Module, ABC):
 
     def table(self) -> Tensor:
         """Each entity's vector [E, D], then its bias if it has one."""
-        bias = [] if self.bias is None else [self.bias[:, None]]
-        return torch.cat([self.entities, *bias], dim=1).detach()
+        if self.bias is None:
+            return self.entities.detach()
+        return torch.cat([self.entities, self.bias[:, None]], dim=1).detach()
 
     def serving_encoder(self) -> nn.Module:
         """A module whose output, times `table()`, gives this model's scores."""

@@ -19,7 +19,7 @@ from linkwell_core.dataset import Dataset
 from linkwell_core.errors import DamagedError, InputError
 from linkwell_core.evaluation import Evaluation
 from linkwell_core.facts import Fact
-from linkwell_core.files import remove_scratch, write_bytes
+from linkwell_core.files import new_file, remove_scratch, write_bytes
 from linkwell_core.manifest import checksum, digest, read_manifest, verified, write_manifest
 from linkwell_core.ranking import Metrics
 from linkwell_core.reranking.stored import Reranking
@@ -28,7 +28,7 @@ from linkwell_training.families import Weights, model_from
 from linkwell_training.model import Model
 from linkwell_training.settings import Settings
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 MANIFEST = "run.json"
 CHECKPOINT = "checkpoint.safetensors"  # the state to resume from; removed once the run is complete
 MEASURED = "measured.safetensors"  # the weights that validation chose
@@ -189,7 +189,8 @@ class Run:
             "checksums": {name: checksum(path / name) for name in (_NAMES, _SPLITS, _RETRACTED)},
         }
         write_manifest(path / MANIFEST, FORMAT_VERSION, manifest)
-        return cls.open(path)
+        digested = digest(read_manifest(path / MANIFEST, "run", FORMAT_VERSION))
+        return cls(path, settings, dataset, columns, digested, lineage)
 
     @classmethod
     def open(cls, path: Path) -> Self:
@@ -222,9 +223,8 @@ class Run:
         """Write CPU tensors, and JSON `state` that must stay in step with them."""
         text = json.dumps(state)
         seal = {"state": text, "sha256": self._seal(tensors, text)}
-        write_bytes(
-            self.path / name, safetensors.torch.save(tensors, {"linkwell": json.dumps(seal)})
-        )
+        with new_file(self.path / name) as scratch:
+            safetensors.torch.save_file(tensors, scratch, {"linkwell": json.dumps(seal)})
 
     def load_tensors(self, name: str) -> tuple[Weights, Any]:
         path = self.path / name

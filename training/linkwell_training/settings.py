@@ -25,7 +25,6 @@ FAMILIES = ("complex", "interstellar", "acre")
 LOSSES = ("softmax", "bce")
 SCHEDULES = ("linear", "constant")
 SETTINGS_FILE = "settings.toml"  # what a search or an alignment leaves for --config
-_SAMPLED_ANSWERS = 32
 
 
 @dataclass(frozen=True)
@@ -95,6 +94,9 @@ class Settings:
     tolerance: float = 0.0  # later weights are kept unless validation was better by more than this
     loss: str = LOSSES[0]
     negatives: int = 0  # 0 scores every entity
+    sampled_answers: int = 32  # the most that one visit to a query takes, with sampled softmax
+    sparse_updates: bool = False  # whether a step changes only the entities that it read
+    mixed_precision: bool = True  # on a GPU that has bfloat16
     label_smoothing: float = 0.1
     answer_weighting: float = 0.9  # a query with n answers counts n ** this times
     batch_size: int = 256
@@ -124,8 +126,10 @@ class Settings:
         check_number("learning_rate", self.learning_rate, positive=True)
         check_number("embedding_rate", self.embedding_rate, positive=True)
         check_choice("schedule", self.schedule, SCHEDULES)
-        if not isinstance(self.rerank, bool):
-            raise invalid("rerank", self.rerank, "true or false")
+        check_whole("sampled_answers", self.sampled_answers, 1)
+        for name in ("rerank", "sparse_updates", "mixed_precision"):
+            if not isinstance(getattr(self, name), bool):
+                raise invalid(name, getattr(self, name), "true or false")
 
     @property
     def family(self) -> str:
@@ -139,7 +143,7 @@ class Settings:
     @property
     def answers_per_visit(self) -> int | None:
         """Sampled softmax also samples a query's answers, or a hub would score them all."""
-        return _SAMPLED_ANSWERS if self.negatives and self.loss == "softmax" else None
+        return self.sampled_answers if self.negatives and self.loss == "softmax" else None
 
     def updated(self, changes: dict[str, Any]) -> Self:
         """These settings with `changes`, which are shaped like a settings file."""

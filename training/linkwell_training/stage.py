@@ -1,10 +1,11 @@
 """One stretch of gradient steps over one set of facts."""
 
+import copy
 import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import torch
@@ -13,11 +14,13 @@ from torch import Tensor
 from linkwell_core.arrays import Ids
 from linkwell_core.errors import ModelError
 from linkwell_training.examples import Batch, Examples
+from linkwell_training.families import Weights
 from linkwell_training.losses import batch_loss
 from linkwell_training.model import Model
 from linkwell_training.optimiser import Optimiser
 from linkwell_training.schedule import Schedule
 from linkwell_training.settings import Settings
+from linkwell_training.team import Team
 
 LossOf = Callable[[Batch], Tensor]
 
@@ -33,12 +36,28 @@ class Position:
     loss_count: int = 0
 
 
+class Briefing(NamedTuple):
+    """What the other processes of a team need in order to take the first one's steps."""
+
+    model: Model
+    examples: Examples
+    settings: Settings
+    position: Position
+    optimiser: Weights
+
+
 class Stage:
     """Batch order and dropout follow from the seed and the step, so no random state is saved."""
 
     def __init__(
-        self, model: Model, examples: Examples, settings: Settings, position: Position
+        self,
+        model: Model,
+        examples: Examples,
+        settings: Settings,
+        position: Position,
+        team: Team | None = None,
     ) -> None:
+        self._team = team or Team()
         self.model = model
         self.examples = examples
         self.position = position
@@ -46,6 +65,7 @@ class Stage:
         self._settings = settings
         self._device = next(model.parameters()).device
         self._batches: list[Ids] = []
+        examples.move_to(self._device)
 
     @classmethod
     def starting_now(
@@ -59,6 +79,15 @@ class Stage:
         schedule.deadline = schedule.start + seconds
         return stage
 
+    def brief_team(self) -> None:
+        """Needed before the first step, and whenever the weights have been replaced."""
+        if self._team.size > 1:
+            self.optimiser.clear_gradients()
+            examples, state = copy.copy(self.examples), self.optimiser.state()
+            examples.move_to(torch.device("cpu"))
+            model = copy.deepcopy(self.model).cpu()
+            self._team.order(Briefing(model, examples, self._settings, self.position, state))
+
     def run(self, loss_of: LossOf | None = None, on_step: Callable[[], None] | None = None) -> None:
         """Step to the end, without validation."""
         while not self.is_over(time.monotonic()):
@@ -69,7 +98,8 @@ class Stage:
 
     def loss(self, batch: Batch) -> Tensor:
         batch = batch.to(self._device)
-        return batch_loss(self.model, batch, self.examples.entity_count, self._settings)
+        part = self._team.rank, self._team.size
+        return batch_loss(self.model, batch, self.examples.entity_count, self._settings, *part)
 
     @property
     def epochs(self) -> float:
@@ -82,6 +112,17 @@ class Stage:
 
     def step(self, now: float, loss_of: LossOf | None = None) -> bool:
         """Take a step. Returns False, leaving the weights alone, if the loss is not finite."""
+        position, is_constant = self.position, self._settings.schedule == "constant"
+        share = 1.0 if is_constant else position.schedule.rate(position.steps, now)
+        return self.step_at(self._team.order(position.peak_rate * share), loss_of)
+
+    def step_at(self, rate: float, loss_of: LossOf | None = None) -> bool:
+        self._team.is_in_step = True
+        is_finite = self._step(rate, loss_of)
+        self._team.is_in_step = False
+        return is_finite
+
+    def _step(self, rate: float, loss_of: LossOf | None) -> bool:
         position, seed = self.position, self._settings.seed
         epoch, at = divmod(position.steps, self.examples.steps_per_epoch)
         if at == 0 or not self._batches:
@@ -92,13 +133,11 @@ class Stage:
         self.model.train()
         self.optimiser.clear_gradients()
         loss = (loss_of or self.loss)(batch)
-        if not math.isfinite(value := loss.item()):
+        if not math.isfinite(value := self._team.total(loss).item()):
             return False
         loss.backward()
-        is_constant = self._settings.schedule == "constant"
-        share = 1.0 if is_constant else position.schedule.rate(position.steps, now)
-        self.optimiser.step(position.peak_rate * share)
-        self.model.constrain()
+        self._team.add_gradients(self.model.parameters())
+        self.model.constrain(self.optimiser.step(rate))
         position.steps += 1
         position.loss_sum += value
         position.loss_count += 1

@@ -3,12 +3,13 @@
 import logging
 import math
 import threading
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, NoReturn
 
 import numpy as np
 import torch
 
+from linkwell_core.arrays import Ids
 from linkwell_core.errors import ModelError
 from linkwell_core.progress import OnProgress, Progress
 from linkwell_core.reranking.stored import Reranking
@@ -17,7 +18,7 @@ from linkwell_training.checkpoint import Checkpoint
 from linkwell_training.examples import Examples
 from linkwell_training.families import Weights, build_examples, copy_weights, model_from, new_model
 from linkwell_training.frozen import Frozen
-from linkwell_training.measuring import Steering, measure_held_out, training_links
+from linkwell_training.measuring import Steering, measure_held_out
 from linkwell_training.report.audit import doubts
 from linkwell_training.report.page import write_report
 from linkwell_training.report.samples import sample_answers
@@ -33,13 +34,16 @@ from linkwell_training.run import (
 )
 from linkwell_training.schedule import Schedule
 from linkwell_training.stage import Position, Stage
+from linkwell_training.team import Team
 
 _CHECKPOINT_SECONDS = 60
+_MAX_SAVING_SHARE = 0.03  # a large model is saved less often
 # Validation runs every few epochs, so that it takes about this share of the work or less.
 _VALIDATION_SHARE = 0.05
 _COST_OF_TRAINING_OVER_SCORING = 3
 _COOL_DOWN_SHARE = 0.3  # of the epochs that the best weights took
 _FINISHING_RATE = 0.3
+_EXTRA_VISITS = 2  # to a new fact, in each epoch of an update
 
 log = logging.getLogger(__name__)
 
@@ -50,6 +54,7 @@ class Surroundings:
     started: float  # on `time.monotonic`
     on_progress: OnProgress
     stop_requested: threading.Event
+    team: Team = field(default_factory=Team)
 
 
 @dataclass(frozen=True)
@@ -65,6 +70,9 @@ class Start:
     """What an update takes over: weights, and perhaps the rules and networks that go with them."""
 
     weights: Weights
+    unseen: Ids  # the training facts that the weights have not learnt from
+    new_rows: dict[str, torch.Tensor]  # by the name of their table
+    new_rate: float  # theirs, as a multiple of the others'
     reranking: Reranking | None = None
     reranking_result: RerankingResult | None = None
 
@@ -79,18 +87,19 @@ class Trainer:
     ) -> None:
         self._run = run
         self._settings, self._dataset = run.settings, run.dataset
-        self._around, self._rival = surroundings, rival
+        self._around, self._rival, self._start = surroundings, rival, start
         self._examples = self._examples_of("train")
         self._model = new_model(self._settings, self._dataset.vocabulary, self._examples)
         if start:
             self._model.load_state_dict(start.weights)
+            self._examples.favour(start.unseen, _EXTRA_VISITS)
         self._model.to(surroundings.device)
 
         resumed = Checkpoint.load(run) if run.has(CHECKPOINT) else None
         self._clock = Clock(surroundings.started, resumed.result.seconds if resumed else 0.0)
         self._state = resumed or self._first_state(start)
         self._steering = Steering(self._dataset, self._state.budget.steering_facts)
-        self._saved_at = self._clock()
+        self._save_at = self._clock() + _CHECKPOINT_SECONDS
         self._rival_mrr = self._score(rival) if rival and self._state.phase == "fitting" else None
 
     def train(self) -> TrainingResult:
@@ -180,6 +189,7 @@ class Trainer:
             # Later weights have begun to overfit, and the best were taken at a high rate.
             # Lowering the rate from the best gains more than either.
             self._model.load_state_dict(state.best)
+            stage.brief_team()
             epochs = math.ceil(_COOL_DOWN_SHARE * (state.result.best_epoch or 1))
             stage.position.schedule.stall(
                 stage.position.steps, epochs * stage.examples.steps_per_epoch
@@ -219,18 +229,16 @@ class Trainer:
             log.warning(
                 "to keep the time limit, only a sample is measured; linkwell evaluate uses all"
             )
-        links = training_links(self._dataset)
         evaluations = measure_held_out(
             model,
             reranking,
-            links,
             self._dataset,
             share,
             lambda fraction: self._report_or_stop(Progress("measuring", fraction)),
         )
         self._note(evaluations=evaluations)
         if main := state.result.main_evaluation:
-            self._note(samples=sample_answers(model, reranking, links, self._dataset, main.split))
+            self._note(samples=sample_answers(model, reranking, self._dataset, main.split))
         self._note(warnings=doubts(self._dataset, main))
 
     def _report_or_stop(self, progress: Progress) -> None:
@@ -263,7 +271,7 @@ class Trainer:
                 100 * stage.epochs,
             )
         self._run.save_tensors(FINISHED, copy_weights(self._model))
-        self._note(finished_on_facts=len(self._dataset.joined(*splits)))
+        self._note(finished_on_facts=len(self._dataset.graph(*splits)))
 
     def _plan_finishing(self, examples: Examples) -> Position:
         state, now = self._state, self._clock()
@@ -278,16 +286,19 @@ class Trainer:
         return Position(schedule, _FINISHING_RATE * self._settings.learning_rate)
 
     def _examples_of(self, *splits: str) -> Examples:
-        dataset = self._dataset
-        return build_examples(dataset.joined(*splits), dataset.vocabulary, self._settings)
+        return build_examples(self._dataset, self._settings, splits)
 
     def _stage(self, examples: Examples) -> Stage:
         state = self._state
-        stage = Stage(self._model, examples, self._settings, state.position)
+        stage = Stage(self._model, examples, self._settings, state.position, self._around.team)
         if state.weights:
             self._model.load_state_dict(state.weights)
             stage.optimiser.load_state(state.optimiser)
             state.weights, state.optimiser = {}, {}
+        if start := self._start:
+            for name, rows in start.new_rows.items():
+                stage.optimiser.hasten(self._model.get_parameter(name), rows, start.new_rate)
+        stage.brief_team()
         return stage
 
     def _step(self, stage: Stage, task: str) -> None:
@@ -306,7 +317,7 @@ class Trainer:
     def _pause_point(self, stage: Stage) -> None:
         """Between steps: save now and then, and stop if asked to."""
         is_stopping = self._around.stop_requested.is_set()
-        if is_stopping or self._clock() - self._saved_at >= _CHECKPOINT_SECONDS:
+        if is_stopping or self._clock() >= self._save_at:
             self._check_finite(stage)
             if self._state.phase == "fitting":
                 self._note(epochs=stage.epochs)
@@ -323,12 +334,12 @@ class Trainer:
         self._note(seconds=self._clock())
         state = self._state
         if stage:
-            state = replace(
-                state, weights=copy_weights(self._model), optimiser=stage.optimiser.state()
-            )
+            weights = {name: tensor.cpu() for name, tensor in self._model.state_dict().items()}
+            state = replace(state, weights=weights, optimiser=stage.optimiser.state())
         state.save(self._run)
         self._publish(state.best, state.result)
-        self._saved_at = self._clock()
+        took = self._clock() - state.result.seconds
+        self._save_at = self._clock() + max(_CHECKPOINT_SECONDS, took / _MAX_SAVING_SHARE)
 
     def _publish(self, weights: Weights, result: TrainingResult) -> None:
         weights, result = self._or_rival(weights, result)
@@ -340,7 +351,8 @@ class Trainer:
         self._run.save_result(result)
 
     def _check_finite(self, stage: Stage) -> None:
-        if not all(tensor.isfinite().all() for tensor in self._model.state_dict().values()):
+        extremes = (torch.stack(tensor.aminmax()) for tensor in self._model.state_dict().values())
+        if not all(pair.isfinite().all() for pair in extremes):
             self._diverge(math.ceil(stage.epochs))
 
     def _diverge(self, epoch: int) -> NoReturn:

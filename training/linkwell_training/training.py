@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import Collection
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,13 +17,15 @@ from linkwell_core.errors import InputError
 from linkwell_core.facts import counted
 from linkwell_core.files import check_new_folder
 from linkwell_core.interrupts import deferred_interrupts
-from linkwell_core.paths.library import library
+from linkwell_core.native.library import library
 from linkwell_core.progress import OnProgress, ignore_progress
 from linkwell_core.reading.records import Input
 from linkwell_training.defaults import Shape, settings_for
+from linkwell_training.following import as_team
 from linkwell_training.hardware import check_memory, choose_device, training_on
 from linkwell_training.run import FILES, MANIFEST, SEARCH, Run, TrainingResult, sole_writer
 from linkwell_training.settings import Settings
+from linkwell_training.team import Team
 from linkwell_training.trainer import Rival, Start, Surroundings, Trainer
 
 log = logging.getLogger(__name__)
@@ -45,6 +48,12 @@ class TrainingJob:
 
 def train(job: TrainingJob, on_progress: OnProgress = ignore_progress) -> TrainingResult:
     device = choose_device(job.device)
+    return as_team(device, partial(_lead, job, device, on_progress))
+
+
+def _lead(
+    job: TrainingJob, device: torch.device, on_progress: OnProgress, team: Team
+) -> TrainingResult:
     library()  # which is first needed when training is over
     if (job.out / SEARCH).is_file():
         raise InputError(f"{job.out} holds a search; use linkwell search, or choose another name")
@@ -67,13 +76,13 @@ def train(job: TrainingJob, on_progress: OnProgress = ignore_progress) -> Traini
     settings = earlier.settings if earlier else settings_for(Shape.of(dataset), job.chosen)
     check_memory(settings, dataset.vocabulary, device)
     announce_data(dataset)
-    _announce(settings, device, earlier)
+    _announce(settings, device, earlier, team)
 
     stop = threading.Event()
     with sole_writer(job.out), deferred_interrupts(stop.set):
         run = earlier or Run.create(job.out, settings, dataset, columns)
         try:
-            return train_run(run, Surroundings(device, job.started, on_progress, stop))
+            return train_run(run, Surroundings(device, job.started, on_progress, stop, team))
         except KeyboardInterrupt:
             if run.result().best_epoch is not None:
                 log.info("Stopped. Continue %s with --resume, or export it as it is.", job.out)
@@ -139,10 +148,11 @@ def announce_data(dataset: Dataset) -> None:
         log.info("Entities with a label: %s. Types: %s.", f"{len(labels):,}", f"{len(types):,}")
 
 
-def _announce(settings: Settings, device: torch.device, earlier: Run | None) -> None:
+def _announce(settings: Settings, device: torch.device, earlier: Run | None, team: Team) -> None:
     bounds = [f"time limit {format_duration(settings.time_limit)}"] if settings.time_limit else []
     bounds += [f"at most {counted(settings.epochs, 'epoch')}"] if settings.epochs else []
     verb = "Resuming" if earlier else "Training"
-    log.info("%s %s on %s: %s.", verb, settings.model, device.type, ", ".join(bounds))
+    place = device.type + f", in {team.size} processes" * (team.size > 1)
+    log.info("%s %s on %s: %s.", verb, settings.model, place, ", ".join(bounds))
     if settings.family == "interstellar":
         log.info("Cell: %s", settings.interstellar.cell)

@@ -16,7 +16,6 @@ from linkwell_core.reading.records import Input
 from linkwell_core.reading.sources import Source, read_source
 from linkwell_core.revision import Retraction, Revision, revise
 from linkwell_training.hardware import check_memory, choose_device
-from linkwell_training.measuring import training_links
 from linkwell_training.run import (
     FILES,
     MANIFEST,
@@ -34,7 +33,9 @@ from linkwell_training.warm_start import carried_over
 # An update gets this many times its share of changed facts of what training afresh took.
 _EFFORT_PER_CHANGE, _LEAST_EFFORT = 2.5, 0.15
 _LEAST_SECONDS, _LEAST_EPOCHS = 45, 5
-_RATE = 0.3  # of the first training's learning rate
+# Shares of the first training's learning rate. A short update at a high rate only shakes the
+# trained weights, and leaves the re-ranker with scores that it was not fitted on.
+_RATE_EXPONENT, _NEW_RATE = 1.5, 0.4  # of the effort; and for new entities and relations
 # The rules and the re-ranker are kept until this share of the facts has changed.
 _REFIT_FROM = 0.2
 
@@ -85,10 +86,13 @@ def update(job: UpdateJob, on_progress: OnProgress) -> TrainingResult:
         log.info("%s is complete already", job.out)
         return result
     check_memory(settings, dataset.vocabulary, device)
-    start = Start(carried_over(model, old.dataset.vocabulary, dataset, settings))
+    weights, new_rows = carried_over(model, old.dataset.vocabulary, dataset, settings)
+    new_rate = max(1, _NEW_RATE * lineage.learning_rate / settings.learning_rate)
+    start = Start(weights, revision.unseen, new_rows, new_rate)
     if lineage.changed_since_fit and (reranking := old.load_reranking()):
-        rules = recounted(training_links(dataset), reranking.rules)
-        start = Start(start.weights, replace(reranking, rules=rules), old.result().reranking)
+        rules = recounted(dataset.links, reranking.rules)
+        reranking = replace(reranking, rules=rules)
+        start = replace(start, reranking=reranking, reranking_result=old.result().reranking)
 
     stop = threading.Event()
     with sole_writer(job.out), deferred_interrupts(stop.set):
@@ -120,18 +124,24 @@ def _revision(job: UpdateJob, old: Run) -> Revision:
     )
 
 
+def _change(old: Run, revision: Revision) -> float:
+    return (revision.added + revision.removed + 1) / len(old.dataset.train)
+
+
+def _effort(old: Run, revision: Revision) -> float:
+    return min(1.0, max(_LEAST_EFFORT, _EFFORT_PER_CHANGE * _change(old, revision)))
+
+
 def _plan(job: UpdateJob, old: Run, revision: Revision) -> tuple[Settings, Lineage]:
     result, dataset = old.result(), revision.dataset
     first = old.lineage or Lineage("", result.seconds, result.epochs, old.settings.learning_rate, 0)
-    change = (revision.added + revision.removed + 1) / len(old.dataset.train)
-    changed = first.changed_since_fit + change
+    changed, effort = first.changed_since_fit + _change(old, revision), _effort(old, revision)
     is_same = dataset.vocabulary.relations.names == old.dataset.vocabulary.relations.names
     changed = changed if is_same and changed < _REFIT_FROM else 0
-    effort = min(1.0, max(_LEAST_EFFORT, _EFFORT_PER_CHANGE * change))
     settings = replace(
         old.settings,
         time_limit=None if "epochs" in job.bounds else max(_LEAST_SECONDS, effort * first.seconds),
         epochs=max(_LEAST_EPOCHS, math.ceil(first.epochs * (1 if job.bounds else 2 * effort))),
-        learning_rate=max(_RATE, effort) * first.learning_rate,
+        learning_rate=effort**_RATE_EXPONENT * first.learning_rate,
     ).updated(job.bounds)
     return settings, replace(first, parent=old.identity, changed_since_fit=changed)

@@ -31,7 +31,7 @@ class Walker:
 
     def __init__(self, facts: Ids, entity_count: int, relation_count: int, bias: Bias) -> None:
         links = with_reciprocals(facts, relation_count)
-        self.facts, self.entity_count, self.relation_count = facts, entity_count, relation_count
+        self.entity_count, self.relation_count = entity_count, relation_count
         self._bias = bias
         pairs = self._pair(links[:, 0], links[:, 2])
         order = np.argsort(pairs, kind="stable")
@@ -89,7 +89,8 @@ class Walks(Examples):
         """`batch_size` counts the steps of all the walks in a batch."""
         self._walker, self._length = walker, length
         visits = np.arange(len(walker.links)).repeat(_WALKS_PER_LINK)
-        super().__init__(walker.facts, walker.entity_count, visits, max(2, batch_size // length))
+        degrees = np.bincount(walker.links[:, 0], minlength=walker.entity_count)
+        super().__init__(degrees, visits, max(2, batch_size // length))
 
     def batch(self, positions: Ids, rng: np.random.Generator) -> Batch:
         walks = torch.from_numpy(self._walker.walk(positions, self._length, rng))

@@ -14,13 +14,17 @@ from linkwell_training.model import Model
 from linkwell_training.settings import Settings
 
 _LOOKALIKES = 8
+# Lookalikes are popular, and full copies of them would crowd the top of every answer.
+_LIKENESS = 0.5
 _MAX_LINKS = 64  # of one new entity, that are asked
 _CHUNK = 256
 
 
 @torch.no_grad()
-def carried_over(model: Model, old: Vocabulary, dataset: Dataset, settings: Settings) -> Weights:
-    """A new relation starts at random, and a new entity from its neighbours."""
+def carried_over(
+    model: Model, old: Vocabulary, dataset: Dataset, settings: Settings
+) -> tuple[Weights, dict[str, Tensor]]:
+    """And each table's new rows. A relation starts at random, and an entity from its neighbours."""
     vocabulary = dataset.vocabulary
     entities = new_ids(vocabulary.entities, old.entities)  # the old id of each
     relations = new_ids(vocabulary.relations, old.relations)
@@ -30,15 +34,17 @@ def carried_over(model: Model, old: Vocabulary, dataset: Dataset, settings: Sett
     torch.manual_seed(settings.seed)
     fresh, weights = copy_weights(build_model(settings, vocabulary)), copy_weights(model)
     stand_ins = _stand_ins(model, dataset, entities, relations)
+    new_rows = {}
     for name, ids in (("entities", entities), ("bias", entities), ("relations", relations)):
         if name in weights:
             rows, trained = fresh[name], weights[name]
             rows[torch.from_numpy(ids >= 0)] = trained[torch.from_numpy(ids[ids >= 0])]
             if name != "relations":
+                usual = trained.mean(dim=0)
                 for entity, others in stand_ins.items():
-                    rows[entity] = trained[others].mean(dim=0)
-            weights[name] = rows
-    return weights
+                    rows[entity] = usual.lerp(trained[others].mean(dim=0), _LIKENESS)
+            weights[name], new_rows[name] = rows, torch.from_numpy(np.flatnonzero(ids < 0))
+    return weights, new_rows
 
 
 def _stand_ins(model: Model, dataset: Dataset, entities: Ids, relations: Ids) -> dict[int, Tensor]:

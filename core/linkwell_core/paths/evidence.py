@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from linkwell_core.facts import Fact
-from linkwell_core.paths.library import MAX_LENGTH, NONE, library
+from linkwell_core.native.library import MAX_LENGTH, NONE, library
 from linkwell_core.paths.links import Links, firsts
 from linkwell_core.paths.rules import Rules
 from linkwell_core.vocabulary import Vocabulary

@@ -3,7 +3,7 @@
 import numpy as np
 
 from linkwell_core.arrays import Floats, Ids
-from linkwell_core.paths.library import library
+from linkwell_core.native.library import library
 from linkwell_core.paths.links import Links, firsts
 from linkwell_core.paths.rules import Rules, reversed_bodies
 from linkwell_core.shortlist import Excluded

@@ -7,8 +7,11 @@ from numpy.typing import NDArray
 
 from linkwell_core.arrays import Ids, Mask
 from linkwell_core.errors import DamagedError
-from linkwell_core.graph import with_reciprocals
-from linkwell_core.paths.library import LinkArrays
+from linkwell_core.graph import Graph
+from linkwell_core.native.library import LinkArrays, addresses
+from linkwell_core.sorting import run_starts, sorted_pairs
+
+_ENTITIES_AT_ONCE = 2**15
 
 
 def firsts(owners: NDArray[Any], owner_count: int) -> Ids:
@@ -17,50 +20,49 @@ def firsts(owners: NDArray[Any], owner_count: int) -> Ids:
 
 
 class Links:
-    """Distinct facts and their reverses, in groups: the answers of one entity and relation."""
+    """A graph of distinct facts, with each entity's groups and neighbours. It shares the arrays."""
 
-    def __init__(self, facts: Ids, entity_count: int, relation_count: int) -> None:
-        if ((facts < 0) | (facts >= [entity_count, relation_count, entity_count])).any():
+    def __init__(self, graph: Graph, entity_count: int) -> None:
+        answers, size = graph.all_answers, 2 * graph.relation_count
+        self.graph, self.entity_count, self.relation_count = graph, entity_count, size // 2
+        first_group = graph.keys.searchsorted(np.arange(entity_count + 1) * size)
+        if answers.min(initial=0) < 0 or answers.max(initial=0) >= entity_count:
             raise DamagedError("a stored fact has an id that belongs to no name")
-        self.facts, self.entity_count, self.relation_count = facts, entity_count, relation_count
-        entities, relations, answers = with_reciprocals(facts, relation_count).T
-        keys = entities * (2 * relation_count) + relations
-        order = np.lexsort((answers, keys))
-        self._keys, self._sizes = np.unique(keys, return_counts=True)
-        self._owners, self._relations = np.divmod(self._keys, 2 * relation_count)
-        self.degrees = np.bincount(entities, minlength=entity_count)
-        pairs = np.sort(entities * entity_count + answers)
-        sources, neighbours = np.divmod(pairs[np.diff(pairs, prepend=-1) > 0], entity_count)
-        self._firsts = np.concatenate([[0], self._sizes.cumsum()])
-        self._answers = answers[order].astype(np.int32)
+        first_answer = graph.firsts[first_group]
+        self.degrees = np.diff(first_answer)
         # Kept, because `arrays` holds only their addresses.
         self._arrays = (
-            firsts(self._owners, entity_count),
-            self._relations.astype(np.int32),
-            self._firsts,
-            self._answers,
-            firsts(sources, entity_count),
-            neighbours.astype(np.int32),
+            first_group,
+            (graph.keys % size).astype(np.int32),
+            graph.firsts,
+            answers,
+            *_neighbours(first_answer, answers),
         )
-        addresses = tuple(array.ctypes.data for array in self._arrays)
-        self.arrays = LinkArrays((entity_count, relation_count), addresses)
-
-    def answer_counts(self, entities: Ids, relations: Ids) -> Ids:
-        return self._groups(entities, relations)[1]
+        self.arrays = LinkArrays((entity_count, self.relation_count), addresses(*self._arrays))
 
     def some_answers(self, entities: Ids, relations: Ids, count: int) -> tuple[Ids, Mask]:
         """Evenly spaced answers [B, count], repeated if there are fewer, and who has any [B]."""
-        places, sizes = self._groups(entities, relations)
+        starts, sizes = self.graph.spans(entities, relations)
         spaced = np.arange(count) * sizes[:, None] // count
-        return self._answers[self._firsts[places, None] + spaced].astype(np.int64), sizes > 0
+        return self.graph.all_answers[starts[:, None] + spaced].astype(np.int64), sizes > 0
 
     def shuffled_starts(self) -> tuple[Ids, Ids]:
         """Each relation's entities in a fixed random order, after where each relation's begin."""
-        order = np.lexsort((np.random.default_rng(0).random(len(self._keys)), self._relations))
-        return firsts(self._relations, 2 * self.relation_count), self._owners[order]
+        relations = self._arrays[1].astype(np.int64)
+        shuffled = np.random.default_rng(0).permutation(len(relations))
+        order = shuffled[sorted_pairs(relations[shuffled], np.arange(len(shuffled)))[1]]
+        size = 2 * self.relation_count
+        return firsts(relations, size), self.graph.keys[order] // size
 
-    def _groups(self, entities: Ids, relations: Ids) -> tuple[Ids, Ids]:
-        """Each query's group and its size. A query with no answer gets some group, and size 0."""
-        keys = entities * (2 * self.relation_count) + relations
-        places = self._keys.searchsorted(keys).clip(max=len(self._keys) - 1)
-        return places, np.where(self._keys[places] == keys, self._sizes[places], 0)
+
+def _neighbours(first_answer: Ids, answers: NDArray[np.int32]) -> tuple[Ids, NDArray[np.int32]]:
+    """Each entity's distinct answers, whatever the relation, after where each one's begin."""
+    counts, neighbours = [], []
+    for start in range(0, len(first_answer) - 1, _ENTITIES_AT_ONCE):
+        bounds = first_answer[start : start + _ENTITIES_AT_ONCE + 1]
+        owners = np.arange(len(bounds) - 1).repeat(np.diff(bounds))
+        pairs = np.sort(owners << 32 | answers[bounds[0] : bounds[-1]])
+        pairs = pairs[run_starts(pairs)]
+        counts.append(np.bincount(pairs >> 32, minlength=len(bounds) - 1))
+        neighbours.append(pairs.astype(np.int32))
+    return np.concatenate([[0], *counts]).cumsum(), np.concatenate(neighbours)

@@ -11,10 +11,11 @@ import numpy as np
 
 from linkwell_core.arrays import Floats, Ids
 from linkwell_core.facts import counted
+from linkwell_core.native.library import MAX_LENGTH, NONE, library
 from linkwell_core.paths.features import WALK_WIDTH
-from linkwell_core.paths.library import MAX_LENGTH, NONE, library
 from linkwell_core.paths.links import Links, firsts
 from linkwell_core.paths.rules import Bodies, Rules, reversed_bodies, walking_order
+from linkwell_core.sorting import sorted_pairs
 
 MIN_SUPPORT = 2
 _SAMPLED_FACTS = 40_000  # over all relations
@@ -50,8 +51,9 @@ def mine_rules(
 ) -> Rules:
     """With too few `seconds`, each relation gets its share of them, and takes smaller samples."""
     deadline = time.monotonic() + seconds
-    facts = links.facts[np.argsort(links.facts[:, 1], kind="stable")]
+    facts = links.graph.facts()
     first = firsts(facts[:, 1], links.relation_count)
+    by_relation = sorted_pairs(facts[:, 1].copy(), np.arange(len(facts)))[1]
     sizes = np.diff(first)
     quota, starts = _quota(sizes), links.shuffled_starts()
     relations = np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)]
@@ -61,10 +63,12 @@ def mine_rules(
     def mine(relation: int, share: float) -> Rules | None:
         if (left := deadline - time.monotonic()) < 0:
             return None
-        own = np.random.default_rng(relation).permutation(facts[slice(*first[relation:][:2])])
+        own = np.random.default_rng(relation).permutation(by_relation[slice(*first[relation:][:2])])
         end = time.monotonic() + share * left
         # Where there are enough, a body is tried on other facts than those that proposed it.
-        rules = _useful_rules(links, relation, own[:quota], own[-quota:], share * left)
+        rules = _useful_rules(
+            links, relation, facts[own[:quota]], facts[own[-quota:]], share * left
+        )
         return _counted(links, rules, starts, end - time.monotonic())
 
     parts = []

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from linkwell_core.arrays import Floats, Ids, Mask
 from linkwell_core.errors import DamagedError
-from linkwell_core.paths.library import MAX_LENGTH, NONE
+from linkwell_core.native.library import MAX_LENGTH, NONE
 
 Bodies = NDArray[np.int32]  # [N, MAX_LENGTH]: relations or their reciprocals, padded with NONE
 

@@ -34,19 +34,23 @@ MAX_TITLE_ROWS = 10
 
 
 @dataclass(frozen=True)
+class Layout:
+    positions: Sequence[int | None]  # of head, relation and tail
+    width: int | None  # the most cells that a row may have
+    header: Row | None = None
+
+
+@dataclass(frozen=True)
 class Table:
     """A file's rows, each as [head, relation, tail] with "" for an empty cell."""
 
     rows: Iterator[Row]
-    has_header: bool
+    layout: Layout
     notes: list[str]
 
-
-@dataclass(frozen=True)
-class _Layout:
-    positions: Sequence[int | None]  # of head, relation and tail
-    width: int | None  # the most cells that a row may have
-    header: Row | None = None
+    @property
+    def has_header(self) -> bool:
+        return self.layout.header is not None
 
 
 def read_table(path: Input, columns: str | None = None, *, partial: bool = False) -> Table:
@@ -68,7 +72,7 @@ def table_of(path: Input, records: Records, columns: str | None, min_cells: int 
                 f"{path} has the columns {', '.join(map(quoted, records.names[:20]))}; list those "
                 "of the head, relation and tail with --columns"
             )
-        layout = _Layout(layout.positions, None, first[0])
+        layout = Layout(layout.positions, None, first[0])
     notes = []
     if header := layout.header:
         titles, first = first[: first.index(header)], first[first.index(header) + 1 :]
@@ -86,10 +90,10 @@ def table_of(path: Input, records: Records, columns: str | None, min_cells: int 
         unused = [c for at, c in enumerate(header.cells) if c and at not in layout.positions]
         if unused:
             notes.append(f"{path}: columns not used: {', '.join(map(quoted, unused))}")
-    return Table(_by_role(chain(first, rows), layout), header is not None, notes)
+    return Table(_by_role(chain(first, rows), layout), layout, notes)
 
 
-def _find_layout(path: Input, first: list[Row], columns: str | None, min_cells: int) -> _Layout:
+def _find_layout(path: Input, first: list[Row], columns: str | None, min_cells: int) -> Layout:
     chosen = _parse_choice(columns, min_cells)
     numbered = [int(c) - 1 for c in chosen] if chosen and all(map(str.isdecimal, chosen)) else None
     named = [[re.escape(plain_word(name))] for name in chosen] if not numbered else []
@@ -109,7 +113,7 @@ def _find_layout(path: Input, first: list[Row], columns: str | None, min_cells: 
         if matches[1] and found >= (len(named) or min_cells):
             if not numbered:
                 _refuse_rivals(path, row, matches)
-            return _Layout(numbered or positions, len(row.cells), row)
+            return Layout(numbered or positions, len(row.cells), row)
         if found >= 2 and not chosen:
             raise InputError(
                 f"{_place(path, row)} looks like a header, but has no "
@@ -121,10 +125,10 @@ def _find_layout(path: Input, first: list[Row], columns: str | None, min_cells: 
             _refuse_header_below(path, row, first)
             break
     if numbered:
-        return _Layout(numbered, None)
+        return Layout(numbered, None)
     if chosen:
         raise InputError(f"{path} has no header with the columns {', '.join(map(quoted, chosen))}")
-    return _Layout((0, 1, 2), 3)
+    return Layout((0, 1, 2), 3)
 
 
 def _refuse_header_below(path: Input, data: Row, first: list[Row]) -> None:
@@ -186,7 +190,7 @@ def plain_word(word: str) -> str:
     return re.sub(r"[\s_#-]", "", word).casefold()
 
 
-def _by_role(rows: Iterator[Row], layout: _Layout) -> Iterator[Row]:
+def _by_role(rows: Iterator[Row], layout: Layout) -> Iterator[Row]:
     positions = [*layout.positions, None][:3]
     for row in rows:
         line, cells, problem = row
@@ -201,7 +205,7 @@ def _by_role(rows: Iterator[Row], layout: _Layout) -> Iterator[Row]:
         yield Row(line, named, problem)
 
 
-def _too_wide(count: int, layout: _Layout) -> str:
+def _too_wide(count: int, layout: Layout) -> str:
     if layout.header:
         return (
             f"has {count} columns, but the header has {layout.width}; "

@@ -38,21 +38,27 @@ def read_rows(path: Path, min_cells: int) -> Iterator[Row]:
     """Stream the rows that are not empty. A well-formed one has at least `min_cells` cells."""
     lines = read_lines(path)
     sample = list(islice(lines, _SAMPLE_LINES))
-    if any("\x00" in line for line in sample[:1]):
-        raise InputError(f"{path} line 1 is not UTF-8 text; save the file as UTF-8 TSV or CSV")
-    delimiter = _choose_delimiter(path, sample, min_cells)
-    # TSV has no quoting, but R and some spreadsheets put quotes around all text.
-    if delimiter == "\t" and _is_all_quoted(sample):
-        rows = _split_quoted(chain(sample, lines), delimiter)
-    else:
-        rows = _split(chain(sample, lines), delimiter)
-    for row in rows:
+    delimiter, has_quoting = _dialect(path, sample, min_cells)
+    for row in (_split_quoted if has_quoting else _split)(chain(sample, lines), delimiter):
         while row.cells and not row.cells[-1]:
             row.cells.pop()
         if problem := text_problem("".join(row.cells)):
             yield Row(row.line, [], problem)
         elif row.cells or row.problem:
             yield row
+
+
+def dialect_of(path: Path, min_cells: int) -> tuple[str, bool]:
+    """The delimiter that `read_rows` takes, and whether quotes mean something to it."""
+    return _dialect(path, list(islice(read_lines(path), _SAMPLE_LINES)), min_cells)
+
+
+def _dialect(path: Path, sample: list[str], min_cells: int) -> tuple[str, bool]:
+    if any("\x00" in line for line in sample[:1]):
+        raise InputError(f"{path} line 1 is not UTF-8 text; save the file as UTF-8 TSV or CSV")
+    delimiter = _choose_delimiter(path, sample, min_cells)
+    # TSV has no quoting, but R and some spreadsheets put quotes around all text.
+    return delimiter, delimiter != "\t" or _is_all_quoted(sample)
 
 
 def read_names(path: Path) -> list[str]:

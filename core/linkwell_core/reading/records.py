@@ -21,8 +21,8 @@ from linkwell_core.reading.delimited import (
 
 # Stands in for a list, an object or the like, which only matters in a column that is used.
 NOT_A_NAME = "\ud801"
-_JSON_SUFFIXES = (".jsonl", ".ndjson")
-TABLE_SUFFIXES = (".txt", ".tsv", ".csv", "", ".parquet", *_JSON_SUFFIXES)
+JSON_SUFFIXES = (".jsonl", ".ndjson")
+TABLE_SUFFIXES = (".txt", ".tsv", ".csv", "", ".parquet", *JSON_SUFFIXES)
 _REFUSED = {
     ".json": "save it with one object a line, as .jsonl",
     ".xlsx": "save it as CSV",
@@ -78,7 +78,7 @@ def read_records(source: Input, min_cells: int) -> Records:
     if suffix == ".parquet":
         file = _open_parquet(source)
         return _of_arrow(file.schema_arrow.names, _parquet_batches(source, file))
-    if suffix in _JSON_SUFFIXES:
+    if suffix in JSON_SUFFIXES:
         return _of_json(source)
     return Records(read_rows(source, min_cells), is_text=True)
 

@@ -1,12 +1,15 @@
 """Reads facts, as names, from a file, a folder or a data frame."""
 
-from collections import Counter
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain, islice
 from pathlib import Path
 
+import numpy as np
+
 from linkwell_core.errors import InputError, quoted
-from linkwell_core.facts import Descriptions, Fact, counted
+from linkwell_core.facts import Coder, Descriptions, Fact, Facts, counted
+from linkwell_core.reading.columnar import read_by_column
 from linkwell_core.reading.columns import MAX_TITLE_ROWS, ROLES, Table, table_of
 from linkwell_core.reading.delimited import plain_suffix
 from linkwell_core.reading.downloads import located
@@ -14,6 +17,7 @@ from linkwell_core.reading.folders import find_files
 from linkwell_core.reading.graph_exports import ExportHeader, read_export
 from linkwell_core.reading.rdf import RDF_SUFFIXES, read_rdf
 from linkwell_core.reading.records import Input, read_records
+from linkwell_core.sorting import rows_in, without_repeats
 
 _MIN_ROWS_TO_SUSPECT = 5
 
@@ -25,7 +29,7 @@ class Source:
     What is not a folder of splits gives only `train`.
     """
 
-    splits: dict[str, list[Fact]] = field(default_factory=dict)
+    splits: dict[str, Sequence[Fact]] = field(default_factory=dict)
     descriptions: Descriptions = field(default_factory=Descriptions)
     notes: list[str] = field(default_factory=list)
 
@@ -35,7 +39,7 @@ def read_source(data: Input, columns: str | None = None, is_graph: bool = True) 
 
     `is_graph` is false for a sample or a change, whose rows need not share any names.
     """
-    source = Source()
+    source, coder = Source(), Coder()
     data = located(data) if isinstance(data, Path) else data
     files: dict[str, list[Input]] = {"train": [data]}
     if isinstance(data, Path) and data.is_dir():
@@ -44,28 +48,30 @@ def read_source(data: Input, columns: str | None = None, is_graph: bool = True) 
     for split, parts in files.items():
         # The types that a held-out file gives would reveal its facts.
         reader = source if split != "test" else replace(source, descriptions=Descriptions())
-        read = [
-            f for part in parts for f in _read(part, columns, reader, is_graph and split == "train")
-        ]
-        origin, facts = origins[split], list(dict.fromkeys(read))
-        if not facts:
+        is_whole = is_graph and split == "train"
+        read = np.concatenate(
+            [coder.recode(Facts.of(_read(part, columns, reader, is_whole))) for part in parts]
+        )
+        origin, facts = origins[split], without_repeats(read)
+        if not len(facts):
             aside = "".join(f"; {note}" for note in source.notes if "set aside" in note)
             raise InputError(f"{origin} holds no facts{aside}")
         if repeats := len(read) - len(facts):
             source.notes.append(f"{origin}: dropped {counted(repeats, 'duplicate fact')}")
         for earlier, taken in source.splits.items():
-            if overlap := set(facts).intersection(taken):
-                facts = [fact for fact in facts if fact not in overlap]
+            is_taken = rows_in(facts, Facts.of(taken).codes)
+            if overlap := int(is_taken.sum()):
+                facts = facts[~is_taken]
                 source.notes.append(
-                    f"{origin}: left out {counted(len(overlap), 'fact')} also in {origins[earlier]}"
+                    f"{origin}: left out {counted(overlap, 'fact')} also in {origins[earlier]}"
                 )
-        if not facts:
+        if not len(facts):
             raise InputError(f"{origin} holds no facts that are not in an earlier split")
-        source.splits[split] = facts
+        source.splits[split] = Facts(coder.names, facts)
     return source
 
 
-def _read(part: Input, columns: str | None, source: Source, is_graph: bool) -> list[Fact]:
+def _read(part: Input, columns: str | None, source: Source, is_graph: bool) -> Sequence[Fact]:
     if isinstance(part, Path) and plain_suffix(part) in RDF_SUFFIXES:
         if columns:
             raise InputError(f"{part} is RDF, which has no columns to choose with --columns")
@@ -76,7 +82,7 @@ def _read(part: Input, columns: str | None, source: Source, is_graph: bool) -> l
     if records.is_text and not columns and (header := ExportHeader.among(first)):
         return read_export(part, header, records.rows, source.descriptions, source.notes)
     table = table_of(part, records, columns)
-    facts = _facts_of(part, table)
+    facts = read_by_column(part, table) or Facts.of(_checked_rows(part, table))
     if facts and facts[0].head.startswith("<") and facts[0].tail.endswith(("> .", ">.")):
         raise InputError(f"{part} looks like N-Triples; give it a name that ends in .nt")
     source.notes.extend(table.notes)
@@ -89,9 +95,7 @@ def _read(part: Input, columns: str | None, source: Source, is_graph: bool) -> l
     return facts
 
 
-def _facts_of(part: Input, table: Table) -> list[Fact]:
-    names: dict[str, str] = {}  # one string object for each name, however often it occurs
-    facts = []
+def _checked_rows(part: Input, table: Table) -> Iterator[list[str]]:
     for line, cells, problem in table.rows:
         if not problem and not all(cells):
             problem = f"has no {ROLES[cells.index('')]}"
@@ -99,15 +103,14 @@ def _facts_of(part: Input, table: Table) -> list[Fact]:
                 problem += " or tail; separate the three columns with tabs or commas"
         if problem:
             raise InputError(f"{part} line {line} {problem}")
-        facts.append(Fact._make(map(names.setdefault, cells, cells)))
-    return facts
+        yield cells
 
 
-def _starts_with_stranger(facts: list[Fact]) -> bool:
+def _starts_with_stranger(facts: Facts) -> bool:
     """Whether the first row shares no name with the rest, in a graph where that is rare."""
-    rest = [fact for fact in facts if fact != facts[0]]
-    if len(rest) < _MIN_ROWS_TO_SUSPECT or not all(map(set(facts[0]).isdisjoint, rest)):
+    rest = facts.codes[(facts.codes != facts.codes[:1]).any(axis=1)]
+    if len(rest) < _MIN_ROWS_TO_SUSPECT or np.isin(rest, facts.codes[0]).any():
         return False
-    distinct = set(rest)
-    uses = Counter(name for fact in distinct for name in fact)
-    return sum(all(uses[name] == 1 for name in fact) for fact in distinct) < len(distinct) / 20
+    distinct = without_repeats(rest)
+    uses = np.bincount(distinct.ravel())
+    return bool((uses[distinct] == 1).all(axis=1).sum() < len(distinct) / 20)

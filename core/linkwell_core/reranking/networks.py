@@ -1,16 +1,23 @@
-"""The two small networks, written once for NumPy, which serves, and PyTorch, which fits.
+"""The two small networks, written once for NumPy and for PyTorch, which fits them.
 
 Each gives logits [B, P + 1]: one for each candidate of a pool, and one for all the others.
+The re-ranker serves in a compiled form, which gives the same numbers.
 """
 
 from types import ModuleType
 from typing import Any, NamedTuple
+
+import numpy as np
+
+from linkwell_core.errors import DamagedError
+from linkwell_core.native.library import NetworkArrays, addresses, library
 
 Array = Any  # NumPy's or PyTorch's
 Weights = dict[str, Array]
 
 _ABSENT = -1e4
 _MAX_LOG_SHARPNESS = 5
+_COMPILED_COLUMNS = 32
 
 
 class Inputs(NamedTuple):
@@ -43,6 +50,41 @@ def reranking_logits(xp: ModuleType, weights: Weights, inputs: Inputs) -> Array:
     rest = pool.clip(min=0) @ weights["rest"] + weights["rest_bias"]
     logits = xp.concatenate([logits.reshape(count, size), rest], axis=1)
     return xp.where(inputs.present, logits, _ABSENT)
+
+
+class CompiledReranker:
+    """`reranking_logits` for pools of an even size."""
+
+    def __init__(self, weights: Weights, features: int) -> None:
+        wide, narrow = np.resize(weights["second"].shape, 2).tolist()
+        shapes = {
+            "feature_means": (features,),
+            "feature_scales": (features,),
+            "first": (features, wide),
+            "pool": (2 * wide, narrow),
+            "pool_bias": (narrow,),
+            "second": (wide, narrow),
+            "output": (narrow, 1),
+            "rest": (narrow, 1),
+            "rest_bias": (1,),
+        }
+        fits = all(weights[name].shape == shape for name, shape in shapes.items())
+        if not fits or wide % _COMPILED_COLUMNS or narrow % _COMPILED_COLUMNS:
+            raise DamagedError("the stored re-ranker's layers do not fit each other")
+        self._weights, self._widths = weights, (features, wide, narrow)
+        self._arrays = [np.ascontiguousarray(weights[name], np.float32) for name in shapes]
+        self._network = NetworkArrays(self._widths, addresses(*self._arrays))
+
+    def __call__(self, inputs: Inputs) -> Array:
+        (count, size, features), weights = inputs.features.shape, self._weights
+        query = _query(weights, inputs)
+        linear = weights["linear"] + weights["relation_linear"][inputs.relations]
+        assert (query.shape, linear.shape) == ((count, self._widths[1]), (count, features))
+        logits = np.empty((count, size + 1), np.float32)
+        library().judge_pools(
+            self._network, count, query, linear, size, inputs.features, inputs.present, logits
+        )
+        return np.where(inputs.present, logits, _ABSENT)
 
 
 def _query(weights: Weights, inputs: Inputs) -> Array:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from types import ModuleType
 from typing import NamedTuple, Self
 
@@ -15,9 +15,6 @@ from linkwell_core.paths.rules import Rules
 from linkwell_core.reranking import inputs, networks
 from linkwell_core.reranking.networks import Array, Inputs, Weights
 from linkwell_core.shortlist import NO_ENTITY, Shortlist
-
-# More at once would leave the processor's cache.
-_NETWORK_ROWS = 16
 
 
 class Pool(NamedTuple):
@@ -53,6 +50,13 @@ def count_rivals(scores: Floats, target: Floats) -> Ranks:
     return rivals
 
 
+def _in_order(ids: Ids, logs: Floats) -> tuple[Ids, Floats]:
+    """By falling value and then rising id. The bits of a positive float rise with it."""
+    keys = np.abs(logs).view(np.int32).astype(np.int64) << 32 | ids & 0xFFFFFFFF
+    keys.sort(axis=1)
+    return keys.astype(np.int32).astype(np.int64), -(keys >> 32).astype(np.int32).view(np.float32)
+
+
 @dataclass(frozen=True)
 class Judge:
     """A network, and how to describe a shortlist to it."""
@@ -75,25 +79,25 @@ class Judge:
         describe = inputs.PoolInputs(links, rules, table, width)
         return cls(True, inputs.POOL_DEPTH, describe, networks.reranking_logits, weights)
 
+    @cached_property
+    def _network(self) -> Callable[[Inputs], Array]:
+        if self.reranks:
+            return networks.CompiledReranker(self.weights, inputs.POOL_FEATURES)
+        return partial(self.logits, np, self.weights)
+
     def pool(self, shortlist: Shortlist) -> Pool:
         ids, described = self.describe(shortlist)
-        step = _NETWORK_ROWS if self.reranks else len(ids)
-        parts = (
-            Inputs(*(array[start : start + step] for array in described))
-            for start in range(0, len(ids), step)
-        )
-        logits = np.concatenate([self.logits(np, self.weights, part) for part in parts])
+        logits = self._network(described)
         if not np.isfinite(logits).all():
             raise ModelError("the re-ranker gave a NaN or infinite value")
         logits -= logits.max(axis=1, keepdims=True)
         logits -= np.log(np.exp(logits).sum(axis=1, keepdims=True))
         logs = np.where(ids == NO_ENTITY, -np.inf, logits[:, :-1])
         if self.reranks:
-            order = np.arange(len(ids))[:, None], np.lexsort((ids, -logs))
-            ids, logs = ids[order], logs[order]
+            ids, logs = _in_order(ids, logs)
         return Pool(ids, logs, np.exp(logits[:, -1]))
 
-    def beyond(self, size: int, rest: float, ceiling: float, places: Ids) -> Floats:
+    def beyond(self, size: int, rest: Floats, ceiling: Floats, places: Ids) -> Floats:
         """Probabilities at `places` past a pool of `size`: the rest, shared out by a power law."""
         exponent = float(self.weights["tail_exponent"][0])
         from_here, from_next = ((size / (size + places + step)) ** exponent for step in (0, 1))

@@ -74,7 +74,8 @@ class Models:
             log.exception("looking for changes failed, and will be tried again")
 
     def _warmed(self, path: Path) -> Predictor:
-        model = Predictor(path, self._device, self._threads, self._settings.rerank)
+        settings = self._settings
+        model = Predictor(path, self._device, self._threads, settings.rerank, settings.exact)
         probes = model.bundle.contents.probes
         queries = zip(probes.entities.tolist(), probes.relations.tolist(), strict=True)
         lookups = [Lookup(*query, DEFAULT_K) for query in queries]

@@ -4,7 +4,7 @@ import logging
 import threading
 import time
 from collections import OrderedDict
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -31,7 +31,7 @@ class CancelledError(LinkwellError):
 class Single(NamedTuple):
     """Neighbours in the queue with the same `compute` share a batch."""
 
-    compute: Callable[[Sequence[Any]], Sequence[Any]]
+    compute: Callable[[Sequence[Any]], Iterable[Any]]
     item: Any
 
 
@@ -214,10 +214,10 @@ def _expired() -> ExpiredError:
     return ExpiredError("the call could not be answered before its deadline")
 
 
-def _outcomes(compute: Callable[[Sequence[Any]], Sequence[Any]], items: list[Any]) -> Sequence[Any]:
+def _outcomes(compute: Callable[[Sequence[Any]], Iterable[Any]], items: list[Any]) -> list[Any]:
     """Each item's result or error. If a batch fails, each runs alone, so only the cause fails."""
     try:
-        return compute(items)
+        return list(compute(items))
     except Exception as error:
         if len(items) == 1:
             return [error]

@@ -12,8 +12,9 @@ from linkwell_core.paths.evidence import Evidence, in_words
 from linkwell_serving.answers import Entity, Options, Query
 from linkwell_serving.generated import link_prediction_pb2 as pb
 from linkwell_serving.predictor import Predictor
-from linkwell_serving.ranker import Ranking
+from linkwell_serving.rankings import Ranking
 from linkwell_serving.server.limits import LIMITS, check_options, check_size
+from linkwell_serving.server.replies import Replier
 from linkwell_serving.server.scheduler import Part, Scheduler, Single, Steps
 
 SERVICE = pb.DESCRIPTOR.services_by_name["LinkPredictionService"]
@@ -43,16 +44,18 @@ class Service:
             raise InputError(f"not a {method}Request in valid UTF-8") from None
         model = self._current()
         response = yield from getattr(self, method)(message, model)
+        if isinstance(response, bytes):
+            return response
         response.model_version = model.bundle.model_version
         return response.SerializeToString()
 
     def PredictTail(self, request: pb.PredictTailRequest, model: Predictor) -> Steps:
         query = Query(request.head, request.relation)
-        return self._predict(query, _options(request), pb.PredictTailResponse(), model)
+        return self._predict(query, _options(request), pb.PredictTailResponse, model)
 
     def PredictHead(self, request: pb.PredictHeadRequest, model: Predictor) -> Steps:
         query = Query(None, request.relation, request.tail)
-        return self._predict(query, _options(request), pb.PredictHeadResponse(), model)
+        return self._predict(query, _options(request), pb.PredictHeadResponse, model)
 
     def PredictRelation(self, request: pb.PredictRelationRequest, model: Predictor) -> Steps:
         check_options(Options(request.k))
@@ -116,7 +119,7 @@ class Service:
         return pb.GetModelInfoResponse(**vars(model.model_info()), limits=LIMITS)
 
     def _predict(
-        self, query: Query, options: Options, response: OneAnswer, model: Predictor
+        self, query: Query, options: Options, kind: type[OneAnswer], model: Predictor
     ) -> Steps:
         wanted = yield from _wanted(options, model)
         try:
@@ -127,12 +130,15 @@ class Service:
                 with suppress(OverloadedError):
                     yield Part(lambda: model.resolve(query, wanted))
             raise
-        if _cost(lookup.k, lookup.explain) == 1:
+        is_cheap = _cost(lookup.k, lookup.explain) == 1
+        if is_cheap and not (lookup.explain or lookup.include_known):
+            return (yield Single(Replier(model), lookup))
+        if is_cheap:
             ranking = yield Single(model.search, lookup)
         else:
             check_size(1, lookup.k, lookup.explain)
             [ranking] = yield Part(lambda: model.search([lookup]))
-        _fill(response, ranking, model)
+        _fill(response := kind(), ranking, model)
         return response
 
 
@@ -145,6 +151,8 @@ def _in_parts(work: Callable[[Sequence[Item]], None], items: Sequence[Item], siz
 def _options(
     request: pb.PredictTailRequest | pb.PredictHeadRequest | pb.PredictBatchRequest,
 ) -> Options:
+    if not request.HasField("options"):
+        return Options(request.k)
     given = request.options
     limits = tuple(given.types), tuple(given.candidates), given.seen
     return Options(request.k, given.include_known, given.explain, *limits)

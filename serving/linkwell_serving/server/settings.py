@@ -23,6 +23,7 @@ class ServerSettings:
     health_port: int | None = None
     device: str = "auto"
     rerank: bool = True
+    exact: bool = False
     workers: int = 1
     max_queue: int = DEFAULT_MAX_QUEUE
     tls_cert: str | None = None

@@ -19,9 +19,8 @@ from linkwell_training.search.record import Record
 from linkwell_training.search.workers import Workers
 from linkwell_training.settings import FAMILIES
 from servers import serving
-from support import LINKWELL, facts_of, write_facts
+from support import LINKWELL, LOOPBACK, facts_of, write_facts
 
-LOOPBACK = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 50}
 SMALL = """
 epochs = 12
 acre = {width = 18, channels = 4}
@@ -216,7 +215,7 @@ def test_a_search_in_which_every_trial_fails_stops_early(cities, tmp_path):
 
 
 def test_a_cluster_without_workers_is_refused(cities, tmp_path, monkeypatch):
-    monkeypatch.setattr("linkwell_training.search.cluster._TIMEOUT_SECONDS", 2)
+    monkeypatch.setattr("linkwell_core.cluster.TIMEOUT_SECONDS", 2)
     with (
         distributed.LocalCluster(n_workers=0, **LOOPBACK) as cluster,
         pytest.raises(linkwell.UnavailableError, match="has no workers"),

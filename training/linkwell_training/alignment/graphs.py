@@ -8,6 +8,7 @@ import numpy as np
 from linkwell_core.arrays import Ids
 from linkwell_core.reading.records import Input
 from linkwell_core.reading.sources import read_source
+from linkwell_core.sorting import distinct_rows
 from linkwell_core.vocabulary import Names, Vocabulary
 
 # Of the seed pairs, these shares are hidden at first: one to fit on, and one to choose by.
@@ -36,7 +37,7 @@ class Side:
         ordered = Vocabulary.of(facts)
         shuffled = [ordered.entities.names[at] for at in rng.permutation(len(ordered.entities))]
         vocabulary = Vocabulary(Names("entity", shuffled), ordered.relations)
-        ids = np.unique(vocabulary.encode(facts), axis=0)
+        ids = distinct_rows(vocabulary.encode(facts))
         return cls(vocabulary.entities, ids, len(ordered.relations)), source.notes
 
     def __len__(self) -> int:

@@ -5,7 +5,6 @@ import numpy as np
 from linkwell_core.dataset import Dataset
 from linkwell_core.graph import Graph, merged
 from linkwell_core.paths.evidence import Explainer
-from linkwell_core.paths.links import Links
 from linkwell_core.reranking.stored import Reranking
 from linkwell_core.shortlist import NO_ENTITY
 from linkwell_core.vocabulary import fully_known
@@ -16,7 +15,7 @@ _QUERIES, _ANSWERS = 6, 3
 
 
 def sample_answers(
-    model: Frozen, reranking: Reranking, links: Links, dataset: Dataset, split: str
+    model: Frozen, reranking: Reranking, dataset: Dataset, split: str
 ) -> list[Sample]:
     """The queries are drawn at random, not picked for being right."""
     held, vocabulary = fully_known(dataset.measured(split)), dataset.vocabulary
@@ -24,11 +23,9 @@ def sample_answers(
         return []
     drawn = np.random.default_rng(0).permutation(held)[:_QUERIES]
     heads, relations = np.unique(drawn[:, :2], axis=0).T.copy()
-    # Only these queries' own facts, so that the whole graph need not be sorted again.
-    known = dataset.joined("train", *["valid"] * (split == "test"))
-    known = known[np.isin(known[:, 0], heads) | (known[:, 0] == known[:, 2])]
+    links, known = dataset.links, dataset.graph("train", *["valid"] * (split == "test"))
     retracted = Graph(dataset.barred, links.relation_count).answers(heads, relations)
-    excluded = merged(Graph(known, links.relation_count).excluded(heads, relations), retracted)
+    excluded = merged(known.excluded(heads, relations), retracted)
     judges = reranking.judges(links, model.table, model.width)
     shortlist = model.shortlist(
         heads, relations, excluded, judges[-1].depth if judges else _ANSWERS

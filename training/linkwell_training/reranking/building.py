@@ -16,7 +16,7 @@ from linkwell_core.reranking.networks import Weights
 from linkwell_core.reranking.pools import Judge
 from linkwell_core.reranking.stored import Reranking
 from linkwell_training.frozen import Frozen
-from linkwell_training.measuring import evaluator_for, training_links
+from linkwell_training.measuring import evaluator_for
 from linkwell_training.reranking.fitting import Fitter
 from linkwell_training.reranking.lessons import gather_lessons
 from linkwell_training.run import RerankingResult
@@ -32,7 +32,7 @@ _MINING_SHARE, _GATHERING_SHARE, _CALIBRATING_SHARE = 0.4, 0.35, 0.1
 SECONDS_PER_POOL = 3e-4
 _FITTING_SECONDS_PER_FACT = 3e-3
 _MIN_FITTING_SECONDS = 2
-_INDEXING_SECONDS_PER_FACT = 2.5e-6
+_INDEXING_SECONDS_PER_FACT = 1e-6
 
 
 def indexing_seconds(dataset: Dataset) -> float:
@@ -60,7 +60,7 @@ def build_reranking(
 ) -> tuple[Reranking, RerankingResult]:
     """Rules and features read the training facts alone, and test facts play no part at all."""
     steps = _Steps(seconds, on_progress)
-    links = training_links(dataset)
+    links = dataset.links
     evaluator = evaluator_for(dataset, ("train", "valid"))
     mining = steps.deadline(_MINING_SHARE) - time.monotonic()
     rules = mine_rules(links, torch.get_num_threads(), mining, steps.report("mining rules"))

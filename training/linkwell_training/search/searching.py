@@ -12,7 +12,7 @@ from linkwell_core.durations import format_duration
 from linkwell_core.errors import InputError, ModelError
 from linkwell_core.facts import counted
 from linkwell_core.interrupts import deferred_interrupts
-from linkwell_core.paths.library import library
+from linkwell_core.native.library import library
 from linkwell_core.progress import OnProgress, Progress, ignore_progress
 from linkwell_training import run as run_files
 from linkwell_training.budget import Clock

@@ -135,8 +135,8 @@ class LinkPrediction:
         dataset = bench.dataset
         self._steering = Steering(dataset, bench.validation_facts)
         self._vocabulary, self._settings, self._device = dataset.vocabulary, settings, device
-        self._examples = build_examples(dataset.train, dataset.vocabulary, settings)
-        self._validation = Queries(dataset.joined("valid"), dataset.vocabulary, settings)
+        self._examples = build_examples(dataset, settings, ("train",))
+        self._validation = Queries(dataset.graph("valid"), self._examples.entity_count, settings)
 
     def stage(self, cell: Cell, epochs: int, seconds: float) -> Stage:
         settings = self._settings.with_cell(cell)

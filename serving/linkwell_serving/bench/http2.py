@@ -1,7 +1,6 @@
-"""Sends gRPC calls at a fixed rate, whether or not the earlier ones were answered.
+"""Just enough HTTP/2 for small unary gRPC calls on loopback.
 
-grpc's own client costs more than the server does, so on shared cores it cannot offer an
-overload. This one speaks just enough HTTP/2 for small unary calls on loopback.
+grpcio's client costs more than the server does, so on shared cores it would measure itself.
 """
 
 import asyncio
@@ -11,7 +10,7 @@ import time
 from collections import deque
 from collections.abc import Callable
 from functools import cache
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import grpc
 import hpack
@@ -23,7 +22,7 @@ PREFACE = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n"
 FIRST_WINDOW, LARGEST_WINDOW = 2**16 - 1, 2**31 - 1
 STATUSES = {str(code.value[0]): code.name for code in grpc.StatusCode}
 RESETS = {7: "UNAVAILABLE", 8: "CANCELLED", 11: "RESOURCE_EXHAUSTED"}  # as gRPC's clients read them
-TICK_SECONDS = 0.002
+MAX_REQUEST_BYTES = 16_000  # what one frame holds
 
 
 class Outcome(NamedTuple):
@@ -43,7 +42,9 @@ def status_in(block: bytes) -> str:
 
 
 class Connection(asyncio.Protocol):
-    def __init__(self, method: str, timeout: float, on_end: Callable[[Outcome], None]) -> None:
+    def __init__(
+        self, method: str, timeout: float, on_end: Callable[["Connection", Outcome], None]
+    ) -> None:
         fields = {
             ":method": "POST",
             ":scheme": "http",
@@ -60,17 +61,17 @@ class Connection(asyncio.Protocol):
         self._streams, self._on_end = itertools.count(1, 2), on_end
         self._unsent: deque[tuple[float, bytes]] = deque()
         self._open: dict[int, float] = {}
-        self._window, self._buffer = FIRST_WINDOW, b""
+        self._window, self._buffer, self._received = FIRST_WINDOW, b"", 0
 
     @property
     def unanswered(self) -> int:
         return len(self._open) + len(self._unsent)
 
-    def connection_made(self, transport: asyncio.Transport) -> None:
-        self.transport = transport
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self.transport = cast(asyncio.Transport, transport)
         settings = struct.pack(">HIHI", 1, 0, 4, LARGEST_WINDOW)  # table size, stream window
         more = struct.pack(">I", LARGEST_WINDOW - FIRST_WINDOW)
-        transport.write(
+        self.transport.write(
             PREFACE + frame(SETTINGS, 0, 0, settings) + frame(WINDOW_UPDATE, 0, 0, more)
         )
 
@@ -95,50 +96,19 @@ class Connection(asyncio.Protocol):
             if at + 9 + size > len(buffer):
                 break
             payload, at = buffer[at + 9 : at + 9 + size], at + 9 + size
-            if stream in self._open and kind == HEADERS and flags & END_STREAM:
-                self._on_end(Outcome(self._open.pop(stream), now, status_in(payload)))
+            if kind == DATA:
+                self._received += size
+            elif stream in self._open and kind == HEADERS and flags & END_STREAM:
+                self._on_end(self, Outcome(self._open.pop(stream), now, status_in(payload)))
             elif stream in self._open and kind == RST_STREAM:
                 status = RESETS.get(int.from_bytes(payload), "INTERNAL")
-                self._on_end(Outcome(self._open.pop(stream), now, status))
+                self._on_end(self, Outcome(self._open.pop(stream), now, status))
             elif kind in (SETTINGS, PING) and not flags & ACK:
                 self.transport.write(frame(kind, ACK, 0, payload if kind == PING else b""))
             elif kind == WINDOW_UPDATE and stream == 0:
                 self._window += int.from_bytes(payload)
         self._buffer = buffer[at:]
-
-
-async def offer(
-    port: int,
-    method: str,
-    requests: list[bytes],
-    phases: list[tuple[float, float]],
-    connections: int = 4,
-    timeout: float = 10,
-) -> tuple[float, list[Outcome]]:
-    """Each phase is a rate and its seconds. Gives the start, and the outcome of every call."""
-    outcomes: list[Outcome] = []
-    loop, links = asyncio.get_running_loop(), []
-    for _ in range(connections):
-        links.append(Connection(method, timeout, outcomes.append))
-        await loop.create_connection(lambda: links[-1], "127.0.0.1", port)
-    supply, turns = itertools.cycle(requests), itertools.cycle(links)
-    start = due = time.monotonic()
-    for rate, seconds in phases:
-        end = due + seconds
-        while due < end:
-            await asyncio.sleep(TICK_SECONDS)
-            until = min(end, time.monotonic())
-            while due < until:
-                next(turns).call(due, next(supply))
-                due += 1 / rate
-            for link in links:
-                link.flush()
-    while any(link.unanswered for link in links):
-        if time.monotonic() > due + 2 * timeout:
-            raise TimeoutError("some calls got neither an answer nor a status")
-        await asyncio.sleep(0.01)
-        for link in links:
-            link.flush()
-    for link in links:
-        link.transport.close()
-    return start, outcomes
+        if self._received > LARGEST_WINDOW // 2:
+            self.transport.write(frame(WINDOW_UPDATE, 0, 0, struct.pack(">I", self._received)))
+            self._received = 0
+        self.flush()

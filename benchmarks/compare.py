@@ -1,0 +1,116 @@
+"""linkwell beside PyTorch, PyKEEN and this machine's limits, on an AcrE run and its bundle.
+
+It prints its figures, and keeps them in --out with a plot. It needs `pip install pykeen`.
+"""
+
+import json
+import time
+from pathlib import Path
+
+import torch
+from matplotlib.figure import Figure
+
+import bulk
+import calling
+import learning
+from linkwell_training.hardware import choose_device
+from linkwell_training.run import Run
+from workload import machine, parser
+
+PARTS = "bulk", "grpc", "training"
+
+
+def product_rate(device: torch.device) -> float:
+    """Multiply-adds a second, of large float32 matrices."""
+    size, seconds = 8192 if device.type == "cuda" else 2048, []
+    matrix = torch.randn(size, size, device=device)
+    for _ in range(8):
+        started = time.perf_counter()
+        (matrix @ matrix)[0, 0].item()
+        seconds.append(time.perf_counter() - started)
+    return size**3 / min(seconds)
+
+
+def products_per_query(run: Run) -> int:
+    """Of the folded encoder's two layers, and of the scan."""
+    acre = run.settings.acre
+    return acre.width * (2 * acre.channels * 2 * acre.width + len(run.dataset.vocabulary.entities))
+
+
+def show(title: str, rows: dict[str, dict[str, float]]) -> None:
+    columns = [*next(iter(rows.values()))]
+    print(f"\n{title:<40}" + "".join(f"{name:>{max(10, len(name) + 2)}}" for name in columns))
+    for name, row in rows.items():
+        cells = (f"{row[c]:>{max(10, len(c) + 2)},.{0 if row[c] >= 100 else 3}f}" for c in columns)
+        print(f"{name:<40}" + "".join(cells), flush=True)
+
+
+def plot(figures: dict, path: Path) -> None:
+    figure = Figure(figsize=(13, 4.2), layout="constrained")
+    rates, latency, training = figure.subplots(1, 3)
+    if shown := {
+        name: rate for name, rate in figures.get("bulk", {}).items() if "to ." not in name
+    }:
+        colours = ["C0" if name.startswith("linkwell") else "C7" for name in shown]
+        rates.bar_label(rates.barh([*shown], [*shown.values()], color=colours), fmt="{:,.0f}")
+        rates.set(title="Bulk", xlabel="queries a second", xmargin=0.2)
+    for at, (name, points) in enumerate(figures.get("rates", {}).items()):
+        for key, style, label in (("median_ms", "o-", name), ("p99_ms", ":", None)):
+            xs, ys = ([point[k] for point in points] for k in ("answers_per_second", key))
+            latency.loglog(xs, ys, style, color=f"C{at}", label=label, markersize=3)
+    latency.set(
+        title="gRPC at fixed rates: p50, and p99 dotted", xlabel="calls a second", ylabel="ms"
+    )
+    for name, points in figures.get("training", {}).items():
+        training.semilogx(*zip(*points, strict=True), "o-", label=name, markersize=3)
+    training.set(title="Training", xlabel="seconds", ylabel="validation MRR")
+    for axes in (latency, training):
+        if axes.lines:
+            axes.legend(fontsize=7)
+    figure.savefig(path, dpi=100)
+
+
+def main() -> None:
+    options = parser(__doc__)
+    options.add_argument("--out", type=Path, required=True)
+    options.add_argument("--only", choices=PARTS, action="append")
+    options.add_argument("--device", default="auto")
+    options.add_argument("--rounds", type=int, default=3)
+    options.add_argument("--seconds", type=float, default=3, help="of each load on a server")
+    options.add_argument("--training-seconds", type=float, default=420, help="for PyKEEN")
+    arguments = options.parse_args()
+    device, run = choose_device(arguments.device), Run.open(arguments.run)
+    arguments.out.mkdir(parents=True, exist_ok=True)
+    kept, models = arguments.out / "figures.json", (arguments.run, arguments.bundle)
+    figures, parts = json.loads(kept.read_text()) if kept.exists() else {}, arguments.only or PARTS
+    print(f"{machine()}; on {device.type}")
+
+    if "bulk" in parts:
+        figures["bulk"] = rates = bulk.compare(*models, device, arguments.rounds)
+        limit = product_rate(device)
+        rates[f"float32 products, {limit / 1e9:,.0f} G/s"] = limit / products_per_query(run)
+        rivals = "PyTorch", "PyKEEN ConvE"
+        rows = {
+            n: {"queries/s": r} | {f"x {o}": r / rates[o] for o in rivals} for n, r in rates.items()
+        }
+        show("Bulk", rows)
+    if "grpc" in parts:
+        figures["grpc"], figures["rates"] = calling.compare(
+            *models, device.type, arguments.seconds, arguments.rounds
+        )
+        show(f"gRPC, {calling.CALLERS} callers", figures["grpc"])
+        for name, points in figures["rates"].items():
+            show(
+                name,
+                {f"at {s:.0%} of its peak": p for s, p in zip(calling.SHARES, points, strict=True)},
+            )
+    if "training" in parts:
+        figures["training"] = learning.race(run.dataset, arguments.training_seconds, device)
+        for name, points in figures["training"].items():
+            show(name, {f"{seconds:,.0f} s": {"validation MRR": mrr} for seconds, mrr in points})
+    kept.write_text(json.dumps(figures, indent=2))
+    plot(figures, arguments.out / "speed.png")
+
+
+if __name__ == "__main__":
+    main()

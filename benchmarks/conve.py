@@ -1,0 +1,67 @@
+"""PyKEEN's ConvE at AcrE's width, on a run's facts. It needs `pip install pykeen`.
+
+Its settings are those that PyKEEN ships for FB15k-237, but for the loss: softmax cross-entropy
+learns far sooner than the published one.
+"""
+
+import contextlib
+import time
+from collections.abc import Callable
+
+import torch
+from pykeen.models import ConvE
+from pykeen.training import LCWATrainingLoop, TrainingCallback
+from pykeen.triples import CoreTriplesFactory
+
+from linkwell_core.dataset import Dataset
+from linkwell_core.graph import with_reciprocals
+
+WIDTH, BATCH_SIZE, LEARNING_RATE = 200, 128, 1e-3
+
+
+class Rival:
+    def __init__(self, dataset: Dataset, device: torch.device) -> None:
+        sizes = len(dataset.vocabulary.entities), 2 * len(dataset.vocabulary.relations)
+        links = torch.from_numpy(with_reciprocals(dataset.train, sizes[1] // 2))
+        self.factory = CoreTriplesFactory.create(links, *sizes)
+        self.model = ConvE(
+            triples_factory=self.factory, embedding_dim=WIDTH, loss="crossentropy", random_seed=0
+        ).to(device)
+
+    @torch.inference_mode()
+    def scores(self, entities, relations) -> torch.Tensor:
+        queries = torch.stack([torch.as_tensor(entities), torch.as_tensor(relations)], dim=1)
+        return self.model.predict_t(queries.to(self.model.device))
+
+    def curve(self, seconds: float, checks: int, measure: Callable) -> list[tuple[float, float]]:
+        """Training seconds and what `measure` makes of the scorer. Measuring is not timed."""
+        rival, points = self, []
+
+        class Checks(TrainingCallback):
+            started = None
+
+            def post_batch(self, *_, **__) -> None:
+                self.started = self.started or time.monotonic()
+                if (used := time.monotonic() - self.started) >= seconds * (
+                    len(points) + 1
+                ) / checks:
+                    points.append((used, measure(lambda *ids: rival.scores(*ids).cpu().numpy())))
+                    rival.model.train()
+                    self.started = time.monotonic() - used
+                    if len(points) == checks:
+                        raise TimeoutError
+
+        optimiser = torch.optim.Adam(self.model.get_grad_params(), LEARNING_RATE)
+        loop = LCWATrainingLoop(
+            self.model, self.factory, optimiser, automatic_memory_optimization=False
+        )
+        with contextlib.suppress(TimeoutError):
+            loop.train(
+                self.factory,
+                10**6,
+                BATCH_SIZE,
+                label_smoothing=0.1,
+                use_tqdm=False,
+                callbacks=Checks(),
+            )
+        return points

@@ -1,0 +1,41 @@
+"""The training time that linkwell and PyKEEN's ConvE need for one validation MRR.
+
+ConvE trains for a fixed time, and its best MRR is the target. linkwell's rate falls over its whole
+time, so it trains afresh for longer and longer until it gets there. Nothing is re-ranked.
+"""
+
+import torch
+
+from conve import Rival
+from linkwell_core.dataset import Dataset
+from linkwell_core.ranking import Metrics
+from linkwell_training.defaults import Shape, settings_for
+from linkwell_training.families import build_examples, new_model
+from linkwell_training.measuring import Steering, evaluator_for
+from linkwell_training.stage import Stage
+
+MODELS = "acre-parallel", "complex"
+SHARES = 1 / 30, 1 / 20, 1 / 14, 1 / 10, 1 / 7, 1 / 5, 1 / 3, 1 / 2, 1  # of ConvE's time
+CHECKS = 6
+
+
+def race(dataset: Dataset, seconds: float, device: torch.device) -> dict[str, list]:
+    """Each one's seconds and MRRs."""
+    steering, evaluator = Steering(dataset), evaluator_for(dataset, ("train", "valid"))
+
+    def measure(score) -> float:
+        return Metrics.of(evaluator.ranks(score, steering.facts)[1]).mrr
+
+    curves = {"PyKEEN ConvE": Rival(dataset, device).curve(seconds, CHECKS, measure)}
+    target = max(mrr for _, mrr in curves["PyKEEN ConvE"])
+    for name in MODELS:
+        settings = settings_for(Shape.of(dataset), {"model": name})
+        examples, points = build_examples(dataset, settings, ("train",)), []
+        for share in SHARES:
+            model = new_model(settings, dataset.vocabulary, examples).to(device)
+            Stage.starting_now(model, examples, settings, settings.epochs, share * seconds).run()
+            points.append((share * seconds, steering.metrics(model).mrr))
+            if points[-1][1] >= target:
+                break
+        curves[f"linkwell {name}"] = points
+    return curves

@@ -1,0 +1,60 @@
+"""Serialises a batch's replies from its arrays.
+
+Protobuf takes a message's fields in any order. So a prediction is bytes that depend only on its
+entity, and then two floats at fixed places.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from linkwell_core.vocabulary import Names
+from linkwell_serving.generated import link_prediction_pb2 as pb
+from linkwell_serving.predictor import Predictor
+from linkwell_serving.ranker import Lookup
+
+_MAX_CACHED = 2**16
+_FLOAT_FIELD = np.dtype([("tag", "u1"), ("value", "<f4")])
+_TAGS = [p.SerializeToString()[0] for p in (pb.Prediction(score=1), pb.Prediction(probability=1))]
+
+_openings: WeakKeyDictionary[Names, dict[int, bytes]] = WeakKeyDictionary()
+
+
+@dataclass(frozen=True, slots=True)
+class Replier:
+    """For lookups of new facts, without evidence. Those of one model are equal, and so batch."""
+
+    model: Predictor
+
+    def __call__(self, lookups: Sequence[Lookup]) -> list[bytes]:
+        """Each one's PredictTailResponse, which has the bytes of a PredictHeadResponse."""
+        model, rankings = self.model, self.model.search(lookups)
+        numbers = [rankings.scores, rankings.probabilities][: 1 + bool(model.judges)]
+        fields = np.empty((len(rankings.ids), len(numbers)), _FLOAT_FIELD)
+        fields["tag"], fields["value"] = _TAGS[: len(numbers)], np.column_stack(numbers)
+
+        entities, ids = model.vocabulary.entities, rankings.ids.tolist()
+        openings = _openings.setdefault(entities, {})
+        if len(openings) > _MAX_CACHED:
+            openings.clear()
+        for at in set(ids).difference(openings):
+            openings[at] = _opening(entities, at, len(numbers))
+        pieces = [b""] * (2 * len(ids))
+        pieces[::2] = map(openings.__getitem__, ids)
+        pieces[1::2] = fields.view(f"V{_FLOAT_FIELD.itemsize * len(numbers)}").ravel().tolist()
+        ending = pb.PredictTailResponse(
+            model_version=model.bundle.model_version
+        ).SerializeToString()
+        return [b"".join(pieces[2 * a : 2 * b]) + ending for a, b in pairwise(rankings.firsts)]
+
+
+def _opening(entities: Names, at: int, float_count: int) -> bytes:
+    """A prediction's tag, its length with the floats to come, and its name and label."""
+    named = pb.Prediction(entity=entities.names[at], label=entities.label(at))
+    texts = named.SerializeToString()
+    named.MergeFrom(pb.Prediction(score=1, probability=1 if float_count > 1 else None))
+    whole = pb.PredictTailResponse(predictions=[named]).SerializeToString()
+    return whole[: -named.ByteSize()] + texts

@@ -1,0 +1,145 @@
+import json
+import os
+import shutil
+
+import numpy as np
+import pytest
+
+import linkwell
+from linkwell import Query
+from linkwell_core import bundle
+from linkwell_export import approximating, quantising
+from support import make_bundle, scored
+
+ENTITIES = [f"e{n}" for n in range(4000)]
+QUERIES = [Query(name, "r") for name in ENTITIES[:300]]
+
+
+def approximated(path):
+    exact = linkwell.load(path)
+    return approximating.approximate(exact, exact.bundle.contents.learnt_facts[:300])
+
+
+def recall(path, queries):
+    found, expected = (linkwell.load(path, exact=e).predict_batch(queries) for e in (False, True))
+    pairs = zip(found, expected, strict=True)
+    return np.mean([len({*dict(scored(a[0]))} & {*dict(scored(b[0]))}) / 10 for a, b in pairs])
+
+
+def grouped_bundle(path, spread, width=24):
+    """Rows lie around 40 centres. e0 is a hub, whose best answers are all known."""
+    rng = np.random.default_rng(0)
+    table = rng.normal(size=(40, width))[np.arange(4000) % 40] + spread * rng.normal(
+        size=(4000, width)
+    )
+    facts = [(f"e{n}", "r", f"e{n + 40}") for n in range(1, 300)]
+    facts += [("e0", "r", f"e{n}") for n in np.argsort(-table @ table[0])[:1500] if n]
+    return make_bundle(path, ENTITIES, ["r"], facts, table, table, np.zeros((2, width)))
+
+
+@pytest.fixture(autouse=True)
+def _small_is_large(monkeypatch):
+    monkeypatch.setattr(approximating, "INDEXED_FROM", 4000)
+
+
+@pytest.fixture
+def indexed(tmp_path):
+    path = grouped_bundle(tmp_path / "bundle", 0.3)
+    approximated(path)
+    return path
+
+
+def test_an_index_is_tuned_to_its_recall_and_the_manifest_says_so(indexed):
+    stated = json.loads((indexed / "manifest.json").read_bytes())["approximation"]
+    assert 0 < stated["probes"] <= 16
+    assert stated["recall_at_10"] >= 0.99
+    assert stated["mrr_loss"] < 0.002
+    assert recall(indexed, QUERIES) >= 0.98
+
+
+def test_an_index_that_would_lose_answers_stays_off(tmp_path):
+    path = grouped_bundle(tmp_path / "bundle", 30, width=64)
+    before = linkwell.load(path).bundle.model_version
+    version, approximation, [finding] = approximated(path)
+    assert (version, approximation, "is off" in finding) == (before, None, True)
+    assert recall(path, QUERIES) == 1
+
+
+def test_even_a_poor_index_keeps_every_promise_but_the_best_order(indexed):
+    model = linkwell.load(indexed)
+    rng = np.random.default_rng(0)
+    lists = model.bundle.lists
+    shuffled = bundle.Lists(rng.permutation(lists.members), lists.centroids)
+    model.index.inverted = type(model.index.inverted)(model.index.table, shuffled, 8, 1)
+    together = model.predict_batch(QUERIES[:5], 10)
+    exact = linkwell.load(indexed, exact=True)
+    assert together[0].predictions == exact.predict_tail("e0", "r")
+    assert together[1].predictions != exact.predict_tail("e1", "r")
+    for (head, relation, _), answer in zip(QUERIES, together, strict=False):
+        everything = model.predict_tail(head, relation, 4000)
+        assert everything[:10] == answer.predictions == model.predict_tail(head, relation)
+        assert {p.entity for p in everything} == {
+            p.entity for p in exact.predict_tail(head, relation, 4000)
+        }
+        assert [p.score for p in everything] == sorted((p.score for p in everything), reverse=True)
+        with_known = model.predict_tail(head, relation, 200, include_known=True)
+        triples = model.score_triples((head, relation, p.entity) for p in with_known)
+        assert [t.rank for t in triples] == list(range(1, 201))
+        assert [t.score for t in triples] == pytest.approx([p.score for p in with_known], abs=1e-4)
+
+
+def test_lists_that_do_not_fit_the_table_are_refused(tmp_path):
+    path = grouped_bundle(tmp_path / "bundle", 1)
+    lists = bundle.Lists(np.full(4000, 3), np.ones((3, 24), np.float32))
+    bundle.add_approximation(path, bundle.Approximation(False, 1, 1, 1, 0), lists)
+    with pytest.raises(linkwell.DamagedError, match="does not fit the table"):
+        linkwell.load(path)
+
+
+@pytest.mark.parametrize(("least", "is_on"), [(0.9, True), (1.01, False)])
+def test_the_8_bit_encoder_is_on_only_past_the_gate_and_ignores_its_batch(
+    trained_bundle, tmp_path, monkeypatch, least, is_on
+):
+    monkeypatch.setattr(quantising, "_MIN_WEIGHTS", 1000)
+    monkeypatch.setattr(approximating, "MIN_RECALL", least)
+    monkeypatch.setattr(approximating, "MAX_MRR_LOSS", 0.02)
+    path = shutil.copytree(trained_bundle, tmp_path / "bundle")
+    approximated(path)
+    assert (path / bundle.FAST_ENCODER).exists() == is_on
+    model, exact = linkwell.load(path), linkwell.load(path, exact=True)
+    entities, relations, _ = model.known.queries()  # with each entity several times
+    vectors, expected = (m.encoder(entities, relations) for m in (model, exact))
+    assert np.array_equal(expected, linkwell.load(trained_bundle).encoder(entities, relations))
+    assert (0 < np.abs(vectors - expected).max() < 0.05 * np.abs(expected).max()) == is_on
+    for at in range(0, len(entities), 20) if is_on else ():
+        assert np.array_equal(
+            model.encoder(entities[at, None], relations[at, None])[0], vectors[at]
+        )
+
+
+@pytest.mark.parametrize("has_bias", [False, True])
+def test_large_arrays_are_mapped_and_never_answer_once_written_over(
+    reranked, trained_run, trained_bundle, tmp_path, monkeypatch, has_bias
+):
+    run, small = (
+        (trained_run, trained_bundle) if has_bias else (reranked / "run", reranked / "bundle")
+    )
+    usual = linkwell.load(small)
+    monkeypatch.setattr(bundle, "MAPPED_FROM_BYTES", 4000)
+    path = linkwell.export(run, tmp_path / "bundle").bundle
+    assert (path / bundle.ENCODER_DATA).exists() == has_bias  # else the encoder reads the table
+    model, query = (
+        linkwell.load(path),
+        (usual.vocabulary.entities.names[0], usual.vocabulary.relations.names[0]),
+    )
+    with open(f"/proc/{os.getpid()}/maps") as maps:  # noqa: PTH123
+        assert str(path / "table.npy") in maps.read()
+    assert model.predict_tail(*query) == usual.predict_tail(*query)
+
+    (path / "table.npy").chmod(0o600)
+    with (path / "table.npy").open("rb+") as table:
+        shutil.rmtree(path)
+        assert model.predict_tail(*query) == usual.predict_tail(*query)
+        table.truncate(0)
+    with pytest.raises(linkwell.ModelError, match="written over"):
+        model.predict_tail(*query)

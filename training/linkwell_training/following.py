@@ -1,0 +1,42 @@
+"""Under `torchrun`, the first process owns the run and decides. The others only share its steps."""
+
+from collections.abc import Callable
+
+import torch
+
+from linkwell_core.errors import UnavailableError
+from linkwell_core.interrupts import deferred_interrupts
+from linkwell_training.run import TrainingResult
+from linkwell_training.stage import Briefing, Stage
+from linkwell_training.team import Team, join
+
+
+def as_team(device: torch.device, lead: Callable[[Team], TrainingResult]) -> TrainingResult:
+    """Every process gets the result."""
+    team = join(device)
+    if team.rank:
+        # A signal reaches every process, and the first needs the others until it has saved.
+        with deferred_interrupts(lambda: None):
+            return _follow(team, device)
+    result = None
+    try:
+        result = lead(team)
+        return result
+    finally:
+        if not team.is_in_step:
+            team.order(result)
+
+
+def _follow(team: Team, device: torch.device) -> TrainingResult:
+    stage = None
+    while True:
+        match team.order():
+            case Briefing(model, examples, settings, position, optimiser):
+                stage = Stage(model.to(device), examples, settings, position, team)
+                stage.optimiser.load_state(optimiser)
+            case float(rate) if stage:
+                stage.step_at(rate)
+            case TrainingResult() as result:
+                return result
+            case _:
+                raise UnavailableError("the first process of this training stopped, and says why")
