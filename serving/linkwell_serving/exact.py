@@ -12,8 +12,8 @@ _MAX_PRODUCT_SCORES = 2**22
 
 
 def exact_search(table: Floats, device: str, threads: int) -> "Scan | FlatSearch":
-    if device == "cpu" and library().can_scan():
-        return Scan(table, threads)
+    if device == "cpu" and (bits := library().scan_bits()):
+        return Scan(table, threads, bits)
     return FlatSearch(table, device, threads)
 
 

@@ -10,7 +10,7 @@ from linkwell_core.errors import ModelError
 from linkwell_core.native.library import CodeArrays, addresses, library
 from linkwell_core.shortlist import Excluded
 
-_BLOCK = 16  # rows
+_BLOCK = 64  # rows
 _SAMPLED_ROWS = 4096
 _WORK_PER_THREAD = 2**25  # products; less would not pay for waking one
 
@@ -18,7 +18,7 @@ _WORK_PER_THREAD = 2**25  # products; less would not pay for waking one
 class Scan:
     """A query's result does not depend on its batch, to the last bit."""
 
-    def __init__(self, table: Floats, threads: int) -> None:
+    def __init__(self, table: Floats, threads: int, register_bits: int) -> None:
         rows, width = table.shape
         sample = table[:: max(1, rows // _SAMPLED_ROWS)].astype(np.float64)
         with np.errstate(all="ignore"):
@@ -27,7 +27,7 @@ class Scan:
         padded = rows + -rows % _BLOCK
         codes = np.zeros(padded * (width + width % 2), np.int8)
         self._arrays = table, spreads, codes, *np.zeros((2, padded), np.float32)
-        self._codes = CodeArrays(table.shape, addresses(*self._arrays))
+        self._codes = CodeArrays((rows, width, register_bits), addresses(*self._arrays))
         if not (np.isfinite(spreads).all() and library().encode_rows(self._codes, means)):
             raise ModelError("the table holds a NaN or infinite value")
         self._table, self._threads = table, threads

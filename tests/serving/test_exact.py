@@ -9,9 +9,11 @@ from linkwell_serving import scan
 from linkwell_serving.exact import FlatSearch
 from linkwell_serving.scan import Scan
 
-needs_scan = pytest.mark.skipif(not library().can_scan(), reason="needs AVX2")
-SEARCHES = {"scan": lambda table: Scan(table, 1), "flat": lambda table: FlatSearch(table, "cpu", 1)}
-either = pytest.mark.parametrize("kind", [pytest.param("scan", marks=needs_scan), "flat"])
+REGISTERS = [
+    pytest.param(bits, marks=pytest.mark.skipif(library().scan_bits() < bits, reason="too wide"))
+    for bits in (256, 512)
+]
+each_scan = pytest.mark.parametrize("bits", REGISTERS)
 NOTHING = (np.empty(0, np.int64),) * 2
 
 
@@ -23,10 +25,10 @@ def brute_force(table, vectors, k, is_barred):
     return np.where(best == -np.inf, -1, order), best
 
 
-@either
+@pytest.mark.parametrize("bits", [*REGISTERS, pytest.param(0, id="flat")])
 @given(
     seed=st.integers(0, 10**6),
-    rows=st.sampled_from([1, 15, 17, 300, 17_000]),
+    rows=st.sampled_from([1, 15, 17, 65, 300, 17_000]),
     width=st.sampled_from([1, 2, 7, 33]),
     queries=st.integers(1, 8),
     k=st.sampled_from([1, 10, 96, 400]),
@@ -34,7 +36,7 @@ def brute_force(table, vectors, k, is_barred):
     largest=st.sampled_from([0, 1, 500]),
 )
 def test_whole_numbers_give_brute_force_with_its_ties(
-    kind, seed, rows, width, queries, k, barred, largest
+    bits, seed, rows, width, queries, k, barred, largest
 ):
     rng = np.random.default_rng(seed)
     table, vectors = (
@@ -43,14 +45,15 @@ def test_whole_numbers_give_brute_force_with_its_ties(
     )
     is_barred = rng.random((queries, rows)) < barred
     excluded = np.divmod(np.flatnonzero(is_barred), rows)
-    found = SEARCHES[kind](table).search(vectors, k, excluded)
+    search = Scan(table, 1, bits) if bits else FlatSearch(table, "cpu", 1)
+    found = search.search(vectors, k, excluded)
     for ours, theirs in zip(found, brute_force(table, vectors, k, is_barred), strict=True):
         np.testing.assert_array_equal(ours, theirs)
 
 
-@needs_scan
+@each_scan
 @pytest.mark.parametrize("case", ["near twins", "uneven rows", "uneven columns", "wide"])
-def test_differences_far_below_8_bits_still_decide(case):
+def test_differences_far_below_8_bits_still_decide(case, bits):
     rng = np.random.default_rng(0)
     table, vectors = (rng.normal(size=(n, 2001 if case == "wide" else 40)) for n in (2000, 9))
     if case == "near twins":
@@ -62,15 +65,15 @@ def test_differences_far_below_8_bits_still_decide(case):
     else:  # every product as large as it can be
         table, vectors = np.sign(table), np.sign(table[:9])
     table, vectors = table.astype(np.float32), vectors.astype(np.float32)
-    _, scores = Scan(table, 1).search(vectors, 20, NOTHING)
+    _, scores = Scan(table, 1, bits).search(vectors, 20, NOTHING)
     np.testing.assert_allclose(scores, brute_force(table, vectors, 20, False)[1], rtol=5e-6)
 
 
-@needs_scan
-def test_neither_the_batch_nor_the_threads_change_a_bit(monkeypatch):
+@each_scan
+def test_neither_the_batch_nor_the_threads_change_a_bit(monkeypatch, bits):
     monkeypatch.setattr(scan, "_WORK_PER_THREAD", 1)
     table, vectors = np.random.default_rng(0).normal(size=(2, 500, 21)).astype(np.float32)
-    search = Scan(table, 3)
+    search = Scan(table, 3, bits)
     together = search.search(vectors[:20], 5, (np.arange(20), np.arange(20)))
     for at in range(20):
         alone = search.search(vectors[at : at + 1], 5, (np.array([0]), np.array([at])))
@@ -82,4 +85,4 @@ def test_a_table_that_is_not_finite_is_refused(row):
     table = np.ones((10_000, 2), np.float32)
     table[row, 1] = np.nan
     with pytest.raises(ModelError, match="NaN"):
-        Scan(table, 1)
+        Scan(table, 1, 256)

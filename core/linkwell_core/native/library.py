@@ -23,9 +23,9 @@ class LinkArrays(ctypes.Structure):
 
 
 class CodeArrays(ctypes.Structure):
-    """`Codes` in scan.cpp: a table's shape, and the addresses of five arrays."""
+    """`Codes` in scan.cpp: a table's shape, a register's bits, and five arrays' addresses."""
 
-    _fields_ = (("shape", ctypes.c_int64 * 2), ("addresses", ctypes.c_void_p * 5))
+    _fields_ = (("sizes", ctypes.c_int64 * 3), ("addresses", ctypes.c_void_p * 5))
 
 
 class NetworkArrays(ctypes.Structure):
@@ -53,7 +53,7 @@ _SIGNATURES = {
     "find_paths": (_INT, _LINKS, _INT, _INT, _INT, _I32, _INT, _INT, _I64, _I32),
     "compare_pools": (None, *_TABLE, _INT, _I64, _F32, _INT, _I64, _INT, _I64, *(_INT, _F32) * 2),
     "judge_pools": (None, _NETWORK, _INT, _F32, _F32, _INT, _F32, _array(np.bool_), _F32),
-    "can_scan": (ctypes.c_bool,),
+    "scan_bits": (ctypes.c_int,),
     "encode_rows": (ctypes.c_bool, _CODES, _F32),
     "scan": (None, _CODES, _INT, _F32, _I64, _I64, *_SHORTLISTS),
     "rescore": (None, _F32, _INT, _INT, _F32, _INT, _I64, *_SHORTLISTS),

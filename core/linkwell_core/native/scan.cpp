@@ -20,6 +20,7 @@ constexpr double kMaxCode = 32767, kMaxCodeSum = 1.6e7;
 // Of scan.py. Columns are centred and divided by `spreads`, which moves no row past another.
 struct Codes {
   int64_t rows, width;
+  int64_t register_bits;  // to scan with
   const float* table;
   const float* spreads;
   int8_t* codes;
@@ -104,7 +105,7 @@ extern "C" bool encode_rows(const Codes* table, const float* means) {
 
 #ifndef __x86_64__
 
-extern "C" bool can_scan() { return false; }
+extern "C" int scan_bits() { return 0; }
 extern "C" void scan() {}
 
 #else
@@ -112,6 +113,7 @@ extern "C" void scan() {}
 #include <immintrin.h>
 
 #define AVX2 __attribute__((target("avx2")))
+#define VNNI __attribute__((target("avx512bw,avx512vnni")))
 
 namespace {
 
@@ -171,6 +173,33 @@ AVX2 void bound(const Codes& table, int64_t first, int64_t end, const Search* se
   }
 }
 
+// The same numbers in registers of 512 bits, four blocks at a time.
+template <int kQueries>
+VNNI void bound_wide(const Codes& table, int64_t first, int64_t end, const Search* searches,
+                     const int32_t* pairs, float* uppers) {
+  const int64_t pair_count = table.pairs();
+  for (int64_t row = first; row < end; row += 4 * kBlock) {
+    const auto* codes = reinterpret_cast<const __m256i*>(table.codes + row * 2 * pair_count);
+    __m512i sums[kQueries][4] = {};
+    for (int64_t pair = 0; pair < pair_count; ++pair) {
+#pragma GCC unroll 24
+      for (int at = 0; at < 4 * kQueries; ++at) {
+        const __m512i block = _mm512_cvtepi8_epi16(_mm256_loadu_si256(codes + at % 4 * pair_count + pair));
+        const __m512i both = _mm512_set1_epi32(pairs[pair * kQueries + at / 4]);
+        sums[at / 4][at % 4] = _mm512_dpwssd_epi32(sums[at / 4][at % 4], block, both);
+        asm("" : "+v"(sums[at / 4][at % 4]));
+      }
+    }
+#pragma GCC unroll 24
+    for (int at = 0; at < 4 * kQueries; ++at) {
+      const int64_t place = row + at % 4 * kBlock;
+      const __m512 products = _mm512_maskz_cvtepi32_ps(0xFFFF, sums[at / 4][at % 4]) * searches[at / 4].unit;
+      _mm512_storeu_ps(uppers + at / 4 * kChunk + place - first,
+                       products * _mm512_loadu_ps(table.scales + place) + _mm512_loadu_ps(table.slacks + place));
+    }
+  }
+}
+
 float kth_highest(std::vector<float>& values, int64_t k) {
   if (static_cast<int64_t>(values.size()) < k) return kLowest;
   std::nth_element(values.begin(), values.begin() + k - 1, values.end(), std::greater<>());
@@ -216,14 +245,20 @@ AVX2 void sift(const Codes& table, int64_t first, int64_t end, float* uppers, in
 
 }  // namespace
 
-extern "C" bool can_scan() { return __builtin_cpu_supports("avx2"); }
+// The widest registers that this processor can scan with, or 0.
+extern "C" int scan_bits() {
+  if (__builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vnni")) return 512;
+  return __builtin_cpu_supports("avx2") ? 256 : 0;
+}
 
 // The best `k` rows of each finite query, but for its `excluded` ones, which are in rising order.
 extern "C" void scan(const Codes* table, int64_t query_count, const float* queries,
                      const int64_t* first_excluded, const int64_t* excluded, int64_t k,
                      int64_t* ids, float* scores) {
-  constexpr decltype(&bound<1>) kBounds[kTile] = {bound<1>, bound<2>, bound<3>,
-                                                  bound<4>, bound<5>, bound<6>};
+  constexpr decltype(&bound<1>) kBounds[2][kTile] = {
+      {bound<1>, bound<2>, bound<3>, bound<4>, bound<5>, bound<6>},
+      {bound_wide<1>, bound_wide<2>, bound_wide<3>, bound_wide<4>, bound_wide<5>, bound_wide<6>}};
+  const auto& bounds = kBounds[table->register_bits == 512];
   thread_local std::vector<float> scratch(kTile * kChunk);
   float* uppers = scratch.data();
   std::vector<Search> searches(query_count);
@@ -243,7 +278,7 @@ extern "C" void scan(const Codes* table, int64_t query_count, const float* queri
           std::memcpy(&pairs[pair * count + at], &searches[start + at].codes[2 * pair], 4);
         }
       }
-      kBounds[count - 1](*table, first, end, &searches[start], pairs.data(), uppers);
+      bounds[count - 1](*table, first, end, &searches[start], pairs.data(), uppers);
       for (int64_t at = 0; at < count; ++at) {
         sift(*table, first, end, uppers + at * kChunk, k, searches[start + at], lowers);
       }

@@ -10,7 +10,7 @@ import time
 from collections import deque
 from collections.abc import Callable
 from functools import cache
-from typing import NamedTuple, cast
+from typing import Any, NamedTuple, cast
 
 import grpc
 import hpack
@@ -38,14 +38,15 @@ def frame(kind: int, flags: int, stream: int, payload: bytes = b"") -> bytes:
 @cache
 def status_in(block: bytes) -> str:
     """We allow no header table, so equal blocks mean the same."""
-    return STATUSES[dict(hpack.Decoder().decode(block))["grpc-status"]]
+    fields: Any = hpack.Decoder().decode(block)
+    return STATUSES[dict(fields)["grpc-status"]]
 
 
 class Connection(asyncio.Protocol):
     def __init__(
         self, method: str, timeout: float, on_end: Callable[["Connection", Outcome], None]
     ) -> None:
-        fields = {
+        fields: dict[bytes | str, bytes | str] = {
             ":method": "POST",
             ":scheme": "http",
             ":path": method,

@@ -49,7 +49,7 @@ def size(settings: ServerSettings, k: int, seconds: float, on_progress: OnProgre
     options = [f"--device={settings.device}", f"--workers={workers}"]
     options += ["--no-rerank"] * (not settings.rerank) + ["--exact"] * settings.exact
     requests, step = tail_requests(bundle, _QUERIES, k), seconds / _STEPS / 1.2
-    by_callers, by_rate, started = {}, {}, time.monotonic()
+    by_callers, by_rate, started = dict[int, Figures](), {}, time.monotonic()
     with started_server(serve_command(bundle, options)) as (server, port):
         start_seconds = time.monotonic() - started
         for callers in (1, *(callers * workers for callers in CALLERS[1:])):
