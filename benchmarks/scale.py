@@ -6,6 +6,7 @@ Each step has a process of its own. Its figures are kept in --out, and it is not
 import argparse
 import json
 import multiprocessing
+import resource
 import threading
 import time
 from concurrent.futures import ProcessPoolExecutor
@@ -14,7 +15,11 @@ from pathlib import Path
 import psutil
 
 import linkwell
+import searching
 import synthetic
+from linkwell_serving.bench.sizing import size
+from linkwell_serving.server.settings import ServerSettings
+from workload import K
 
 FACTS_PER_ENTITY = 10
 SECONDS_PER_ENTITY = 1200 / 1_000_000  # the default time limit, for a million
@@ -81,13 +86,29 @@ def export(out: Path, entities: int) -> dict:
     return meter.stages
 
 
+def search(out: Path, entities: int) -> dict:
+    return searching.compare(out / "run", out / "bundle")
+
+
+def serve(out: Path, entities: int) -> dict:
+    sizing = size(ServerSettings(str(out / "bundle"), grace=0), K, 30, lambda _: None)
+    figures = {
+        "s to start": sizing.start_seconds,
+        "MB": sizing.memory_bytes / 1e6,
+        "MB at most": resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024 / 1e6,
+        "ms for one caller": sizing.by_callers[1].median_ms,
+        "calls/s for 64": sizing.by_callers[64].answers_per_second,
+    }
+    return {"serving": figures}
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--entities", type=int, default=1_000_000)
     parser.add_argument("--out", type=Path, required=True)
     arguments = parser.parse_args()
     arguments.out.mkdir(parents=True, exist_ok=True)
-    for step in (generate, train, export):
+    for step in (generate, train, export, search, serve):
         kept = arguments.out / f"{step.__name__}.json"
         if not kept.exists():
             with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:

@@ -77,6 +77,7 @@ class Lists:
 
     members: Ids
     centroids: Floats
+    strays: Floats  # [D, D]: a query q with q·strays·q > 0 scans the whole table instead
 
 
 @dataclass(frozen=True)
@@ -229,7 +230,8 @@ def _read_approximation(
     members, centroids = (lists := Lists(**stored)).members, lists.centroids
     if not (
         members.dtype == np.int64
-        and centroids.dtype == np.float32
+        and centroids.dtype == lists.strays.dtype == np.float32
+        and lists.strays.shape == 2 * table.shape[1:]
         and (members.shape, centroids.shape[1:]) == (table.shape[:1], table.shape[1:])
         and 0 <= members.min() <= members.max() < len(centroids)
         and approximation.probes in range(1, len(centroids) + 1)

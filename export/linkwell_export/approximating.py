@@ -14,7 +14,7 @@ from linkwell_core.evaluation import Evaluator
 from linkwell_core.graph import with_reciprocals
 from linkwell_core.reranking.inputs import POOL_DEPTH
 from linkwell_core.shortlist import NO_ENTITY, Shortlist
-from linkwell_export.clustering import cluster
+from linkwell_export.clustering import ROW_COST, cluster, planned
 from linkwell_export.quantising import write_quantised
 from linkwell_serving.encoder import Encoder
 from linkwell_serving.index import Index
@@ -23,8 +23,8 @@ from linkwell_serving.predictor import Predictor
 
 MIN_RECALL, MAX_MRR_LOSS = 0.99, 0.002
 INDEXED_FROM = 80_000  # entities; below this the exact scan is as fast
-_MAX_PROBED_SHARE = 1 / 8  # of the lists, and likewise
 _MIN_FACTS, _MAX_FACTS = 100, 2000
+_PROBE_GROWTH = 1.4
 _STEERING_QUERIES = 20_000
 _K, _BATCH_SIZE = 10, 256
 
@@ -58,11 +58,8 @@ def approximate(exact: Predictor, held_out: Ids) -> Shortcuts:
     if (is_large or has_products) and len(facts) >= _MIN_FACTS:
         trial = _Trial(exact, facts[np.random.default_rng(0).permutation(len(facts))[:_MAX_FACTS]])
         if is_large:
-            lists = cluster(contents.table, exact.encoder(*_steering_queries(exact)))
-            tuned, cost = _tuned(trial, exact, lists)
-            assert tuned.inverted is not None
-            probed = f"{tuned.inverted.probes} of {len(lists.centroids):,} lists"
-            findings.append(_finding(f"An inverted file that searches {probed}", cost))
+            tuned, lists, cost, what = _tuned(trial, exact)
+            findings.append(_finding(what, cost))
             index, lists, kept = (tuned, lists, cost) if cost.is_harmless else (index, None, None)
         if has_products:
             cost = trial.cost(_fast_encoder(folder), index)
@@ -94,18 +91,23 @@ def _steering_queries(exact: Predictor) -> tuple[Ids, Ids]:
     return entities, relations
 
 
-def _tuned(trial: "_Trial", exact: Predictor, lists: bundle.Lists) -> tuple[Index, Cost]:
+def _tuned(trial: "_Trial", exact: Predictor) -> tuple[Index, bundle.Lists, Cost, str]:
     """With the fewest probes that do no harm, or else with the most that would gain anything."""
-    index = copy.copy(exact.index)
+    index, vectors = copy.copy(exact.index), exact.encoder(*trial.queries[:, :2].T.copy())
+    clusters = cluster(index.table, exact.encoder(*_steering_queries(exact)))
+    lists, probes = planned(index.table, *clusters, vectors, trial.expected[0][:, :_K])
     # With too few rows to fill a shortlist, a query would fall back on the exact scan.
     least = math.ceil(4 * POOL_DEPTH * len(lists.centroids) / len(index.table))
-    index.inverted = inverted = InvertedFile(index.table, lists, least, usable_cores())
-    most = _MAX_PROBED_SHARE * len(lists.centroids)
+    most = math.ceil(len(lists.centroids) / ROW_COST)
+    probes = min(max(probes, least), most)
+    index.inverted = inverted = InvertedFile(index.table, lists, probes, usable_cores())
     while not (cost := trial.cost(exact.encoder, index)).is_harmless and inverted.probes < most:
-        inverted.probes = max(
-            inverted.probes + 1, int(inverted.probes * (1.2 if cost.recall > 0.97 else 2))
-        )
-    return index, cost
+        inverted.probes = min(most, math.ceil(_PROBE_GROWTH * inverted.probes))
+    what = (
+        f"An inverted file that searches {inverted.probes} of {len(lists.centroids):,} lists, and "
+        f"leaves {inverted.is_stray(vectors).mean():.0%} of queries to the scan,"
+    )
+    return index, lists, cost, what
 
 
 class _Trial:
@@ -113,11 +115,11 @@ class _Trial:
         self._exact, self.queries = exact, with_reciprocals(facts, exact.known.relation_count)
         self._evaluator = Evaluator(exact.vocabulary, exact.known, exact.known)
         self._judges = [judge for judge in exact.judges if judge.reranks]
-        self._expected = self._orders(exact.encoder, exact.index)
+        self.expected = self._orders(exact.encoder, exact.index)
 
     def cost(self, encoder: Encoder, index: Index) -> Cost:
         answers, recalls, losses = self.queries[:, 2:], [], []
-        for expected, found in zip(self._expected, self._orders(encoder, index), strict=True):
+        for expected, found in zip(self.expected, self._orders(encoder, index), strict=True):
             wanted = expected[:, :_K, None]
             is_found = (wanted == found[:, None, :_K]).any(axis=2)[wanted[..., 0] != NO_ENTITY]
             recalls.append(is_found.mean() if len(is_found) else 1.0)

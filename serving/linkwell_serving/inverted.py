@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from linkwell_core.arrays import Floats, Ids
+from linkwell_core.arrays import Floats, Ids, Mask
 from linkwell_core.bundle import Lists
 from linkwell_core.shortlist import NO_ENTITY, Excluded, is_excluded
 from linkwell_serving.exact import exact_search
@@ -14,11 +14,18 @@ _MAX_EXCLUDED = 1024
 _ROWS_AT_ONCE = 2**16
 
 
+def quadratic_form(matrix: Floats, vectors: Floats) -> Floats:
+    """In 64 bits, since the rounding of a product depends on its batch."""
+    values: Floats = (vectors.astype(np.float64) @ matrix * vectors).sum(axis=1)
+    return values
+
+
 class InvertedFile:
     """It is built from the table at load: FAISS's own files are not safe to read from strangers."""
 
     def __init__(self, table: Floats, lists: Lists, probes: int, threads: int) -> None:
         self.probes, self._table, self._threads = probes, table, threads
+        self._strays = lists.strays
         self._centroids = exact_search(lists.centroids, "cpu", 1)
         library, (count, width) = faiss(), lists.centroids.shape
         self._quantiser = library.IndexFlatIP(width)
@@ -32,13 +39,17 @@ class InvertedFile:
                 pointers = library.swig_ptr(rows), None, library.swig_ptr(members)
                 self._index.add_core(len(rows), *pointers)
 
+    def is_stray(self, vectors: Floats) -> Mask:
+        return quadratic_form(self._strays, vectors) > 0
+
     def search(self, vectors: Floats, k: int, excluded: Excluded) -> tuple[Ids, Floats]:
-        """A query with very many exclusions gets nothing, and one with small lists under `k`."""
+        """A stray gets nothing, as does a hub. A query with small lists gets under `k`."""
         count, nothing = len(vectors), np.empty(0, np.int64)
         lists, nearness = self._centroids.search(vectors, self.probes, (nothing, nothing))
         sizes = np.bincount(excluded[0], minlength=count)
         # Each query's depth is its own, so that its neighbours in a batch cannot change its result.
-        depths = np.where(sizes <= _MAX_EXCLUDED, k + _SPARE + sizes + -sizes % _SPARE, 0)
+        depths = k + _SPARE + sizes + -sizes % _SPARE
+        depths[(sizes > _MAX_EXCLUDED) | self.is_stray(vectors)] = 0
         found = np.full((count, depths.max()), NO_ENTITY)
         self._index.nprobe = self.probes
         with faiss_threads(self._threads):

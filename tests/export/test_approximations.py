@@ -57,6 +57,21 @@ def test_an_index_is_tuned_to_its_recall_and_the_manifest_says_so(indexed):
     assert recall(indexed, QUERIES) >= 0.98
 
 
+def test_queries_that_the_lists_cannot_serve_go_to_the_scan_and_the_rest_do_not(tmp_path):
+    rng = np.random.default_rng(0)
+    table = np.hstack([rng.normal(size=(40, 12))[np.arange(4000) % 40], np.zeros((4000, 48))])
+    table += 0.1 * rng.normal(size=table.shape)
+    vectors, is_odd = table.copy(), np.arange(4000) % 25 == 0
+    vectors[is_odd, :12] = 0  # these read only what no list has in common
+    facts = [(f"e{n}", "r", f"e{n + 400}") for n in range(300)]
+    path = make_bundle(tmp_path / "b", ENTITIES, ["r"], facts, table, vectors, np.zeros((2, 60)))
+    assert approximated(path).approximation.probes < 13
+    is_stray = linkwell.load(path).index.inverted.is_stray(vectors.astype(np.float32))
+    assert is_stray[is_odd].mean() > 0.85
+    assert is_stray[~is_odd].mean() < 0.02
+    assert recall(path, [Query(name, "r") for name in ENTITIES[1000:2000]]) >= 0.99
+
+
 def test_an_index_that_would_lose_answers_stays_off(tmp_path):
     path = grouped_bundle(tmp_path / "bundle", 30, width=64)
     before = linkwell.load(path).bundle.model_version
@@ -69,7 +84,7 @@ def test_even_a_poor_index_keeps_every_promise_but_the_best_order(indexed):
     model = linkwell.load(indexed)
     rng = np.random.default_rng(0)
     lists = model.bundle.lists
-    shuffled = bundle.Lists(rng.permutation(lists.members), lists.centroids)
+    shuffled = bundle.Lists(rng.permutation(lists.members), lists.centroids, 0 * lists.strays)
     model.index.inverted = type(model.index.inverted)(model.index.table, shuffled, 8, 1)
     together = model.predict_batch(QUERIES[:5], 10)
     exact = linkwell.load(indexed, exact=True)
@@ -90,7 +105,7 @@ def test_even_a_poor_index_keeps_every_promise_but_the_best_order(indexed):
 
 def test_lists_that_do_not_fit_the_table_are_refused(tmp_path):
     path = grouped_bundle(tmp_path / "bundle", 1)
-    lists = bundle.Lists(np.full(4000, 3), np.ones((3, 24), np.float32))
+    lists = bundle.Lists(np.full(4000, 3), np.ones((3, 24), np.float32), np.eye(24, dtype="f4"))
     bundle.add_approximation(path, bundle.Approximation(False, 1, 1, 1, 0), lists)
     with pytest.raises(linkwell.DamagedError, match="does not fit the table"):
         linkwell.load(path)

@@ -127,3 +127,7 @@ def test_two_processes_under_torchrun_train_what_one_does(cities, tmp_path):
         )
         torch.testing.assert_close(*weights, rtol=0, atol=1e-4)
     assert Run.open(tmp_path / "two/acre").result().main_evaluation.as_served.mrr > 0.3
+
+
+def test_whoever_may_read_a_run_may_read_its_weights(trained_run):
+    assert len({file.stat().st_mode for file in trained_run.glob("[!.]*")}) == 1

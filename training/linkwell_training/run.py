@@ -224,7 +224,9 @@ class Run:
         text = json.dumps(state)
         seal = {"state": text, "sha256": self._seal(tensors, text)}
         with new_file(self.path / name) as scratch:
+            mode = scratch.stat().st_mode  # safetensors would let only the owner read
             safetensors.torch.save_file(tensors, scratch, {"linkwell": json.dumps(seal)})
+            scratch.chmod(mode)
 
     def load_tensors(self, name: str) -> tuple[Weights, Any]:
         path = self.path / name

@@ -182,6 +182,8 @@ VNNI void bound_wide(const Codes& table, int64_t first, int64_t end, const Searc
     const auto* codes = reinterpret_cast<const __m256i*>(table.codes + row * 2 * pair_count);
     __m512i sums[kQueries][4] = {};
     for (int64_t pair = 0; pair < pair_count; ++pair) {
+      // The next four blocks, since the processor does not foresee four short runs side by side.
+      for (int half : {0, 2}) __builtin_prefetch(codes + 4 * (pair_count + pair) + half);
 #pragma GCC unroll 24
       for (int at = 0; at < 4 * kQueries; ++at) {
         const __m512i block = _mm512_cvtepi8_epi16(_mm256_loadu_si256(codes + at % 4 * pair_count + pair));
@@ -255,9 +257,10 @@ extern "C" int scan_bits() {
 extern "C" void scan(const Codes* table, int64_t query_count, const float* queries,
                      const int64_t* first_excluded, const int64_t* excluded, int64_t k,
                      int64_t* ids, float* scores) {
+  // One query waits on memory, which the narrow form reads in order.
   constexpr decltype(&bound<1>) kBounds[2][kTile] = {
       {bound<1>, bound<2>, bound<3>, bound<4>, bound<5>, bound<6>},
-      {bound_wide<1>, bound_wide<2>, bound_wide<3>, bound_wide<4>, bound_wide<5>, bound_wide<6>}};
+      {bound<1>, bound_wide<2>, bound_wide<3>, bound_wide<4>, bound_wide<5>, bound_wide<6>}};
   const auto& bounds = kBounds[table->register_bits == 512];
   thread_local std::vector<float> scratch(kTile * kChunk);
   float* uppers = scratch.data();

@@ -1,0 +1,64 @@
+"""A bundle's inverted file beside two exact searches, on one thread and a run's test queries."""
+
+import statistics
+import time
+from pathlib import Path
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from linkwell_core.graph import with_reciprocals
+from linkwell_core.shortlist import rows_of
+from linkwell_core.vocabulary import fully_known
+from linkwell_serving.exact import FlatSearch
+from linkwell_serving.predictor import Predictor
+from linkwell_training.run import Run
+from workload import K, parser
+
+FACTS, ROUNDS = 1024, 3
+TIMED = {1: 256, 256: 1024}  # the queries that are timed at each batch size
+
+
+def compare(run: Path, bundle: Path) -> dict[str, dict[str, float]]:
+    """Known answers are left out, but for the test fact's own. Export tuned on other facts."""
+    model = Predictor(bundle, "cpu", threads=1)
+    facts = np.random.default_rng(0).permutation(fully_known(Run.open(run).dataset.test))[:FACTS]
+    links = np.random.default_rng(0).permutation(
+        with_reciprocals(facts, model.known.relation_count)
+    )
+    entities, relations, answers = links.T.copy()
+    rows, barred = model.ranker.excluded(entities, relations)
+    excluded = rows[barred != answers[rows]], barred[barred != answers[rows]]
+    vectors = model.encoder(entities, relations)
+
+    def found_by(search, count: int, size: int) -> np.ndarray:
+        parts = (np.arange(at, min(at + size, count)) for at in range(0, count, size))
+        return np.concatenate(
+            [search(vectors[own], K, rows_of(excluded, own, len(links)))[0] for own in parts]
+        )
+
+    searches = {
+        "flat index, float32": FlatSearch(model.index.table, "cpu", 1).search,
+        "scan": model.index.exact.search,
+    } | ({"inverted file": model.index.search} if model.index.inverted else {})
+    figures, best = {}, found_by(searches["scan"], len(links), 256)
+    for name, search in searches.items():
+        found = found_by(search, len(links), 256)
+        figures[name] = {
+            "recall@10": (best[:, :, None] == found[:, None]).any(axis=2).mean(),
+            "MRR@10": ((found == answers[:, None]) / np.arange(1, K + 1)).sum(axis=1).mean(),
+        }
+        for size, count in TIMED.items():
+            seconds, count = [], min(count, len(links))
+            for _ in range(ROUNDS):
+                with threadpool_limits(1):
+                    started = time.perf_counter()
+                    found_by(search, count, size)
+                    seconds.append(time.perf_counter() - started)
+            figures[name][f"ms a query at batch {size}"] = 1000 * statistics.median(seconds) / count
+    return figures
+
+
+if __name__ == "__main__":
+    for name, figures in compare(**vars(parser(__doc__).parse_args())).items():
+        print(f"{name}: " + ", ".join(f"{value:.4g} {what}" for what, value in figures.items()))
