@@ -2,7 +2,6 @@
 
 import argparse
 import random
-import time
 from pathlib import Path
 
 import linkwell
@@ -44,16 +43,20 @@ def main() -> None:
     options = {"model": arguments.model, "time_limit": arguments.time_limit, "resume": True}
     linkwell.train(out / "old", out / "before", **options)
     afresh = linkwell.train(arguments.data, out / "afresh", **options)
-    started = time.monotonic()
-    linkwell.update(out / "before", out / "new", out=out / "updated", force=True)
-    seconds = {"afresh": afresh.seconds, "updated": time.monotonic() - started}
+    seconds = {"afresh": afresh.seconds}
+    for name, limit in {"updated": None, "hurried": afresh.seconds / 20}.items():
+        result = linkwell.update(
+            out / "before", out / "new", out=out / name, time_limit=limit, resume=True
+        )
+        seconds[name] = result.seconds
     print(machine())
     for name, taken in seconds.items():
         test = linkwell.evaluate(out / name)
+        valid = linkwell.evaluate(out / name, split="valid").as_served
         plain = test.without_reranking or test.as_served
         print(
             f"{name}: {taken:,.0f} s; MRR on {test.facts:,} test facts {test.as_served.mrr:.4f} as "
-            f"served, {plain.mrr:.4f} without re-ranking"
+            f"served, {plain.mrr:.4f} without re-ranking; on validation {valid.mrr:.4f}"
         )
 
 

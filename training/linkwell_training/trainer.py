@@ -43,7 +43,7 @@ _VALIDATION_SHARE = 0.05
 _COST_OF_TRAINING_OVER_SCORING = 3
 _COOL_DOWN_SHARE = 0.3  # of the epochs that the best weights took
 _FINISHING_RATE = 0.3
-_EXTRA_VISITS = 2  # to a new fact, in each epoch of an update
+_EXTRA_VISITS = 1  # to a new fact, in each epoch of an update
 
 log = logging.getLogger(__name__)
 

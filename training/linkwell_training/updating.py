@@ -35,7 +35,7 @@ _EFFORT_PER_CHANGE, _LEAST_EFFORT = 2.5, 0.15
 _LEAST_SECONDS, _LEAST_EPOCHS = 45, 5
 # Shares of the first training's learning rate. A short update at a high rate only shakes the
 # trained weights, and leaves the re-ranker with scores that it was not fitted on.
-_RATE_EXPONENT, _NEW_RATE = 1.5, 0.4  # of the effort; and for new entities and relations
+_RATE_EXPONENT, _NEW_RATE = 1.5, 1.0  # of the effort; and for new entities and relations
 # The rules and the re-ranker are kept until this share of the facts has changed.
 _REFIT_FROM = 0.2
 

@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from linkwell_core.arrays import Ids
+from linkwell_core.arrays import Ids, Mask
 from linkwell_core.dataset import Dataset
 from linkwell_core.graph import with_reciprocals
 from linkwell_core.revision import new_ids
@@ -39,12 +39,22 @@ def carried_over(
         if name in weights:
             rows, trained = fresh[name], weights[name]
             rows[torch.from_numpy(ids >= 0)] = trained[torch.from_numpy(ids[ids >= 0])]
-            if name != "relations":
+            if name == "bias":
+                rows[ids < 0] = _biases_by_degree(rows, ids < 0, dataset)
+            elif name == "entities":
                 usual = trained.mean(dim=0)
                 for entity, others in stand_ins.items():
                     rows[entity] = usual.lerp(trained[others].mean(dim=0), _LIKENESS)
             weights[name], new_rows[name] = rows, torch.from_numpy(np.flatnonzero(ids < 0))
     return weights, new_rows
+
+
+def _biases_by_degree(biases: Tensor, is_new: Mask, dataset: Dataset) -> Tensor:
+    """What old entities with as many facts have. An update is too short to move a bias far."""
+    sizes = np.log(dataset.graph("train").degrees(len(biases)))
+    inputs = np.column_stack([sizes, np.ones_like(sizes)])
+    line = np.linalg.lstsq(inputs[~is_new], biases[~is_new].numpy())[0]
+    return torch.from_numpy(inputs[is_new] @ line).float()
 
 
 def _stand_ins(model: Model, dataset: Dataset, entities: Ids, relations: Ids) -> dict[int, Tensor]:
