@@ -14,12 +14,12 @@ import torch
 
 import linkwell
 from baseline import Baseline
-from conve import Rival
+from conve import Rival, with_matrix_product
 from linkwell_training.run import Run
 from workload import K, held_out_queries, write_queries
 
 BATCH_SIZE = 256
-MAX_SECONDS = 20  # of a loop; its rate is that of the queries that it got through
+MAX_SECONDS = 10  # of a loop; its rate is that of the queries that it got through
 
 
 def eager(baseline: Baseline, queries: list[linkwell.Query]) -> int:
@@ -42,6 +42,7 @@ def compare(run: Path, bundle: Path, device: torch.device, rounds: int) -> dict[
         "PyKEEN ConvE": conve,
     }
     jobs = {name: partial(eager, baseline, queries) for name, baseline in loops.items()}
+    jobs["PyKEEN ConvE, matrix product"] = with_matrix_product()(partial(eager, conve, queries))
     with tempfile.TemporaryDirectory() as scratch:
         file = write_queries(Path(scratch, "queries.tsv"), queries)
 

@@ -1,12 +1,16 @@
 """PyKEEN's ConvE at AcrE's width, on a run's facts. It needs `pip install pykeen`.
 
 Its settings are those that PyKEEN ships for FB15k-237, but for the loss: softmax cross-entropy
-learns far sooner than the published one.
+learns far sooner than the published one. PyKEEN scores by an elementwise product of [B, E, D]
+values; `with_matrix_product` gives it the far faster form that a user could patch in.
 """
 
 import contextlib
+import logging
 import time
 from collections.abc import Callable
+from functools import partial
+from unittest import mock
 
 import torch
 from pykeen.models import ConvE
@@ -19,10 +23,16 @@ from linkwell_core.graph import with_reciprocals
 WIDTH, BATCH_SIZE, LEARNING_RATE = 200, 128, 1e-3
 
 
+def with_matrix_product():
+    return mock.patch("pykeen.nn.modules.batched_dot", partial(torch.einsum, "...d,...d->..."))
+
+
 class Rival:
     def __init__(self, dataset: Dataset, device: torch.device) -> None:
         sizes = len(dataset.vocabulary.entities), 2 * len(dataset.vocabulary.relations)
         links = torch.from_numpy(with_reciprocals(dataset.train, sizes[1] // 2))
+        # It would warn that it needs reciprocal facts, which `links` holds already.
+        logging.getLogger("pykeen").setLevel(logging.ERROR)
         self.factory = CoreTriplesFactory.create(links, *sizes)
         self.model = ConvE(
             triples_factory=self.factory, embedding_dim=WIDTH, loss="crossentropy", random_seed=0
@@ -53,7 +63,10 @@ class Rival:
 
         optimiser = torch.optim.Adam(self.model.get_grad_params(), LEARNING_RATE)
         loop = LCWATrainingLoop(
-            self.model, self.factory, optimiser, automatic_memory_optimization=False
+            model=self.model,
+            triples_factory=self.factory,
+            optimizer=optimiser,
+            automatic_memory_optimization=False,
         )
         with contextlib.suppress(TimeoutError):
             loop.train(

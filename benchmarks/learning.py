@@ -6,7 +6,7 @@ time, so it trains afresh for longer and longer until it gets there. Nothing is 
 
 import torch
 
-from conve import Rival
+from conve import Rival, with_matrix_product
 from linkwell_core.dataset import Dataset
 from linkwell_core.ranking import Metrics
 from linkwell_training.defaults import Shape, settings_for
@@ -26,8 +26,9 @@ def race(dataset: Dataset, seconds: float, device: torch.device) -> dict[str, li
     def measure(score) -> float:
         return Metrics.of(evaluator.ranks(score, steering.facts)[1]).mrr
 
-    curves = {"PyKEEN ConvE": Rival(dataset, device).curve(seconds, CHECKS, measure)}
-    target = max(mrr for _, mrr in curves["PyKEEN ConvE"])
+    with with_matrix_product():
+        points = Rival(dataset, device).curve(seconds, CHECKS, measure)
+    curves, target = {"PyKEEN ConvE, matrix product": points}, max(mrr for _, mrr in points)
     for name in MODELS:
         settings = settings_for(Shape.of(dataset), {"model": name})
         examples, points = build_examples(dataset, settings, ("train",)), []

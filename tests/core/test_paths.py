@@ -180,7 +180,7 @@ def test_when_time_is_short_every_relation_gets_a_smaller_share(monkeypatch, cap
 
 
 def test_ids_that_compiled_code_could_not_walk_are_refused():
-    for facts in ({(0, 0, E)}, {(-1, 0, 1)}):
+    for facts in ({(0, 0, E)}, {(E, 0, 0)}, {(-1, 0, 1)}, {(1, 0, -1)}):
         with pytest.raises(DamagedError):
             links_of(facts)
     for rule in ((R, [0]), (0, [2 * R]), (0, []), (0, [0, -2])):

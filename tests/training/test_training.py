@@ -102,6 +102,7 @@ def test_ctrl_c_leaves_a_usable_run_that_resumes_to_the_unbroken_model(
 def test_a_crash_resumes_from_the_last_periodic_checkpoint(cities, tmp_path, monkeypatch):
     train(cities, tmp_path / "whole", epochs=3)
     monkeypatch.setattr(trainer, "_CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr(trainer, "_MAX_SAVING_SHARE", float("inf"))
     with pytest.raises(ZeroDivisionError):
         train(cities, tmp_path / "run", epochs=3, on_progress=when("training", 0.5, lambda: 1 / 0))
     seen = []
@@ -130,6 +131,7 @@ def test_resuming_remembers_the_columns_and_keeps_the_run_usable(tmp_path, monke
     with pytest.raises(KeyboardInterrupt):
         train(data, tmp_path / "run", epochs=2, columns="2,3,4", on_progress=when("training", 0))
     monkeypatch.setattr(trainer, "_CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr(trainer, "_MAX_SAVING_SHARE", float("inf"))
     with pytest.raises(ZeroDivisionError):
         train(data, tmp_path / "run", resume=True, on_progress=when("training", 0.3, lambda: 1 / 0))
     assert linkwell.evaluate(tmp_path / "run").overall.queries == 70

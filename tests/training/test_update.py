@@ -1,7 +1,9 @@
 """Updates from a trained run, through export and the predictor."""
 
+import math
 import os
 import signal
+from collections import Counter
 
 import pytest
 import torch
@@ -47,9 +49,19 @@ def test_weights_follow_their_names_and_a_new_entity_starts_like_its_kind(traine
         )
     guesses = scores(warm, vocabulary, "Aix", "continent")
     assert max(guesses, key=guesses.get) == "Europe"
-    assert warm.entities[vocabulary.entities.id("Abe")].equal(
-        model.entities[old.entities.id("Kyoto")]
-    )
+    halfway = (model.entities[old.entities.id("Kyoto")] + model.entities.mean(dim=0)) / 2
+    torch.testing.assert_close(warm.entities[vocabulary.entities.id("Abe")], halfway)
+
+
+def test_a_new_entitys_bias_is_that_of_old_ones_with_as_many_facts(trained_run):
+    run = Run.open(trained_run)
+    old, model = run.dataset.vocabulary, run.load_model(MEASURED)
+    dataset = revise(run.dataset, Source({"train": NEW}), Retraction(), 0).dataset
+    names = dataset.vocabulary.entities.names
+    counts = Counter(names[at] for at in dataset.train[:, ::2].ravel())
+    model.bias.data = torch.tensor([2 * math.log(counts[name]) - 1 for name in old.entities.names])
+    biases = carried_over(model, old, dataset, run.settings)[0]["bias"]
+    assert biases[names.index("Aix")].item() == pytest.approx(2 * math.log(counts["Aix"]) - 1)
 
 
 def test_an_update_learns_the_new_forgets_the_retracted_and_leaves_the_old_run(

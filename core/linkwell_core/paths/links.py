@@ -26,7 +26,7 @@ class Links:
         answers, size = graph.all_answers, 2 * graph.relation_count
         self.graph, self.entity_count, self.relation_count = graph, entity_count, size // 2
         first_group = graph.keys.searchsorted(np.arange(entity_count + 1) * size)
-        if answers.min(initial=0) < 0 or answers.max(initial=0) >= entity_count:
+        if graph.keys.min(initial=0) < 0 or answers.max(initial=0) >= entity_count:
             raise DamagedError("a stored fact has an id that belongs to no name")
         first_answer = graph.firsts[first_group]
         self.degrees = np.diff(first_answer)
