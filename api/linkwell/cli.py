@@ -155,7 +155,7 @@ def predict(
     if head is not None and tail is not None and relation is None:
         if queries or all_ or out or explain or types or candidates or seen:
             raise InputError("asking for the relation takes only -k and --include-known")
-        model = verbs.load(bundle, device=device, rerank=False)
+        model = verbs.load(bundle, device=device, rerank=False, exact=exact)
         reports.print_relations(model.predict_relation(head, tail, k, include_known=include_known))
         return
     if head is not None or tail is not None:

@@ -251,5 +251,18 @@ def _check_fit(contents: Contents) -> None:
     for facts in (contents.learnt_facts, contents.other_known_facts, contents.retracted_facts):
         if ((facts < 0) | (facts >= [entities, relations, entities])).any():
             raise ValueError(f"{_FACTS} has an id that belongs to no name")
+    probes = contents.probes
+    asked = (probes.entities, entities), (probes.relations, 2 * relations)
+    if not (
+        probes.answers.ndim == 2
+        and probes.answers.size
+        and probes.answers.shape == probes.scores.shape
+        and probes.entities.shape == probes.relations.shape == probes.answers.shape[:1]
+        and all(
+            ids.dtype == np.int64 and 0 <= ids.min() <= ids.max() < count
+            for ids, count in (*asked, (probes.answers, entities))
+        )
+    ):
+        raise ValueError(f"{_PROBES} does not fit the names")
     if any(((ids < 0) | (ids >= entities)).any() for ids in contents.vocabulary.types.members):
         raise ValueError(f"{_NAMES} gives a type to an id that belongs to no name")

@@ -102,4 +102,4 @@ def as_lines(texts: pa.Array) -> bytes:
 
 def escape_tsv_breaks(text: str) -> str:
     """For text that is no name in the bundle: a label, or a bad query beside its error."""
-    return text.translate(str.maketrans(_TSV_BREAKS))
+    return _TSV_BREAK.sub(lambda found: _TSV_BREAKS[found[0]], text)

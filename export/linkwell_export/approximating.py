@@ -10,6 +10,7 @@ import numpy as np
 from linkwell_core import bundle
 from linkwell_core.arrays import Ids
 from linkwell_core.devices import usable_cores
+from linkwell_core.errors import ModelError
 from linkwell_core.evaluation import Evaluator
 from linkwell_core.graph import with_reciprocals
 from linkwell_core.reranking.inputs import POOL_DEPTH
@@ -19,7 +20,7 @@ from linkwell_export.quantising import write_quantised
 from linkwell_serving.encoder import Encoder
 from linkwell_serving.index import Index
 from linkwell_serving.inverted import InvertedFile
-from linkwell_serving.predictor import Predictor
+from linkwell_serving.predictor import INT8_TOLERANCE, Predictor
 
 MIN_RECALL, MAX_MRR_LOSS = 0.99, 0.002
 INDEXED_FROM = 80_000  # entities; below this the exact scan is as fast
@@ -61,8 +62,10 @@ def approximate(exact: Predictor, held_out: Ids) -> Shortcuts:
             tuned, lists, cost, what = _tuned(trial, exact)
             findings.append(_finding(what, cost))
             index, lists, kept = (tuned, lists, cost) if cost.is_harmless else (index, None, None)
-        if has_products:
-            cost = trial.cost(_fast_encoder(folder), index)
+        if has_products and not _would_load(fast := _fast_encoder(folder), exact):
+            findings.append("The 8-bit encoder is off: it moves the scores too far.")
+        elif has_products:
+            cost = trial.cost(fast, index)
             findings.append(_finding("The 8-bit encoder" + " with it" * bool(lists), cost))
             is_coded, kept = cost.is_harmless, cost if cost.is_harmless else kept
     if not is_coded:
@@ -82,6 +85,16 @@ def _finding(what: str, cost: Cost) -> str:
 
 def _fast_encoder(folder: Path) -> Encoder:
     return Encoder(folder / bundle.FAST_ENCODER, "cpu", usable_cores())
+
+
+def _would_load(encoder: Encoder, exact: Predictor) -> bool:
+    trying = copy.copy(exact)
+    trying.encoder, trying.tolerance = encoder, INT8_TOLERANCE
+    try:
+        trying.replay_probes()
+    except ModelError:
+        return False
+    return True
 
 
 def _steering_queries(exact: Predictor) -> tuple[Ids, Ids]:

@@ -1,6 +1,7 @@
 """Divides a table's rows into lists that queries score alike, and finds the queries that do not."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -75,6 +76,5 @@ def planned(
     return Lists(members, centroids, (within - limit * whole).astype(np.float32)), probes
 
 
-def _second_moment(rows: Floats) -> Floats:
-    moment: Floats = rows.T.astype(np.float64) @ rows / len(rows)
-    return moment
+def _second_moment(rows: Floats) -> Any:
+    return rows.T.astype(np.float64) @ rows / len(rows)

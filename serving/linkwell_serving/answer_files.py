@@ -98,12 +98,9 @@ class AnswerFormat:
         chosen = pa.array((sizes.cumsum() - sizes)[owners] + places, mask=is_empty)
         columns = {name: values.take(chosen) for name, values in answers.items()}
         columns["rank"] = pa.array(places + 1, pa.int32(), mask=is_empty)
-        rows = (
-            [*map(self._cell, (*query, error))] if error else (*query, None)
-            for query, error in zip(chunk.queries, chunk.errors, strict=True)
-        )
-        for name, texts in zip((*Query._fields, "error"), zip(*rows, strict=True), strict=True):
-            columns[name] = pa.array(texts, pa.string()).take(owners)
+        asked = *zip(*chunk.queries, strict=True), chunk.errors
+        for name, texts in zip((*Query._fields, "error"), asked, strict=True):
+            columns[name] = pa.array(map(self._cell, texts), pa.string()).take(owners)
         if "label" in self._by_id:
             given = iter(chunk.entities)
             ids = pa.array([None if error else next(given) for error in chunk.errors], pa.int64())

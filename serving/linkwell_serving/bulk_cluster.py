@@ -26,7 +26,8 @@ _loading = threading.Lock()
 
 
 def over_cluster(address: str, job: BulkJob, rows: Iterator[Asked]) -> Iterator[Answered]:
-    order = job.order._replace(bundle=job.order.bundle.resolve())
+    # Left to choose, workers with a GPU would answer without the shortcuts that the others take.
+    order = job.order._replace(bundle=job.order.bundle.resolve(), device=job.predictor.device)
     version, running = job.predictor.bundle.model_version, deque[Any]()
     with Cluster(address, "nothing was written, so run the job again") as cluster:
         for chunk in job.chunks(rows, _CHUNK_ROWS):

@@ -48,7 +48,7 @@ from linkwell_serving.runtime import choose_device, spinning_threads
 
 # Probe scores may differ from PyTorch's by this share of the query's largest score (at least 1).
 SCORE_TOLERANCE = 2e-4
-_INT8_TOLERANCE = 0.05
+INT8_TOLERANCE = 0.05
 # A suggestion scans every name, so a batch of unknown names gets only so many.
 _MAX_SUGGESTIONS = 10
 
@@ -86,7 +86,7 @@ class Predictor:
             self.bundle.approximation if self.device == "cpu" and not exact else None
         )
         is_coded = bool(self.approximation and self.approximation.int8_encoder)
-        self._tolerance = _INT8_TOLERANCE if is_coded else SCORE_TOLERANCE
+        self.tolerance = INT8_TOLERANCE if is_coded else SCORE_TOLERANCE
         encoder = self.bundle.path / (FAST_ENCODER if is_coded else ENCODER)
         self.encoder = Encoder(encoder, self.device, threads)
         self.index = Index(contents.table, self.device, spinning_threads(threads))
@@ -313,10 +313,10 @@ class Predictor:
         # Scores are compared, not ids, because entities within rounding may swap places.
         attempts = [np.einsum("bd,bkd->bk", vectors, table[ids]) for ids in (probes.answers, found)]
         error = score_error(np.stack([*attempts, scores]), probes.scores)
-        if not error <= self._tolerance:
+        if not error <= self.tolerance:
             raise ModelError(
                 f"{self.bundle.path} does not reproduce its trained model on {self.device}: "
-                f"scores are off by {error:.2g}, and {self._tolerance:g} is allowed"
+                f"scores are off by {error:.2g}, and {self.tolerance:g} is allowed"
             )
 
 

@@ -73,3 +73,20 @@ def test_clean_tables_never_reach_the_row_reader(tmp_path, monkeypatch):
     (tmp_path / "f.tsv.gz").write_bytes(gzip.compress(b"a\tr\t7\n7\tr\t8\n"))
     for data in (table, *tmp_path.iterdir()):
         assert outcome(data)[0] == [("a", "r", "7"), ("7", "r", "8")]
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        ["head relation tail", "a r b"],
+        ["My own facts", "head relation tail", "a r b", "head relation tail"],
+        ["1 a r b", "2 b r c"],
+    ],
+)
+def test_numbered_columns_read_as_the_row_reader_has_them(tmp_path, monkeypatch, rows):
+    columns = zip(*map(str.split, rows), strict=True)
+    table = pa.table({str(at): column for at, column in enumerate(columns)})
+    pyarrow.parquet.write_table(table, tmp_path / "f.parquet")
+    found = [*map(outcome, (table, tmp_path / "f.parquet"))]
+    monkeypatch.setattr(sources, "read_by_column", lambda *_: None)
+    assert found == [*map(outcome, (table, tmp_path / "f.parquet"))]

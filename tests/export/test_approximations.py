@@ -132,6 +132,15 @@ def test_the_8_bit_encoder_is_on_only_past_the_gate_and_ignores_its_batch(
         )
 
 
+def test_an_8_bit_encoder_that_would_fail_at_load_stays_off(trained_bundle, tmp_path, monkeypatch):
+    monkeypatch.setattr(quantising, "_MIN_WEIGHTS", 1000)
+    monkeypatch.setattr(approximating, "INT8_TOLERANCE", 1e-5)
+    path = shutil.copytree(trained_bundle, tmp_path / "bundle")
+    _, approximation, [finding] = approximated(path)
+    assert (approximation, "moves the scores" in finding) == (None, True)
+    assert not (path / bundle.FAST_ENCODER).exists()
+
+
 @pytest.mark.parametrize("has_bias", [False, True])
 def test_large_arrays_are_mapped_and_never_answer_once_written_over(
     reranked, trained_run, trained_bundle, tmp_path, monkeypatch, has_bias

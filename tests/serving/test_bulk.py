@@ -120,6 +120,13 @@ def test_an_error_that_mentions_a_tab_stays_in_its_tsv_cell(predict, world):
     assert "line 2 has a misplaced or unclosed quote" in bad["error"]
 
 
+def test_a_label_with_a_tab_stays_in_its_tsv_cell_as_a_query_too(predict, trained_run, tmp_path):
+    labels = {"id": ["Lyon"], "label": ["Ly\ton"]}
+    bundle = linkwell.export(trained_run, tmp_path / "bundle", labels=labels).bundle
+    [row] = predict(bundle, '{"head": "Ly\\ton", "relation": "currency"}', ".tsv", "q.jsonl", k=1)
+    assert (row["head"], row["relation"], row["rank"]) == (r"Ly\ton", "currency", "1")
+
+
 def test_an_unclosed_quote_does_not_swallow_later_queries(predict, world):
     lines = predict(world.path, 'e1,r\n"e2,r\ne3,r\ne4,r\n', ".jsonl", "queries.csv")
     assert [line["head"] for line in lines] == ["e1", None, "e3", "e4"]

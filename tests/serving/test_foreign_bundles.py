@@ -7,6 +7,7 @@ import shutil
 import numpy as np
 import onnx
 import pytest
+import safetensors.numpy
 from onnx.external_data_helper import set_external_data
 
 import linkwell
@@ -24,6 +25,16 @@ def reseal(bundle):
     del manifest["sha256"]
     manifest["checksums"] = {name: checksum(bundle / name) for name in manifest["checksums"]}
     write_manifest(bundle / "manifest.json", manifest.pop("format_version"), manifest)
+
+
+@pytest.mark.parametrize("name", ["entities", "relations", "answers"])
+@pytest.mark.parametrize("change", [lambda ids: ids - 10**6, lambda ids: ids[..., :0]])
+def test_probes_that_compiled_code_could_not_follow_are_refused(bundle, name, change):
+    probes = safetensors.numpy.load_file(bundle / "probes.safetensors")
+    (bundle / "probes.safetensors").write_bytes(pack_arrays(probes | {name: change(probes[name])}))
+    reseal(bundle)
+    with pytest.raises(linkwell.DamagedError, match="does not fit the names"):
+        linkwell.load(bundle)
 
 
 class Touches:

@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor, distributed, nn
 
-from linkwell_core.errors import UnavailableError
+from linkwell_core.errors import SetupError, UnavailableError
 
 # The others wait while the first reads, validates and measures. A lost process is noticed at once.
 _PATIENCE = timedelta(days=7)
@@ -75,6 +75,9 @@ def join(device: torch.device) -> Team:
     if not distributed.is_torchelastic_launched() or os.environ["WORLD_SIZE"] == "1":
         return Team()
     if device.type == "cuda":
+        wanted, count = int(os.environ["LOCAL_WORLD_SIZE"]), torch.cuda.device_count()
+        if wanted > count:
+            raise SetupError(f"each process needs its own GPU: set --nproc-per-node to {count}")
         torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
     if not distributed.is_initialized():
         backend = "cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo"

@@ -33,9 +33,9 @@ from linkwell_training.warm_start import carried_over
 # An update gets this many times its share of changed facts of what training afresh took.
 _EFFORT_PER_CHANGE, _LEAST_EFFORT = 2.5, 0.15
 _LEAST_SECONDS, _LEAST_EPOCHS = 45, 5
-# Shares of the first training's learning rate. A short update at a high rate only shakes the
-# trained weights, and leaves the re-ranker with scores that it was not fitted on.
-_RATE_EXPONENT, _NEW_RATE = 1.5, 1.0  # of the effort; and for new entities and relations
+# The first training's rate is lowered by the effort to this power. A short update at a high rate
+# only shakes the weights, and leaves the re-ranker with scores that it was not fitted on.
+_RATE_EXPONENT = 1.5
 # The rules and the re-ranker are kept until this share of the facts has changed.
 _REFIT_FROM = 0.2
 
@@ -87,7 +87,8 @@ def update(job: UpdateJob, on_progress: OnProgress) -> TrainingResult:
         return result
     check_memory(settings, dataset.vocabulary, device)
     weights, new_rows = carried_over(model, old.dataset.vocabulary, dataset, settings)
-    new_rate = max(1, _NEW_RATE * lineage.learning_rate / settings.learning_rate)
+    rate = (earlier.settings if earlier else settings).learning_rate
+    new_rate = max(1, lineage.learning_rate / rate)  # new names learn at the first training's
     start = Start(weights, revision.unseen, new_rows, new_rate)
     if lineage.changed_since_fit and (reranking := old.load_reranking()):
         rules = recounted(dataset.links, reranking.rules)

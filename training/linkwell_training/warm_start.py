@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from linkwell_core.arrays import Ids, Mask
+from linkwell_core.arrays import Floats, Ids, Mask
 from linkwell_core.dataset import Dataset
 from linkwell_core.graph import with_reciprocals
 from linkwell_core.revision import new_ids
@@ -40,7 +40,7 @@ def carried_over(
             rows, trained = fresh[name], weights[name]
             rows[torch.from_numpy(ids >= 0)] = trained[torch.from_numpy(ids[ids >= 0])]
             if name == "bias":
-                rows[ids < 0] = _biases_by_degree(rows, ids < 0, dataset)
+                rows.numpy()[ids < 0] = _biases_by_degree(rows.numpy(), ids < 0, dataset)
             elif name == "entities":
                 usual = trained.mean(dim=0)
                 for entity, others in stand_ins.items():
@@ -49,12 +49,12 @@ def carried_over(
     return weights, new_rows
 
 
-def _biases_by_degree(biases: Tensor, is_new: Mask, dataset: Dataset) -> Tensor:
+def _biases_by_degree(biases: Floats, is_new: Mask, dataset: Dataset) -> Floats:
     """What old entities with as many facts have. An update is too short to move a bias far."""
     sizes = np.log(dataset.graph("train").degrees(len(biases)))
     inputs = np.column_stack([sizes, np.ones_like(sizes)])
-    line = np.linalg.lstsq(inputs[~is_new], biases[~is_new].numpy())[0]
-    return torch.from_numpy(inputs[is_new] @ line).float()
+    line = np.linalg.lstsq(inputs[~is_new], biases[~is_new])[0]
+    return np.asarray(inputs[is_new] @ line, np.float32)
 
 
 def _stand_ins(model: Model, dataset: Dataset, entities: Ids, relations: Ids) -> dict[int, Tensor]:

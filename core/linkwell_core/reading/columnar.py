@@ -38,10 +38,14 @@ def _columns(source: Input, layout: Layout) -> list[Any] | None:
     import pyarrow as pa
     import pyarrow.parquet
 
+    # Columns that are only numbered may have their header among the rows.
+    has_header_row = layout.header and layout.header.line
     if isinstance(source, Frame):
-        whole = source.table
+        whole = None if has_header_row else source.table
     elif plain_suffix(source) == ".parquet":
         file = pyarrow.parquet.ParquetFile(source)
+        if has_header_row or len(file.schema_arrow) > (layout.width or _MAX_COLUMNS):
+            return None
         names = [file.schema_arrow.names[at] for at in layout.positions]
         whole, layout = file.read(names), Layout(range(3), None)
         whole = whole if whole.column_names == names else None
