@@ -2,6 +2,7 @@
 
 import statistics
 import time
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -31,11 +32,13 @@ def compare(run: Path, bundle: Path) -> dict[str, dict[str, float]]:
     excluded = rows[barred != answers[rows]], barred[barred != answers[rows]]
     vectors = model.encoder(entities, relations)
 
-    def found_by(search, count: int, size: int) -> np.ndarray:
+    @cache
+    def batches(count: int, size: int) -> list[tuple]:
         parts = (np.arange(at, min(at + size, count)) for at in range(0, count, size))
-        return np.concatenate(
-            [search(vectors[own], K, rows_of(excluded, own, len(links)))[0] for own in parts]
-        )
+        return [(vectors[own], K, rows_of(excluded, own, len(links))) for own in parts]
+
+    def found_by(search, count: int, size: int) -> np.ndarray:
+        return np.concatenate([search(*batch)[0] for batch in batches(count, size)])
 
     searches = {
         "flat index, float32": FlatSearch(model.index.table, "cpu", 1).search,

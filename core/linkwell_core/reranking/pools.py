@@ -74,9 +74,15 @@ class Judge:
 
     @classmethod
     def reranking(
-        cls, links: Links, rules: Rules, table: Floats, width: int, weights: Weights
+        cls,
+        links: Links,
+        rules: Rules,
+        table: Floats,
+        width: int,
+        weights: Weights,
+        threads: int = 1,
     ) -> Self:
-        describe = inputs.PoolInputs(links, rules, table, width)
+        describe = inputs.PoolInputs(links, rules, table, width, threads)
         return cls(True, inputs.POOL_DEPTH, describe, networks.reranking_logits, weights)
 
     @cached_property
