@@ -102,7 +102,7 @@ class Predictor:
             learnt = self.known if is_same else Graph(contents.learnt_facts, sizes[1])
             links = Links(learnt, sizes[0])
             width = contents.embedding_width
-            self.judges = contents.reranking.judges(links, contents.table, width, rerank, threads)
+            self.judges = contents.reranking.judges(links, contents.table, width, rerank)
             self._explainer = Explainer(links, contents.reranking.rules, self.vocabulary)
         judge = self.judges[-1] if self.judges else None
         self._retracted = Graph(contents.retracted_facts, sizes[1])

@@ -1,11 +1,13 @@
 """The exact search on a CPU: an 8-bit product that rules rows out, and float32 for the rest."""
 
+from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
+
 import numpy as np
 
 from linkwell_core.arrays import Floats, Ids
 from linkwell_core.errors import ModelError
 from linkwell_core.native.library import CodeArrays, addresses, library
-from linkwell_core.native.threads import Threads
 from linkwell_core.shortlist import Excluded
 
 _BLOCK = 64  # rows
@@ -28,7 +30,8 @@ class Scan:
         self._codes = CodeArrays((rows, width, register_bits), addresses(*self._arrays))
         if not (np.isfinite(spreads).all() and library().encode_rows(self._codes, means)):
             raise ModelError("the table holds a NaN or infinite value")
-        self._table, self._threads = table, Threads(threads)
+        self._table, self._threads = table, threads
+        self._executor = ThreadPoolExecutor(threads, "linkwell-scan")
 
     def search(self, vectors: Floats, k: int, excluded: Excluded) -> tuple[Ids, Floats]:
         count, (rows, barred) = len(vectors), excluded
@@ -36,11 +39,16 @@ class Scan:
         ids, scores = np.empty((count, k), np.int64), np.empty((count, k), np.float32)
         firsts = rows.searchsorted(np.arange(count + 1))
 
-        def scan(start: int, end: int) -> None:
+        def scan(bounds: tuple[int, int]) -> None:
+            start, end = bounds
             queries = end - start, vectors[start:], firsts[start:], barred
             library().scan(self._codes, *queries, k, ids[start:], scores[start:])
 
-        self._threads.share(scan, count, _WORK_PER_THREAD // self._table.size)
+        parts = min(self._threads, count, count * self._table.size // _WORK_PER_THREAD)
+        if parts > 1:
+            list(self._executor.map(scan, pairwise(count * at // parts for at in range(parts + 1))))
+        else:
+            scan((0, count))
         return ids, scores
 
 

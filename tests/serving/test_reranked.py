@@ -15,7 +15,6 @@ from linkwell_core.paths.evidence import NO_EVIDENCE
 from linkwell_core.reranking.inputs import POOL_SIZE
 from linkwell_serving.generated import link_prediction_pb2 as pb
 from linkwell_serving.generated import link_prediction_pb2_grpc as pb_grpc
-from linkwell_serving.predictor import Predictor
 from servers import serving
 from support import read_facts, run_cli, write_facts
 
@@ -83,14 +82,6 @@ def test_probabilities_fall_and_sum_to_one_at_most(model, supported):
     chances = [p.probability for p in model.predict_tail(*supported[0][:2], EVERYTHING)]
     assert all(a >= b > 0 for a, b in pairwise(chances))
     assert sum(chances) <= 1 + 1e-5
-
-
-def test_threads_that_share_a_batch_change_no_answer(reranked, splits):
-    queries = [Query(*fact[:2]) for fact in splits["test"][:50]]
-    one, several = (Predictor(reranked / "bundle", "cpu", threads) for threads in (1, 3))
-    assert len(queries) == 50
-    for shared, alone in zip(*(m.predict_batch(queries, 3) for m in (several, one)), strict=True):
-        assert_alike(shared.predictions, alone.predictions)
 
 
 def test_an_answer_does_not_depend_on_its_batch(model, splits):

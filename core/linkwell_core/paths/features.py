@@ -4,20 +4,18 @@ import numpy as np
 
 from linkwell_core.arrays import Floats, Ids
 from linkwell_core.native.library import library
-from linkwell_core.native.threads import Threads
 from linkwell_core.paths.links import Links, firsts
 from linkwell_core.paths.rules import Rules, reversed_bodies
 from linkwell_core.shortlist import Excluded
 
 # The most paths that one step of one rule keeps. With the rules' number, it bounds a query's work.
 WALK_WIDTH = 256
-_QUERIES_PER_THREAD = 12
 
 
 class PathFeatures:
-    def __init__(self, links: Links, rules: Rules, threads: int = 1) -> None:
+    def __init__(self, links: Links, rules: Rules) -> None:
         count = links.relation_count
-        self._links, self._threads = links, Threads(threads)
+        self._links = links
         relations = np.concatenate([rules.relations, rules.relations + count])
         bodies = np.concatenate([rules.bodies, reversed_bodies(rules.bodies, count)])
         hit_rates = rules.hit_rates.T.ravel()
@@ -37,13 +35,17 @@ class PathFeatures:
         `excluded`, and write the first columns of `features` [B, P, F].
         """
         rows, barred = excluded
-        first_barred = rows.searchsorted(np.arange(len(entities) + 1))
-
-        def describe(start: int, end: int) -> None:
-            library().describe_pools(
-                *(self._links.arrays, *self._rules, WALK_WIDTH),
-                *(end - start, entities[start:], relations[start:], first_barred[start:], barred),
-                *(pools.shape[1], pools[start:], features.shape[2], features[start:]),
-            )
-
-        self._threads.share(describe, len(entities), _QUERIES_PER_THREAD)
+        library().describe_pools(
+            self._links.arrays,
+            *self._rules,
+            WALK_WIDTH,
+            len(entities),
+            entities,
+            relations,
+            rows.searchsorted(np.arange(len(entities) + 1)),
+            barred,
+            pools.shape[1],
+            pools,
+            features.shape[2],
+            features,
+        )

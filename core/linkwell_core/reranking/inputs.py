@@ -29,11 +29,11 @@ def calibration_inputs(links: Links, shortlist: Shortlist) -> tuple[Ids, Inputs]
 
 
 class PoolInputs:
-    def __init__(self, links: Links, rules: Rules, table: Floats, width: int, threads: int) -> None:
+    def __init__(self, links: Links, rules: Rules, table: Floats, width: int) -> None:
         """The first `width` columns of `table` are the entities' vectors, without a bias."""
         self._links, self._table, self._width = links, table, width
         self._norms = row_norms(table[:, :width])
-        self._paths = PathFeatures(links, rules, threads)
+        self._paths = PathFeatures(links, rules)
 
     def __call__(self, shortlist: Shortlist) -> tuple[Ids, Inputs]:
         """The pool [B, P], which is the model's best and then the rules', and its description."""

@@ -74,15 +74,9 @@ class Judge:
 
     @classmethod
     def reranking(
-        cls,
-        links: Links,
-        rules: Rules,
-        table: Floats,
-        width: int,
-        weights: Weights,
-        threads: int = 1,
+        cls, links: Links, rules: Rules, table: Floats, width: int, weights: Weights
     ) -> Self:
-        describe = inputs.PoolInputs(links, rules, table, width, threads)
+        describe = inputs.PoolInputs(links, rules, table, width)
         return cls(True, inputs.POOL_DEPTH, describe, networks.reranking_logits, weights)
 
     @cached_property

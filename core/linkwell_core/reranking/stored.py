@@ -35,12 +35,10 @@ class Reranking:
             for name, array in arrays.items()
         }
 
-    def judges(
-        self, links: Links, table: Floats, width: int, rerank: bool = True, threads: int = 1
-    ) -> list[Judge]:
+    def judges(self, links: Links, table: Floats, width: int, rerank: bool = True) -> list[Judge]:
         """The calibrating judge and then the re-ranking one, as far as there are any."""
         self.rules.check(links.relation_count)
         judges = [Judge.calibrating(links, self.calibration)] if self.calibration else []
         if self.network and rerank:
-            judges.append(Judge.reranking(links, self.rules, table, width, self.network, threads))
+            judges.append(Judge.reranking(links, self.rules, table, width, self.network))
         return judges
