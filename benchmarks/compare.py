@@ -54,16 +54,15 @@ def plot(figures: dict, path: Path) -> None:
         colours = ["C0" if name.startswith("linkwell") else "C7" for name in shown]
         rates.bar_label(rates.barh([*shown], [*shown.values()], color=colours), fmt="{:,.0f}")
         rates.set(title="Bulk", xlabel="queries a second", xmargin=0.2)
+        rates.locator_params("x", nbins=4)
     for at, (name, points) in enumerate(figures.get("rates", {}).items()):
         for key, style, label in (("median_ms", "o-", name), ("p99_ms", ":", None)):
             xs, ys = ([point[k] for point in points] for k in ("answers_per_second", key))
             latency.loglog(xs, ys, style, color=f"C{at}", label=label, markersize=3)
-    latency.set(
-        title="gRPC at fixed rates: p50, and p99 dotted", xlabel="calls a second", ylabel="ms"
-    )
+    latency.set(title="gRPC latency: p50, and p99 dotted", xlabel="calls a second", ylabel="ms")
     for name, points in figures.get("training", {}).items():
-        training.semilogx(*zip(*points, strict=True), "o-", label=name, markersize=3)
-    training.set(title="Training", xlabel="seconds", ylabel="validation MRR")
+        training.plot(*zip(*points, strict=True), "o-", label=name, markersize=3)
+    training.set(title="Training", xlabel="seconds", ylabel="validation MRR", xlim=0)
     for axes in (latency, training):
         if axes.lines:
             axes.legend(fontsize=7)

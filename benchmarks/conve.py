@@ -75,6 +75,7 @@ class Rival:
                 BATCH_SIZE,
                 label_smoothing=0.1,
                 use_tqdm=False,
+                pin_memory=False,
                 callbacks=Checks(),
             )
         return points

@@ -7,9 +7,10 @@ import socket
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 import urllib.request
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 
@@ -175,3 +176,25 @@ def serving(*arguments, **options):
     with starting(*arguments, **options) as server:
         assert server.address
         yield server
+
+
+@contextmanager
+def slow_link(address):
+    """The address of a relay that passes the server's bytes on at about 3 MB a second."""
+
+    def relay(source, sink, pause):
+        with suppress(OSError):
+            while data := source.recv(2**14):
+                sink.sendall(data)
+                time.sleep(pause)
+
+    def serve():
+        with listener.accept()[0] as near, socket.socket() as far:
+            far.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 2**14)
+            far.connect(("127.0.0.1", int(address.rpartition(":")[2])))
+            threading.Thread(target=relay, args=(near, far, 0), daemon=True).start()
+            relay(far, near, 0.005)
+
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        threading.Thread(target=serve, daemon=True).start()
+        yield f"127.0.0.1:{listener.getsockname()[1]}"

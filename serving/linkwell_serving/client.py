@@ -185,11 +185,13 @@ class Client:
     def _limits(self) -> Any:
         return self._call(self._stub.GetModelInfo, pb.GetModelInfoRequest()).limits
 
-    def _call(self, method: Callable[..., Any], request: Any) -> Any:
+    def _call(self, method: Callable[..., Any], request: Any, tries: int = 2) -> Any:
         try:
             return method(request, timeout=self._timeout, metadata=self._metadata)
         except grpc.RpcError as error:
             status, message = error.code(), error.details() or ""
+            if status == grpc.StatusCode.UNAVAILABLE and tries > 1:  # as when a connection retires
+                return self._call(method, request, tries - 1)
             if status in (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.DEADLINE_EXCEEDED):
                 message = f"no answer from {self._address}: {message}"
             raise error_for_status(status.name, message) from None

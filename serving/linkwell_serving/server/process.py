@@ -63,6 +63,7 @@ async def answer_calls(
         port.methods.start()
         stack.callback(port.methods.close)
         stack.push_async_callback(_drain, port.server, carriers, health, settings.grace)
+        stack.callback(setattr, port.methods, "is_draining", True)
         on_ready()
 
         watchdog = Watchdog(scheduler, models, faulted)

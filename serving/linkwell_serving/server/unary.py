@@ -18,6 +18,8 @@ from grpc._cython import cygrpc  # type: ignore[attr-defined]
 
 _REQUESTS_AHEAD = 64  # of each method: the calls that the core may hand over unasked
 _POLL_SECONDS = 0.1
+_LARGE_REPLY_BYTES, _SOCKET_BYTES = 2**14, 2**22
+_LEAST_HOLD_SECONDS, _SLOW_BYTES_PER_SECOND = 0.25, 2**20
 _STATUS_CODES = {code.name: code.value[0] for code in grpc.StatusCode}
 
 log = logging.getLogger(__name__)
@@ -26,10 +28,10 @@ log = logging.getLogger(__name__)
 class UnaryCall:
     """End it once, with `reply` or `fail`, from any thread."""
 
-    __slots__ = ("_call", "_metadata", "_on_sent", "arrived", "deadline")
+    __slots__ = ("_call", "_metadata", "_methods", "arrived", "deadline")
 
-    def __init__(self, event: Any, on_sent: Callable[[], None]) -> None:
-        self._on_sent = on_sent
+    def __init__(self, event: Any, methods: "UnaryMethods") -> None:
+        self._methods = methods
         self._call, self._metadata = event.call, event.invocation_metadata
         self.arrived = time.monotonic()
         self.deadline: float = self.arrived + event.call_details.deadline - time.time()
@@ -52,22 +54,31 @@ class UnaryCall:
         )
 
     def reply(self, message: bytes) -> None:
-        self._end("OK", "", cygrpc.SendMessageOperation(message, 0))
+        sending = _headers(), cygrpc.SendMessageOperation(message, 0)
+        if not self._methods.is_draining or len(message) < _LARGE_REPLY_BYTES:
+            self._end("OK", "", *sending)
+            return
+        # The core closes a connection once its last call is written, and the client's next frame
+        # then resets it, with whatever is still on its way. So the status waits for the message.
+        seconds = _LEAST_HOLD_SECONDS + min(len(message), _SOCKET_BYTES) / _SLOW_BYTES_PER_SECOND
+        seconds = min(seconds, (self.deadline - time.monotonic()) / 2)
+        self._start(sending, lambda _: threading.Timer(seconds, self._end, ("OK", "")).start())
 
     def fail(self, status: str, details: str) -> None:
-        self._end(status, details)
+        self._end(status, details, _headers())
 
-    def _end(self, status: str, details: str, *message: Any) -> None:
+    def _end(self, status: str, details: str, *before: Any) -> None:
         text = details.encode(errors="backslashreplace")
         ending = cygrpc.SendStatusFromServerOperation(None, _STATUS_CODES[status], text, 0)
         # The core cancels a call that is dropped, so this holds it until all is sent.
-        self._start(
-            (cygrpc.SendInitialMetadataOperation(None, 0), *message, ending),
-            lambda _: self._on_sent(),
-        )
+        self._start((*before, ending), lambda _: self._methods.count_sent())
 
     def _start(self, operations: tuple[Any, ...], on_done: Callable[[Any], object]) -> None:
         self._call.start_server_batch(operations, on_done)
+
+
+def _headers() -> Any:
+    return cygrpc.SendInitialMetadataOperation(None, 0)
 
 
 class UnaryMethods:
@@ -81,7 +92,7 @@ class UnaryMethods:
         self._core.register_completion_queue(self._queue)
         for method in handlers:
             self._core.register_method(method)
-        self._is_closed = False
+        self._is_closed = self.is_draining = False
         self._caught_up = threading.Event()
         self.open_calls = 0  # from arrival until all of the reply is sent
         self._thread = threading.Thread(target=self._poll, name="linkwell-calls", daemon=True)
@@ -109,9 +120,9 @@ class UnaryMethods:
         if event.success:
             self._request(method)
             self.open_calls += 1
-            self._handlers[method](UnaryCall(event, self._count_sent))
+            self._handlers[method](UnaryCall(event, self))
 
-    def _count_sent(self) -> None:
+    def count_sent(self) -> None:
         self.open_calls -= 1
 
     def _poll(self) -> None:

@@ -3,13 +3,26 @@
 import json
 import shutil
 import socket
+from concurrent.futures import ThreadPoolExecutor
 
+import grpc
 import psutil
 import pytest
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 import linkwell
-from servers import PATIENCE, eventually, free_port, health_at, serving, starting
+from linkwell_serving.generated import link_prediction_pb2 as pb
+from linkwell_serving.generated.link_prediction_pb2_grpc import LinkPredictionServiceStub
+from servers import (
+    PATIENCE,
+    eventually,
+    free_port,
+    health_at,
+    open_channel,
+    serving,
+    slow_link,
+    starting,
+)
 from support import run_cli
 
 
@@ -25,6 +38,22 @@ def test_sigterm_refuses_new_calls_and_answers_the_accepted_ones(world):
             with pytest.raises(linkwell.UnavailableError, match=server.address):
                 linkwell.connect(server.address).predict_tail("e1", "r")
         assert {len(call.result().predictions) for call in accepted} == {10}
+        assert server.process.wait(PATIENCE) == 0
+
+
+def test_a_large_last_reply_arrives_whole_over_a_slow_link(world):
+    request = pb.PredictBatchRequest(queries=[{"head": "e50", "relation": "r"}] * 100, k=500)
+    with (
+        serving(world.path, "--http-port", 0, gates=[]) as server,
+        slow_link(server.address) as far,
+        open_channel(far) as channel,
+    ):
+        with server.held():
+            call = LinkPredictionServiceStub(channel).PredictBatch.future(request, PATIENCE)
+            server.await_depth("large", 1)
+            server.process.terminate()
+            eventually(lambda: health_at(server.address) == "UNAVAILABLE")
+        assert [len(result.predictions) for result in call.result().results] == [500] * 100
         assert server.process.wait(PATIENCE) == 0
 
 
@@ -121,3 +150,24 @@ def test_it_says_which_device_and_how_many_threads_and_keeps_to_its_port(world):
 def test_a_bad_option_is_named(world, options, message):
     with pytest.raises(linkwell.InputError, match=message):
         linkwell.serve(world.path, **options)
+
+
+def test_the_client_asks_once_more_when_a_call_is_cut_off():
+    outcomes = iter([False, True, False, False, True])
+
+    def answer(request, context):
+        return b"" if next(outcomes) else context.abort(grpc.StatusCode.UNAVAILABLE, "cut off")
+
+    server, methods = (
+        grpc.server(ThreadPoolExecutor(1)),
+        grpc.unary_unary_rpc_method_handler(answer),
+    )
+    server.add_registered_method_handlers(
+        "linkwell.v1.LinkPredictionService", {"PredictTail": methods}
+    )
+    client = linkwell.connect(f"127.0.0.1:{server.add_insecure_port('127.0.0.1:0')}")
+    server.start()
+    assert client.predict_tail("a", "r") == []
+    with pytest.raises(linkwell.UnavailableError, match="cut off"):
+        client.predict_tail("a", "r")
+    server.stop(0)
