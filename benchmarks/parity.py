@@ -1,4 +1,4 @@
-"""Compares a bundle's answers and MRR with PyTorch's, on all of a run's test queries."""
+"""Compares a bundle's exact answers and MRR with PyTorch's, on all of a run's test queries."""
 
 import linkwell
 from baseline import Baseline
@@ -12,7 +12,8 @@ def main() -> None:
     options = parser(__doc__)
     options.add_argument("data", help="the split folder that the run was trained on")
     arguments = options.parse_args()
-    baseline, predictor = Baseline(arguments.run), linkwell.load(arguments.bundle, rerank=False)
+    baseline = Baseline(arguments.run)
+    predictor = linkwell.load(arguments.bundle, rerank=False, exact=True)
     queries, ids = (
         held_out_queries(arguments.run, both_sides=True),
         baseline.vocabulary.entities.ids,
@@ -40,7 +41,7 @@ def main() -> None:
     print(f"differing otherwise: {len(queries) - same - tied:,}")
     print(f"largest score difference: {largest:.1e}")
     of_run = linkwell.evaluate(arguments.run).overall.mrr
-    of_bundle = linkwell.evaluate(arguments.bundle, arguments.data).overall.mrr
+    of_bundle = linkwell.evaluate(arguments.bundle, arguments.data, exact=True).overall.mrr
     print(
         f"MRR: PyTorch {of_run:.6f}, bundle {of_bundle:.6f}, apart by {abs(of_run - of_bundle):.1e}"
     )
