@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from linkwell_core.evaluation import Evaluator
 from linkwell_core.graph import with_reciprocals
 from linkwell_core.shortlist import rows_of
 from linkwell_core.vocabulary import fully_known
@@ -28,8 +29,8 @@ def compare(run: Path, bundle: Path) -> dict[str, dict[str, float]]:
         with_reciprocals(facts, model.known.relation_count)
     )
     entities, relations, answers = links.T.copy()
-    rows, barred = model.ranker.excluded(entities, relations)
-    excluded = rows[barred != answers[rows]], barred[barred != answers[rows]]
+    evaluator = Evaluator(model.vocabulary, model.known, model.known)
+    excluded = evaluator.excluded(entities, relations, answers)
     vectors = model.encoder(entities, relations)
 
     @cache

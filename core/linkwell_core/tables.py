@@ -101,5 +101,5 @@ def as_lines(texts: pa.Array) -> bytes:
 
 
 def escape_tsv_breaks(text: str) -> str:
-    """For text that is no name in the bundle: a label, or a bad query beside its error."""
+    """For text that is no name in the bundle: a label, a query as given, or an error."""
     return _TSV_BREAK.sub(lambda found: _TSV_BREAKS[found[0]], text)

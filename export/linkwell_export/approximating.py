@@ -88,10 +88,8 @@ def _fast_encoder(folder: Path) -> Encoder:
 
 
 def _would_load(encoder: Encoder, exact: Predictor) -> bool:
-    trying = copy.copy(exact)
-    trying.encoder, trying.tolerance = encoder, INT8_TOLERANCE
     try:
-        trying.replay_probes()
+        exact.replay_probes_with(encoder, INT8_TOLERANCE)
     except ModelError:
         return False
     return True

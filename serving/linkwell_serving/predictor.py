@@ -86,7 +86,7 @@ class Predictor:
             self.bundle.approximation if self.device == "cpu" and not exact else None
         )
         is_coded = bool(self.approximation and self.approximation.int8_encoder)
-        self.tolerance = INT8_TOLERANCE if is_coded else SCORE_TOLERANCE
+        self._tolerance = INT8_TOLERANCE if is_coded else SCORE_TOLERANCE
         encoder = self.bundle.path / (FAST_ENCODER if is_coded else ENCODER)
         self.encoder = Encoder(encoder, self.device, threads)
         self.index = Index(contents.table, self.device, spinning_threads(threads))
@@ -301,9 +301,12 @@ class Predictor:
 
     def replay_probes(self) -> None:
         """Refuse to serve unless the encoder and the index give what PyTorch gave."""
+        self.replay_probes_with(self.encoder, self._tolerance)
+
+    def replay_probes_with(self, encoder: Encoder, tolerance: float) -> None:
         probes, table = self.bundle.contents.probes, self.bundle.contents.table
         self.bundle.mapped.check()
-        vectors = self.encoder(probes.entities, probes.relations)
+        vectors = encoder(probes.entities, probes.relations)
         if vectors.shape[1:] != table.shape[1:] or vectors.dtype != table.dtype:
             raise DamagedError(f"the encoder of {self.bundle.path} does not fit its table")
         nothing = np.empty(0, np.int64)
@@ -313,10 +316,10 @@ class Predictor:
         # Scores are compared, not ids, because entities within rounding may swap places.
         attempts = [np.einsum("bd,bkd->bk", vectors, table[ids]) for ids in (probes.answers, found)]
         error = score_error(np.stack([*attempts, scores]), probes.scores)
-        if not error <= self.tolerance:
+        if not error <= tolerance:
             raise ModelError(
                 f"{self.bundle.path} does not reproduce its trained model on {self.device}: "
-                f"scores are off by {error:.2g}, and {self.tolerance:g} is allowed"
+                f"scores are off by {error:.2g}, and {tolerance:g} is allowed"
             )
 
 
