@@ -22,7 +22,13 @@ SPARSE = {"sparse_updates": True, "negatives": 16, "batch_size": 32}
 # Nothing here is drawn at random for each process.
 EVEN = {"model": "complex", "rerank": False, "complex": {"width": 16, "n3": 0, "relation_loss": 0}}
 UNDER_TORCHRUN = """
-import json, sys, linkwell
+import atexit, json, os, pathlib, sys, linkwell
+# A thread of Gloo's that outlives the interpreter aborts the process now and then.
+threads = pathlib.Path("/proc/self/task")
+@atexit.register
+def check():
+    if any("pt_gloo" in name.read_text() for name in threads.glob("*/comm")):
+        os._exit(3)
 data, out, configs = sys.argv[1:]
 for name, config in json.loads(configs).items():
     assert linkwell.train(data, f"{out}/{name}", config=config, device="cpu").status == "complete"

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
+from importlib import import_module
 from typing import Any
 
 import torch
@@ -80,6 +81,9 @@ def join(device: torch.device) -> Team:
             raise SetupError(f"each process needs its own GPU: set --nproc-per-node to {count}")
         torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
     if not distributed.is_initialized():
+        # The optimiser would import this later, and its default arguments would then hold the group
+        # for good. Gloo's threads would outlive the interpreter, and could abort a finished run.
+        import_module("torch.distributed.nn")
         backend = "cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo"
         with _together():
             distributed.init_process_group(backend, timeout=_PATIENCE)
