@@ -1,5 +1,7 @@
 """What tests share: a small graph, hand-made bundles, and the real CLI."""
 
+import itertools
+import multiprocessing
 import os
 import subprocess
 import sys
@@ -151,6 +153,35 @@ class World:
         ][:k]
 
 
+def killed_at(step, work):
+    """Run `work` in a process that dies, as by kill -9, at its `step`th change to the disk.
+
+    Gives False if `work` ended first.
+    """
+
+    def doomed():
+        changes = itertools.count()
+
+        def hook(event, _):
+            is_change = event in ("os.rename", "os.remove", "os.mkdir", "os.rmdir")
+            if is_change and next(changes) == step:
+                os._exit(9)
+
+        sys.addaudithook(hook)
+        work()
+
+    process = multiprocessing.get_context("fork").Process(target=doomed)
+    process.start()
+    process.join()
+    assert process.exitcode in (0, 9)
+    return process.exitcode == 9
+
+
+def contents_of(folder):
+    paths = (path for path in folder.rglob("*") if path.is_file())
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in paths}
+
+
 def scored(predictions):
     return [(p.entity, p.score) for p in predictions]
 
@@ -164,3 +195,15 @@ def run_cli(*arguments, env=None, **options):
         timeout=300,
         **options,
     )
+
+
+def served_mrr(model, facts):
+    """By where each of `facts` stands in the model's lists, among what is not one of them."""
+    ranks, everything = [], model.model_info().entity_count
+    for h, r, t in facts:
+        tails = [(h, r, p.entity) for p in model.predict_tail(h, r, everything)]
+        heads = [(p.entity, r, t) for p in model.predict_head(t, r, everything)]
+        for offered in (tails, heads):
+            rivals = [fact for fact in offered if fact == (h, r, t) or fact not in facts]
+            ranks.append(1 + rivals.index((h, r, t)) if (h, r, t) in rivals else np.inf)
+    return np.mean(1 / np.array(ranks))

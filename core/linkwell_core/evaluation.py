@@ -8,17 +8,18 @@ import numpy as np
 
 from linkwell_core.arrays import Floats, Ids, Ranks
 from linkwell_core.baseline import MostFrequent
-from linkwell_core.graph import CATEGORIES, Graph, with_reciprocals
+from linkwell_core.graph import CATEGORIES, Graph, merged, with_reciprocals
 from linkwell_core.ranking import Bin, Metrics, calibration_bins, calibration_error, filtered_rank
-from linkwell_core.reranking.pools import Judge
+from linkwell_core.reranking.inputs import POOL_DEPTH
+from linkwell_core.reranking.pools import Judge, count_rivals
 from linkwell_core.shortlist import Excluded, Shortlist
+from linkwell_core.sorting import run_starts
 from linkwell_core.vocabulary import UNKNOWN, Vocabulary, fully_known
 
 # Entities [B] and relations [B] to a new array of scores [B, E].
 Scorer = Callable[[Ids, Ids], Floats]
 
-_MAX_CHUNK_ROWS = 256
-_MAX_CHUNK_SCORES = 2**26
+_SCORES_PER_EXCLUSION = 16  # by their memory
 _UNKNOWN_RELATION = "(not in training)"
 _DEGREES = {"none": 0, "1 or 2": 1, "3 to 9": 3, "10 to 29": 10, "30 to 99": 30, "100 or more": 100}
 
@@ -91,7 +92,9 @@ class Serving:
 
     known: Graph
     shortlist: Callable[[Ids, Ids, Excluded, int], Shortlist]  # to a depth
-    judges: Sequence[Judge]  # at least one; the last serves by default
+    judges: Sequence[Judge]  # the last serves by default
+    # Turns the model's scores [B, E] into those of an approximate search, from its shortlist.
+    demote: Callable[[Floats, Shortlist], None] | None = None
 
 
 @dataclass(frozen=True)
@@ -99,6 +102,7 @@ class Evaluator:
     vocabulary: Vocabulary
     learnt: Graph  # gives relations their categories, and says who is eligible
     true: Graph  # every split: another true answer is no rival
+    retracted: Graph | None = None  # never offered
 
     def ranks(self, score: Scorer, facts: Ids) -> tuple[Ranks, Ranks]:
         """Ranks [2N] of tails, then heads, of `facts` [N, 3]: of all entities, and of eligible."""
@@ -108,9 +112,9 @@ class Evaluator:
     def evaluate(
         self, score: Scorer, split: str, facts: Ids, serving: Serving | None = None
     ) -> Evaluation:
-        reranks = bool(serving and serving.judges[-1].reranks)
-        alone, eligible, served = self._ranks(score, facts, serving if reranks else None)
-        bins = self._calibrations(serving, fully_known(facts)) if serving else []
+        reranks = bool(serving and any(judge.reranks for judge in serving.judges))
+        alone, eligible, served = self._ranks(score, facts, serving)
+        bins = self._calibrations(serving, fully_known(facts)) if serving and serving.judges else []
         errors, baseline = [*map(calibration_error, bins)], self._baseline_ranks(facts)
         degrees = np.append(self.learnt.degrees(len(self.vocabulary.entities)), 0)
         bands = np.digitize(degrees[facts[:, [0, 2]].T.ravel()], [*_DEGREES.values()]) - 1
@@ -138,24 +142,32 @@ class Evaluator:
             ),
         )
 
-    def chunks(self, count: int) -> Iterator[slice]:
-        """Batches whose scores of every entity fit in memory."""
-        size = min(_MAX_CHUNK_ROWS, max(1, _MAX_CHUNK_SCORES // len(self.vocabulary.entities)))
-        return (slice(start, start + size) for start in range(0, count, size))
+    def chunks(self, queries: Ids) -> Iterator[slice]:
+        """Batches of `queries` [N, 2 or 3] whose scores of every entity fit in memory."""
+        depth = len(self.vocabulary.entities) // _SCORES_PER_EXCLUSION
+        return self.true.batches(queries[:, 0], queries[:, 1], depth)
 
     def excluded(self, entities: Ids, relations: Ids, answers: Ids) -> Excluded:
         """What is no rival to `answers`: other true ones, and an ineligible own entity."""
         rows, others = self.true.answers(entities, relations)
         is_other = others != answers[rows]
         excluded = rows[is_other], others[is_other]
-        return self.learnt.with_own_entities(excluded, entities, relations)
+        excluded = self.learnt.with_own_entities(excluded, entities, relations)
+        return self._with_retracted(excluded, entities, relations)
+
+    def _with_retracted(self, excluded: Excluded, entities: Ids, relations: Ids) -> Excluded:
+        if not self.retracted:
+            return excluded
+        rows, barred = merged(excluded, self.retracted.answers(entities, relations))
+        is_first = run_starts(rows << 32 | barred)
+        return rows[is_first], barred[is_first]
 
     def _ranks(self, score: Scorer, facts: Ids, serving: Serving | None) -> Ranks:
         """[3, 2N]: of all entities, of the eligible ones, and as `serving` orders those."""
         queries = with_reciprocals(facts, len(self.vocabulary.relations))
         ranks = np.full((3, len(queries)), np.inf)
         answerable = np.flatnonzero(np.tile((facts != UNKNOWN).all(axis=1), 2))
-        for chunk in self.chunks(len(answerable)):
+        for chunk in self.chunks(queries[answerable]):
             at = answerable[chunk]
             ranks[:, at] = self._rank_chunk(score, queries[at], serving)
         return ranks
@@ -164,9 +176,11 @@ class Evaluator:
         baseline = MostFrequent(self.learnt, len(self.vocabulary.entities))
         queries = with_reciprocals(facts, len(self.vocabulary.relations))
         is_offered = (facts[:, 0] != facts[:, 2]) | ~self.learnt.bars_own_entity(facts[:, 1])
+        if self.retracted:
+            is_offered &= ~self.retracted.contains(facts)
         answerable = np.flatnonzero(np.tile((facts != UNKNOWN).all(axis=1) & is_offered, 2))
         ranks = np.full(len(queries), np.inf)
-        for at in (answerable[chunk] for chunk in self.chunks(len(answerable))):
+        for at in (answerable[chunk] for chunk in self.chunks(queries[answerable])):
             entities, relations, answers = queries[at].T
             ranks[at] = baseline.ranks(
                 relations, answers, self.excluded(entities, relations, answers)
@@ -177,17 +191,19 @@ class Evaluator:
         entities, relations, answers = np.ascontiguousarray(queries.T)
         scores = score(entities, relations)
         alone = filtered_rank(scores, answers, self.true.answers(entities, relations))
-        rows = np.arange(len(queries))
-        own, target = scores[rows, entities], scores[rows, answers]
-        barred = self.learnt.bars_own_entity(relations)
-        served = eligible = alone - barred * ((own > target) + (own == target) / 2)
-        if serving:
-            judge, excluded = serving.judges[-1], self.excluded(entities, relations, answers)
-            scores[excluded] = -np.inf
-            pool = judge.pool(serving.shortlist(entities, relations, excluded, judge.depth))
-            served = pool.ranks(answers, scores)
+        rows, excluded = np.arange(len(queries)), self.excluded(entities, relations, answers)
+        scores[excluded] = -np.inf
+        judge = serving.judges[-1] if serving and serving.judges else None
+        judge = judge if judge and judge.reranks else None
+        if serving and (judge or serving.demote):
+            shortlist = serving.shortlist(entities, relations, excluded, POOL_DEPTH)
+            if serving.demote:
+                serving.demote(scores, shortlist)
+        target = scores[rows, answers]
+        eligible = count_rivals(scores, target) + 0.5  # the answer tied with itself
+        served = judge.pool(shortlist).ranks(answers, scores) if judge else eligible
         ranks = np.stack([alone, eligible, served])
-        ranks[1:, barred & (entities == answers)] = np.inf
+        ranks[1:, target == -np.inf] = np.inf
         return ranks
 
     def _calibrations(self, serving: Serving, facts: Ids) -> list[list[Bin]]:
@@ -200,9 +216,10 @@ class Evaluator:
         queries, asked = np.unique(links[:, :2], axis=0, return_inverse=True)
         shape = len(serving.judges), len(queries)
         tops, chances = np.empty(shape, np.int64), np.empty(shape)
-        for chunk in self.chunks(len(queries)):
+        for chunk in self.chunks(queries):
             entities, relations = np.ascontiguousarray(queries[chunk].T)
             excluded = serving.known.excluded(entities, relations)
+            excluded = self._with_retracted(excluded, entities, relations)
             shortlist = serving.shortlist(entities, relations, excluded, serving.judges[-1].depth)
             for at, judge in enumerate(serving.judges):
                 ids, logs, _ = judge.pool(shortlist)

@@ -3,6 +3,7 @@
 A head query is a tail query on the reciprocal relation, whose id is the relation's plus R.
 """
 
+from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
@@ -13,6 +14,8 @@ from linkwell_core.sorting import run_starts, sorted_pairs
 CATEGORIES = ("1-1", "1-n", "n-1", "m-n")
 # Bordes et al. (2013): a side is "many" from 1.5 entities per query on average.
 _MANY = 1.5
+_MAX_BATCH_ROWS = 256  # more are no faster per query
+_MAX_BATCH_VALUES = 2**22
 
 
 def with_reciprocals(facts: Ids, relation_count: int) -> Ids:
@@ -107,6 +110,17 @@ class Graph:
 
     def answer_counts(self, entities: Ids, relations: Ids) -> Ids:
         return self.spans(entities, relations)[1]
+
+    def batches(self, entities: Ids, relations: Ids, depth: int) -> Iterator[slice]:
+        """Parts of the queries whose answers, and `depth` more values each, take bounded memory."""
+        totals = (self.answer_counts(entities, relations) + depth).cumsum()
+        start = 0
+        while start < len(totals):
+            room = _MAX_BATCH_VALUES + (totals[start - 1] if start else 0)
+            fitting = int(totals.searchsorted(room, "right"))
+            end = min(start + _MAX_BATCH_ROWS, max(start + 1, fitting))
+            yield slice(start, end)
+            start = end
 
     def reciprocals(self, relations: Ids) -> Ids:
         return (relations + self.relation_count) % (2 * self.relation_count)

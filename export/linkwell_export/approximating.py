@@ -12,7 +12,7 @@ from linkwell_core.arrays import Ids
 from linkwell_core.devices import usable_cores
 from linkwell_core.errors import ModelError
 from linkwell_core.evaluation import Evaluator
-from linkwell_core.graph import with_reciprocals
+from linkwell_core.graph import Graph, with_reciprocals
 from linkwell_core.reranking.inputs import POOL_DEPTH
 from linkwell_core.shortlist import NO_ENTITY, Shortlist
 from linkwell_export.clustering import ROW_COST, cluster, planned
@@ -27,7 +27,7 @@ INDEXED_FROM = 80_000  # entities; below this the exact scan is as fast
 _MIN_FACTS, _MAX_FACTS = 100, 2000
 _PROBE_GROWTH = 1.4
 _STEERING_QUERIES = 20_000
-_K, _BATCH_SIZE = 10, 256
+_K = 10
 
 
 class Cost(NamedTuple):
@@ -124,7 +124,8 @@ def _tuned(trial: "_Trial", exact: Predictor) -> tuple[Index, bundle.Lists, Cost
 class _Trial:
     def __init__(self, exact: Predictor, facts: Ids) -> None:
         self._exact, self.queries = exact, with_reciprocals(facts, exact.known.relation_count)
-        self._evaluator = Evaluator(exact.vocabulary, exact.known, exact.known)
+        retracted = Graph(exact.bundle.contents.retracted_facts, exact.known.relation_count)
+        self._evaluator = Evaluator(exact.vocabulary, exact.known, exact.known, retracted)
         self._judges = [judge for judge in exact.judges if judge.reranks]
         self.expected = self._orders(exact.encoder, exact.index)
 
@@ -141,8 +142,8 @@ class _Trial:
     def _orders(self, encoder: Encoder, index: Index) -> list[Ids]:
         """Each query's best, in the model's order and then re-ranked. Its answer is eligible."""
         batches = []
-        for start in range(0, len(self.queries), _BATCH_SIZE):
-            entities, relations, answers = self.queries[start : start + _BATCH_SIZE].T.copy()
+        for batch in self._exact.known.batches(self.queries[:, 0], self.queries[:, 1], POOL_DEPTH):
+            entities, relations, answers = self.queries[batch].T.copy()
             excluded = self._evaluator.excluded(entities, relations, answers)
             vectors = encoder(entities, relations)
             found = index.search(vectors, POOL_DEPTH, excluded)

@@ -14,7 +14,6 @@ _PROBE_COUNT = 8
 _K = 10
 # One query, and sizes on both sides of where the libraries switch kernels.
 _BATCH_SIZES = (1, 2, 3, 17, 64, 169)
-_MAX_BATCH_SCORES = 2**25
 
 
 def make_probes(score: Scorer, facts: Ids, relation_count: int) -> Probes:
@@ -30,8 +29,9 @@ def check_parity(predictor: Predictor, score: Scorer) -> float:
     facts, vocabulary = predictor.bundle.contents.learnt_facts, predictor.vocabulary
     worst = 0.0
     for size in _BATCH_SIZES:
-        size = min(size, max(1, _MAX_BATCH_SCORES // len(vocabulary.entities)))
         entities, relations = _queries(facts, len(vocabulary.relations), size)
+        fitting = next(predictor.known.batches(entities, relations, len(vocabulary.entities) // 8))
+        entities, relations = entities[fitting], relations[fitting]
         expected = score(entities, relations)  # [B, E]
         errors = [score_error(predictor.score_all(entities, relations), expected)]
 
@@ -50,8 +50,8 @@ def check_parity(predictor: Predictor, score: Scorer) -> float:
         worst = float(np.max([worst, *errors]))
         if not worst <= SCORE_TOLERANCE:
             raise ModelError(
-                f"the exported model differs from PyTorch by {worst:.2g} at batch size {size}, "
-                f"and {SCORE_TOLERANCE:g} is allowed; no bundle was written"
+                f"the exported model differs from PyTorch by {worst:.2g} at batch size "
+                f"{len(entities)}, and {SCORE_TOLERANCE:g} is allowed; no bundle was written"
             )
     return worst
 

@@ -47,17 +47,20 @@ def evaluate_bundle(
     true_facts = fully_known(np.concatenate([contents.known_facts, *splits.values()]))
     true = Graph(distinct_rows(true_facts), len(vocabulary.relations))
     serving = _serving(predictor, fully_known(facts))
-    return Evaluator(vocabulary, learnt, true).evaluate(predictor.score_all, split, facts, serving)
+    evaluator = Evaluator(
+        vocabulary, learnt, true, Graph(contents.retracted_facts, learnt.relation_count)
+    )
+    return evaluator.evaluate(predictor.score_all, split, facts, serving)
 
 
-def _serving(predictor: Predictor, facts: Ids) -> Serving | None:
-    if not predictor.judges:
-        return None
-    if fitted := int(predictor.known.contains(facts).sum()):
+def _serving(predictor: Predictor, facts: Ids) -> Serving:
+    judges, index = predictor.judges, predictor.index
+    if judges and (fitted := int(predictor.known.contains(facts).sum())):
         log.warning(
             "measuring without re-ranking or probabilities, which were fitted on validation "
             "facts: %s of these are among them",
             f"{fitted:,}",
         )
-        return None
-    return Serving(predictor.known, predictor.ranker.shortlist, predictor.judges)
+        judges = []
+    demote = index.demote if index.inverted else None
+    return Serving(predictor.known, predictor.ranker.shortlist, judges, demote)

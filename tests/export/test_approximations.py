@@ -9,7 +9,8 @@ import linkwell
 from linkwell import Query
 from linkwell_core import bundle
 from linkwell_export import approximating, quantising
-from support import make_bundle, scored
+from linkwell_serving.evaluation import evaluate_bundle
+from support import make_bundle, scored, served_mrr, write_facts
 
 ENTITIES = [f"e{n}" for n in range(4000)]
 QUERIES = [Query(name, "r") for name in ENTITIES[:300]]
@@ -167,3 +168,15 @@ def test_large_arrays_are_mapped_and_never_answer_once_written_over(
         table.truncate(0)
     with pytest.raises(linkwell.ModelError, match="written over"):
         model.predict_tail(*query)
+
+
+def test_metrics_as_served_are_those_of_the_answers_that_a_poor_index_gives(indexed, tmp_path):
+    model, exact = linkwell.load(indexed), linkwell.load(indexed, exact=True)
+    lists = model.bundle.lists
+    members = np.random.default_rng(0).permutation(lists.members)
+    shuffled = bundle.Lists(members, lists.centroids, 0 * lists.strays)
+    model.index.inverted = type(model.index.inverted)(model.index.table, shuffled, 8, 1)
+    facts = [(h, "r", exact.predict_tail(h, "r", 1)[0].entity) for h in ENTITIES[1000:1020]]
+    measured = evaluate_bundle(model, write_facts(tmp_path / "f.tsv", facts))
+    assert measured.as_served.mrr == pytest.approx(served_mrr(model, facts), abs=1e-3)
+    assert measured.as_served.mrr < served_mrr(exact, facts) - 0.1

@@ -10,6 +10,7 @@ from linkwell_core.arrays import Floats, Ids
 from linkwell_core.dataset import SPLITS, Dataset
 from linkwell_core.errors import InputError
 from linkwell_core.evaluation import Evaluation, Evaluator, Scorer, Serving
+from linkwell_core.graph import Graph
 from linkwell_core.ranking import Metrics
 from linkwell_core.reranking.stored import Reranking
 from linkwell_core.vocabulary import fully_known
@@ -32,7 +33,8 @@ def sample_of(facts: Ids, count: int) -> Ids:
 
 
 def evaluator_for(dataset: Dataset, filter_splits: tuple[str, ...] = SPLITS) -> Evaluator:
-    return Evaluator(dataset.vocabulary, dataset.graph("train"), dataset.graph(*filter_splits))
+    learnt, true = dataset.graph("train"), dataset.graph(*filter_splits)
+    return Evaluator(dataset.vocabulary, learnt, true, Graph(dataset.barred, true.relation_count))
 
 
 def chance_difference(facts: int) -> float:

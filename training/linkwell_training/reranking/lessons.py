@@ -62,7 +62,7 @@ def gather_lessons(
     links = with_reciprocals(facts, evaluator.learnt.relation_count)
     queries = links.reshape(2, -1, 3).swapaxes(0, 1).reshape(-1, 3)
     parts: list[list[Lessons]] = [[] for _ in judges]
-    for chunk in evaluator.chunks(len(queries)):
+    for chunk in evaluator.chunks(queries):
         entities, relations, answers = np.ascontiguousarray(queries[chunk].T)
         excluded = evaluator.excluded(entities, relations, answers)
         shortlist, scores = model.scan(entities, relations, excluded, judges[-1].depth)
