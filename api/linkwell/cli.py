@@ -16,10 +16,22 @@ import typer
 
 from linkwell import learning_commands, reports, serving_commands, verbs
 from linkwell.logs import show_logs
-from linkwell.options import Bundle, Columns, Device, Exact, Force, Labels, NoRerank, Types, option
+from linkwell.options import (
+    Bundle,
+    Columns,
+    Command,
+    Device,
+    Exact,
+    Force,
+    Labels,
+    NoRerank,
+    Types,
+    option,
+)
 from linkwell.terminal import progress_display, remark, say
-from linkwell_core.errors import InputError, LinkwellError
+from linkwell_core.errors import InputError, LinkwellError, is_out_of_memory
 from linkwell_core.facts import Fact, counted
+from linkwell_core.files import check_not_input
 from linkwell_core.reading.delimited import read_names
 from linkwell_serving.answers import DEFAULT_K, DEFAULT_PATHS, Asking, Query
 
@@ -47,7 +59,7 @@ def _linkwell(
     """
 
 
-@app.command()
+@app.command(cls=Command)
 def demo(
     out: Annotated[Path | None, option("--out", "Keep the facts, run and bundle here.")] = None,
     serve: Annotated[bool, option("--serve", "Keep serving, and open the explorer.")] = False,
@@ -64,10 +76,10 @@ for command in (
     learning_commands.update,
     learning_commands.align,
 ):
-    app.command()(command)
+    app.command(cls=Command)(command)
 
 
-@app.command()
+@app.command(cls=Command)
 def evaluate(
     model: Annotated[Path, typer.Argument(help="A run or a bundle.")],
     data: Annotated[
@@ -89,7 +101,7 @@ def evaluate(
         reports.print_evaluation(evaluation)
 
 
-@app.command()
+@app.command(cls=Command)
 def export(
     runs: Annotated[list[Path], typer.Argument(help="Of several runs, the best is exported.")],
     out: Annotated[Path, option("--out", "The bundle folder to write.")],
@@ -112,7 +124,7 @@ def export(
     remark(f"Next: linkwell serve {shlex.quote(str(out))}")
 
 
-@app.command()
+@app.command(cls=Command)
 def predict(
     bundle: Bundle,
     queries: Annotated[
@@ -172,6 +184,7 @@ def predict(
         return
     if out is None:
         raise InputError("give --out FILE for bulk answers, or --head and --relation for one")
+    check_not_input(out, candidates)
     with progress_display() as on_progress:
         result = verbs.predict(
             bundle,
@@ -197,7 +210,7 @@ def predict(
         )
 
 
-@app.command()
+@app.command(cls=Command)
 def explain(
     bundle: Bundle,
     head: Annotated[str, option("--head", "The fact's head.")],
@@ -215,7 +228,7 @@ def explain(
     )
 
 
-@app.command()
+@app.command(cls=Command)
 def find(
     bundle: Bundle,
     text: Annotated[str, typer.Argument(help="Part of a name or label.")],
@@ -227,7 +240,7 @@ def find(
     reports.print_entities(model.find_entities(text, k, types=types or None))
 
 
-@app.command()
+@app.command(cls=Command)
 def similar(
     bundle: Bundle,
     entity: Annotated[str, typer.Argument(help="A name or label.")],
@@ -239,7 +252,7 @@ def similar(
     reports.print_entities(model.similar_entities(entity, k, types=types or None))
 
 
-@app.command()
+@app.command(cls=Command)
 def embeddings(
     bundle: Bundle,
     out: Annotated[Path, option("--out", "A .tsv, .csv, .jsonl or .parquet file.")],
@@ -255,7 +268,7 @@ for operation in (
     serving_commands.health,
     serving_commands.doctor,
 ):
-    app.command()(operation)
+    app.command(cls=Command)(operation)
 
 
 def main() -> None:
@@ -276,7 +289,12 @@ def main() -> None:
 def _run() -> int:
     try:
         app(prog_name="linkwell")
-    except (LinkwellError, OSError) as error:
+    except Exception as error:
+        if is_out_of_memory(error) and "out of memory" not in str(error):
+            log.error("ran out of memory; allow linkwell more, or give it a smaller graph or job")
+            return 1
+        if not (isinstance(error, LinkwellError | OSError) or is_out_of_memory(error)):
+            raise
         log.error("%s", error)
         return error.exit_code if isinstance(error, LinkwellError) else 1
     except SystemExit as end:

@@ -36,7 +36,7 @@ _SETTINGS = {"epochs": 60, "batch_size": 64, "acre": {"width": 50, "channels": 1
 
 def run_demo(out: Path | None, keeps_serving: bool) -> None:
     if out:
-        check_new_folder(out, force=False, own_files=())
+        check_new_folder(out)
     with tempfile.TemporaryDirectory() as scratch:
         folder = out or Path(scratch)
         data, run, bundle = folder / "facts.tsv", folder / "run", folder / "bundle"

@@ -1,9 +1,24 @@
 """The arguments and options that several commands share."""
 
+from collections import Counter
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
+from typer.core import TyperCommand
+
+from linkwell_core.errors import InputError
+
+
+class Command(TyperCommand):
+    """Refuses an option that is given twice, where Typer would keep the last in silence."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        _, _, given = self.make_parser(ctx).parse_args([*args])
+        for param, count in Counter(given).items():
+            if count > 1 and not (param.multiple or getattr(param, "is_flag", False)):
+                raise InputError(f"{param.opts[0]} is given {count} times, and takes one value")
+        return super().parse_args(ctx, args)
 
 
 def option(flag: str, help: str, **settings: Any) -> Any:

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from linkwell_core.durations import parse_duration
 from linkwell_core.errors import InputError, SetupError
-from linkwell_core.files import check_new_file
+from linkwell_core.files import check_new_file, check_not_input
 from linkwell_core.progress import OnProgress, ignore_progress
 from linkwell_core.reading.records import Input, as_input
 from linkwell_serving.answers import (
@@ -381,6 +381,8 @@ def predict(
         raise InputError("give either a file of queries or --all")
     if relation is not None and not all:
         raise InputError("--relation goes with --all, --head or --tail, not with a file of queries")
+    source = _optional(queries)
+    check_not_input(Path(out), source)
     check_new_file(Path(out), force)
     options = Options.of(
         k,
@@ -391,9 +393,9 @@ def predict(
         seen=seen,
     )
     job = BulkJob(Order(Path(bundle), device, rerank, exact, options, choose_format(Path(out), ())))
-    rows = all_queries(job.predictor, relation) if all else read_queries(as_input(queries), columns)
+    rows = read_queries(source, columns) if source else all_queries(job.predictor, relation)
     spread = over_cores if cluster is None else partial(over_cluster, cluster)
-    return job.write(rows, Path(out), on_progress, spread)
+    return job.write(rows, Path(out), force, on_progress, spread)
 
 
 def bench(
@@ -422,7 +424,7 @@ def embeddings(bundle: StrPath, out: StrPath, *, force: bool = False) -> int:
     from linkwell_serving.embeddings import write_embeddings
 
     check_new_file(Path(out), force)
-    return write_embeddings(read_bundle(Path(bundle)).contents, Path(out))
+    return write_embeddings(read_bundle(Path(bundle)).contents, Path(out), force)
 
 
 def _optional(data: Data | None) -> Input | None:

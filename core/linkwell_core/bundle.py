@@ -12,6 +12,7 @@ import safetensors.numpy
 
 from linkwell_core.arrays import Floats, Ids, pack_arrays
 from linkwell_core.errors import DamagedError, ModelError
+from linkwell_core.files import FolderKind, make_read_only
 from linkwell_core.manifest import checksum, digest, read_manifest, verified, write_manifest
 from linkwell_core.reranking.stored import Reranking
 from linkwell_core.vocabulary import Vocabulary
@@ -33,6 +34,7 @@ OPTIONAL_FILES = (ENCODER_DATA, FAST_ENCODER, _LISTS)
 MAPPED_FROM_BYTES = 2**26
 _DATA_FILES = (ENCODER, TABLE, _NAMES, _FACTS, _PROBES)
 FILES = (MANIFEST, *_DATA_FILES, _RERANKING, *OPTIONAL_FILES)
+BUNDLE = FolderKind("bundle", FILES, [MANIFEST])
 
 # The encoder maps int64 [B] and int64 [B] to float32 [B, D].
 ENCODER_INPUTS = ("entity", "relation")
@@ -121,12 +123,12 @@ class MappedFiles:
         return status.st_size, status.st_mtime_ns
 
 
-def table_offset(table: Floats) -> int:
-    """Where its first value will be in its file."""
+def table_header(table: Floats) -> bytes:
+    """What comes before its first value in its file."""
     np.lib.format.write_array_header_1_0(
         header := io.BytesIO(), np.lib.format.header_data_from_array_1_0(table)
     )
-    return header.tell()
+    return header.getvalue()
 
 
 def write_bundle(folder: Path, contents: Contents) -> None:
@@ -136,14 +138,16 @@ def write_bundle(folder: Path, contents: Contents) -> None:
         "other_known": contents.other_known_facts,
         "retracted": contents.retracted_facts,
     }
-    np.save(folder / TABLE, np.ascontiguousarray(contents.table), allow_pickle=False)
+    table = np.ascontiguousarray(contents.table)
+    with (folder / TABLE).open("wb") as file:  # NumPy's own writer does not say why it fails
+        file.writelines([table_header(table), table.data])
     (folder / _NAMES).write_bytes(contents.vocabulary.to_json())
     (folder / _FACTS).write_bytes(pack_arrays(facts))
     (folder / _PROBES).write_bytes(pack_arrays(asdict(contents.probes)))
     if contents.reranking:
         (folder / _RERANKING).write_bytes(pack_arrays(contents.reranking.to_arrays()))
     for path in _mapped_paths(folder):
-        path.chmod(path.stat().st_mode & 0o444)
+        make_read_only(path)
     manifest = {
         "model": contents.model,
         "embedding_width": contents.embedding_width,

@@ -2,6 +2,16 @@
 
 from typing import ClassVar
 
+_NO_MEMORY = (
+    "DefaultCPUAllocator",
+    "out of memory",
+    "bad_alloc",
+    "Failed to allocate",
+    "Cannot allocate memory",
+    "can't start new thread",
+    "failed to map segment",
+)
+
 
 class LinkwellError(Exception):
     """A failure whose message is written for the user."""
@@ -62,6 +72,16 @@ def error_for_status(status: str, message: str) -> LinkwellError:
     remote = InputError, UnknownNameError, OverloadedError, AuthenticationError, UnavailableError
     kinds = {kind.status: kind for kind in remote} | {"DEADLINE_EXCEEDED": UnavailableError}
     return kinds.get(status, LinkwellError)(message)
+
+
+def is_out_of_memory(error: BaseException | None) -> bool:
+    """Whether it, or its cause, is a failed allocation. Most libraries say so only in words."""
+    if error is None:
+        return False
+    is_own = isinstance(error, MemoryError) or (
+        not isinstance(error, LinkwellError) and any(word in str(error) for word in _NO_MEMORY)
+    )
+    return is_own or is_out_of_memory(error.__cause__)
 
 
 def quoted(text: str) -> str:

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
@@ -11,7 +12,7 @@ from linkwell_core import bundle
 from linkwell_core.arrays import Ids
 from linkwell_core.bundle import Approximation
 from linkwell_core.errors import InputError
-from linkwell_core.files import check_new_file, check_new_folder, new_folder
+from linkwell_core.files import new_file, new_folder
 from linkwell_core.paths.links import Links
 from linkwell_core.paths.mining import recounted
 from linkwell_core.reading.labels import with_labels
@@ -47,12 +48,20 @@ def export(
     runs: Sequence[Path], out: Path, labels: Input | None, torchserve: bool, force: bool
 ) -> ExportResult:
     """Export the run with the best validation MRR. `out` appears only if it matches PyTorch."""
-    check_new_folder(out, force, bundle.FILES)
     if torchserve and out.suffix == SUFFIX:
         raise InputError(f"--out names the bundle, and the archive adds {SUFFIX}; leave that off")
     archive = Path(f"{out.resolve() if out.name in ('', '..') else out}{SUFFIX}")
-    if torchserve:
-        check_new_file(archive, force)
+    with (
+        new_file(archive, force) if torchserve else nullcontext() as packed,
+        new_folder(out, bundle.BUNDLE, force) as scratch,
+    ):
+        result = _export_into(scratch, runs, labels)
+        if packed:
+            write_archive(scratch, result.model_version, archive.stem, packed)
+    return replace(result, bundle=out, archive=archive if torchserve else None)
+
+
+def _export_into(folder: Path, runs: Sequence[Path], labels: Input | None) -> ExportResult:
     run = _best_run([Run.open(path) for path in runs])
     result = run.result()
     model = run.load_model(FINISHED if result.finished_on_facts else MEASURED)
@@ -64,16 +73,12 @@ def export(
     for note in notes:
         log.warning("%s", note)
     contents = replace(_contents(run, result, model), vocabulary=vocabulary)
-    with new_folder(out) as scratch:
-        write_encoder(model.serving_encoder(), contents.table, scratch)
-        bundle.write_bundle(scratch, contents)
-        predictor = Predictor(scratch, "cpu")
-        difference = check_parity(predictor, scorer(model))
-        version, approximation, findings = approximate(predictor, run.dataset.joined("valid"))
-    if torchserve:
-        write_archive(out, version, archive)
-    written = archive if torchserve else None
-    return ExportResult(out, run.path, version, difference, written, approximation, findings)
+    write_encoder(model.serving_encoder(), contents.table, folder)
+    bundle.write_bundle(folder, contents)
+    predictor = Predictor(folder, "cpu")
+    difference = check_parity(predictor, scorer(model))
+    version, approximation, findings = approximate(predictor, run.dataset.joined("valid"))
+    return ExportResult(folder, run.path, version, difference, None, approximation, findings)
 
 
 def _best_run(runs: list[Run]) -> Run:

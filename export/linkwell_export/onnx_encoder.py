@@ -47,11 +47,11 @@ def write_encoder(encoder: torch.nn.Module, table: Floats, folder: Path) -> None
 
 def _stored_apart(tensor: Any, table: Floats, folder: Path) -> Any:
     """ONNX Runtime maps such an array into memory, and no 2 GiB limit applies to it."""
-    name, offset, values = bundle.TABLE, bundle.table_offset(table), tensor.numpy()
+    name, offset, values = bundle.TABLE, len(bundle.table_header(table)), tensor.numpy()
     if not np.array_equal(values, table):
         with (folder / (name := bundle.ENCODER_DATA)).open("ab") as file:
             offset = file.tell()
-            values.tofile(file)
+            file.write(np.ascontiguousarray(values).data)
     about = {"shape": tensor.shape, "name": tensor.name, "base_dir": folder}
     return onnx_ir.ExternalTensor(name, offset, tensor.nbytes, tensor.dtype, **about)
 

@@ -75,6 +75,7 @@ class BulkJob:
         self,
         queries: Queries,
         out: Path,
+        force: bool = False,
         on_progress: OnProgress = ignore_progress,
         spread: Spread = over_cores,
     ) -> BulkResult:
@@ -83,7 +84,7 @@ class BulkJob:
         choose_format(out, chain(vocabulary.entities.names, vocabulary.relations.names))
         done, failed, first_error, started = 0, 0, None, time.monotonic()
         with (
-            new_file(out) as scratch,
+            new_file(out, force) as scratch,
             scratch.open("wb") as file,
             self._format.writer(file) as write,
         ):

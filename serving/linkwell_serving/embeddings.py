@@ -13,12 +13,12 @@ from linkwell_core.tables import choose_format, table_writer
 _CHUNK_ROWS = 4096
 
 
-def write_embeddings(contents: Contents, out: Path) -> int:
+def write_embeddings(contents: Contents, out: Path, force: bool) -> int:
     """Write the vectors in the format of `out`'s extension, and return how many."""
     names = contents.vocabulary.entities.names
     vectors = contents.table[:, : contents.embedding_width]
     suffix = choose_format(out, names)
-    with new_file(out) as scratch, scratch.open("wb") as file:
+    with new_file(out, force) as scratch, scratch.open("wb") as file:
         if suffix == ".jsonl":
             for name, vector in zip(names, vectors, strict=True):
                 line = json.dumps({"entity": name, "vector": vector.tolist()}, ensure_ascii=False)

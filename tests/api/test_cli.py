@@ -96,6 +96,9 @@ def test_bad_rows_are_counted_and_the_rest_answered_even_from_a_pipe(world, tmp_
     ("arguments", "message"),
     [
         ("predict BUNDLE --head nobody --relation r", "unknown entity 'nobody'"),
+        ("predict BUNDLE --relation r --tail e1 --tail e2", "--tail is given 2 times"),
+        ("predict BUNDLE --head e1 --relation r -k 1 -k2", "-k is given 2 times"),
+        ("predict BUNDLE taken.tsv --out ./taken.tsv --force", "would replace the input"),
         ("predict BUNDLE --head e1", "need --relation"),
         ("predict BUNDLE --out a.tsv", "a file of queries or --all"),
         ("predict BUNDLE --all --out a.xlsx", "must end in one of"),

@@ -12,7 +12,7 @@ from linkwell.demo_graph import geography
 from linkwell_core.graph import with_reciprocals
 from linkwell_training import budget, hardware, measuring, stage, trainer
 from linkwell_training.families import copy_weights
-from linkwell_training.run import CHECKPOINT, FINISHED, MEASURED, Run, sole_writer
+from linkwell_training.run import CHECKPOINT, FINISHED, MEASURED, Run
 from linkwell_training.schedule import Schedule
 from support import SMALL_MODEL, facts_of, write_facts, write_splits
 
@@ -155,8 +155,6 @@ def test_a_run_is_replaced_only_with_force_and_good_data(cities, trained_run, tm
         train(cities, run, epochs=1)
     with pytest.raises(linkwell.InputError, match="no tail"):
         train(write_facts(tmp_path / "bad.tsv", [("a", "r")]), run, epochs=1, force=True)
-    with sole_writer(run), pytest.raises(linkwell.InputError, match="another process"):
-        train(cities, run, epochs=1, force=True)
     assert linkwell.train(cities, run, resume=True) == Run.open(trained_run).result()
     assert train(cities, run, epochs=1, force=True).epochs == 1
 

@@ -2,13 +2,13 @@
 
 import hashlib
 import json
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+import logging
+import os
+import re
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Literal, Self
 
-import filelock
 import safetensors
 import safetensors.numpy
 import safetensors.torch
@@ -19,7 +19,7 @@ from linkwell_core.dataset import Dataset
 from linkwell_core.errors import DamagedError, InputError
 from linkwell_core.evaluation import Evaluation
 from linkwell_core.facts import Fact
-from linkwell_core.files import new_file, remove_scratch, write_bytes
+from linkwell_core.files import FolderKind, new_file, write_bytes
 from linkwell_core.manifest import checksum, digest, read_manifest, verified, write_manifest
 from linkwell_core.ranking import Metrics
 from linkwell_core.reranking.stored import Reranking
@@ -40,20 +40,12 @@ _NAMES = "names.json"
 _SPLITS = "splits.safetensors"
 _RETRACTED = "retracted.json"  # not in formats 1 and 2
 _RESULT = "result.json"
-_LOCK = ".lock"
-FILES = (
-    MANIFEST,
-    _NAMES,
-    _SPLITS,
-    _RETRACTED,
-    CHECKPOINT,
-    MEASURED,
-    FINISHED,
-    RERANKING,
-    REPORT,
-    _RESULT,
-    _LOCK,
-)
+REPLACEMENT = "replacement"  # a folder, in which --force makes the run that will replace this one
+DATA_FILES = (_NAMES, _SPLITS, _RETRACTED)
+FILES = (MANIFEST, *DATA_FILES, CHECKPOINT, MEASURED, FINISHED, RERANKING, REPORT, _RESULT)
+RUN = FolderKind("run", FILES, [MANIFEST])
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -175,7 +167,8 @@ class Run:
         lineage: Lineage | None = None,
     ) -> Self:
         """Start a run in the existing folder `path`, in place of any earlier one."""
-        clear(path, FILES)
+        for name in FILES:
+            (path / name).unlink(missing_ok=True)
         write_bytes(path / _NAMES, dataset.vocabulary.to_json())
         write_bytes(path / _SPLITS, pack_arrays(dataset.splits))
         write_bytes(path / _RETRACTED, json.dumps(dataset.retracted).encode())
@@ -194,6 +187,12 @@ class Run:
 
     @classmethod
     def open(cls, path: Path) -> Self:
+        if (path / REPLACEMENT).is_dir():
+            log.warning(
+                "%s is the run from before --force; the new one, in %s, is not complete",
+                path,
+                path / REPLACEMENT,
+            )
         if (path / SEARCH).is_file() and not (path / MANIFEST).is_file():
             raise InputError(
                 f"the search in {path} has not chosen a model yet; continue it with "
@@ -216,6 +215,12 @@ class Run:
         lineage = Lineage(**manifest["lineage"]) if manifest.get("lineage") else None
         return cls(path, settings, dataset, manifest["columns"], digest(manifest), lineage)
 
+    @property
+    def name(self) -> str:
+        """Of the folder that the user chose."""
+        path = self.path.resolve()
+        return path.parent.name if path.name == REPLACEMENT else path.name
+
     def has(self, name: str) -> bool:
         return (self.path / name).is_file()
 
@@ -223,9 +228,15 @@ class Run:
         """Write CPU tensors, and JSON `state` that must stay in step with them."""
         text = json.dumps(state)
         seal = {"state": text, "sha256": self._seal(tensors, text)}
-        with new_file(self.path / name) as scratch:
+        with new_file(self.path / name, force=True) as scratch:
+            scratch.touch()
             mode = scratch.stat().st_mode  # safetensors would let only the owner read
-            safetensors.torch.save_file(tensors, scratch, {"linkwell": json.dumps(seal)})
+            try:
+                safetensors.torch.save_file(tensors, scratch, {"linkwell": json.dumps(seal)})
+            except safetensors.SafetensorError as error:  # which gives a full disk only as text
+                if not (found := re.search(r"os error (\d+)", str(error))):
+                    raise
+                raise OSError(int(found[1]), os.strerror(int(found[1]))) from error
             scratch.chmod(mode)
 
     def load_tensors(self, name: str) -> tuple[Weights, Any]:
@@ -283,26 +294,3 @@ class Run:
             seal.update(f"{name}{tuple(tensors[name].shape)}".encode())
             seal.update(tensors[name].numpy().data)
         return seal.hexdigest()
-
-
-def clear(path: Path, names: Iterable[str]) -> None:
-    """Delete these files of a folder that `sole_writer` holds."""
-    for name in names:
-        if name != _LOCK:
-            (path / name).unlink(missing_ok=True)
-
-
-@contextmanager
-def sole_writer(path: Path) -> Iterator[None]:
-    """Make the run's folder if need be, and keep other trainings out of it."""
-    path.mkdir(parents=True, exist_ok=True)
-    lock = filelock.FileLock(path / _LOCK, blocking=False)
-    try:
-        lock.acquire()
-    except filelock.Timeout as error:
-        raise InputError(f"another process is training in {path}") from error
-    try:
-        remove_scratch(path)
-        yield
-    finally:
-        lock.release()

@@ -3,7 +3,6 @@
 import logging
 import threading
 import time
-from collections.abc import Collection
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -15,7 +14,7 @@ from linkwell_core.dataset import Dataset, load_dataset
 from linkwell_core.durations import format_duration
 from linkwell_core.errors import InputError
 from linkwell_core.facts import counted
-from linkwell_core.files import check_new_folder
+from linkwell_core.files import writing
 from linkwell_core.interrupts import deferred_interrupts
 from linkwell_core.native.library import library
 from linkwell_core.progress import OnProgress, ignore_progress
@@ -23,7 +22,8 @@ from linkwell_core.reading.records import Input
 from linkwell_training.defaults import Shape, settings_for
 from linkwell_training.following import as_team
 from linkwell_training.hardware import check_memory, choose_device, training_on
-from linkwell_training.run import FILES, MANIFEST, SEARCH, Run, TrainingResult, sole_writer
+from linkwell_training.run import RUN, SEARCH, Run, TrainingResult
+from linkwell_training.run_folder import Place, run_folder
 from linkwell_training.settings import Settings
 from linkwell_training.team import Team
 from linkwell_training.trainer import Rival, Start, Surroundings, Trainer
@@ -55,10 +55,19 @@ def _lead(
     job: TrainingJob, device: torch.device, on_progress: OnProgress, team: Team
 ) -> TrainingResult:
     library()  # which is first needed when training is over
-    if (job.out / SEARCH).is_file():
-        raise InputError(f"{job.out} holds a search; use linkwell search, or choose another name")
-    resumes = holds_earlier(job.out / MANIFEST, job.resume, job.force, FILES)
-    earlier = Run.open(job.out) if resumes else None
+    with writing(job.out):
+        if (job.out / SEARCH).is_file():
+            raise InputError(
+                f"{job.out} holds a search; use linkwell search, or choose another name"
+            )
+    with run_folder(job.out, RUN, job.resume, job.force) as place:
+        return _train_in(place, job, device, on_progress, team)
+
+
+def _train_in(
+    place: Place, job: TrainingJob, device: torch.device, on_progress: OnProgress, team: Team
+) -> TrainingResult:
+    earlier = Run.open(place.path) if place.resumes else None
     seed = (earlier.settings if earlier else Settings()).updated(job.chosen).seed
     columns = earlier.columns if earlier and job.columns is None else job.columns
     target = job.target_relation
@@ -79,8 +88,8 @@ def _lead(
     _announce(settings, device, earlier, team)
 
     stop = threading.Event()
-    with sole_writer(job.out), deferred_interrupts(stop.set):
-        run = earlier or Run.create(job.out, settings, dataset, columns)
+    with deferred_interrupts(stop.set):
+        run = earlier or Run.create(place.path, settings, dataset, columns)
         try:
             return train_run(run, Surroundings(device, job.started, on_progress, stop, team))
         except KeyboardInterrupt:
@@ -94,24 +103,6 @@ def train_run(
 ) -> TrainingResult:
     with training_on(around.device, run.settings):
         return Trainer(run, around, rival, start).train()
-
-
-def holds_earlier(marker: Path, resume: bool, force: bool, own_files: Collection[str]) -> bool:
-    """Whether `marker`'s folder has work to resume, once it is clear that nothing would be lost."""
-    if resume and force:
-        raise InputError(
-            f"--resume continues a {marker.stem} and --force replaces it; pass only one"
-        )
-    if marker.is_file():
-        if resume:
-            return True
-        if not force:
-            raise InputError(
-                f"{marker.parent} holds a {marker.stem}; pass --resume to continue it, --force to "
-                "replace it, or choose another name"
-            )
-    check_new_folder(marker.parent, force, own_files)
-    return False
 
 
 def _check_resumable(run: Run, job: TrainingJob, dataset: Dataset) -> None:

@@ -16,18 +16,11 @@ from linkwell_core.reading.records import Input
 from linkwell_core.reading.sources import Source, read_source
 from linkwell_core.revision import Retraction, Revision, revise
 from linkwell_training.hardware import check_memory, choose_device
-from linkwell_training.run import (
-    FILES,
-    MANIFEST,
-    MEASURED,
-    Lineage,
-    Run,
-    TrainingResult,
-    sole_writer,
-)
+from linkwell_training.run import MEASURED, RUN, Lineage, Run, TrainingResult
+from linkwell_training.run_folder import Place, run_folder
 from linkwell_training.settings import Settings
 from linkwell_training.trainer import Start, Surroundings
-from linkwell_training.training import announce_data, holds_earlier, train_run
+from linkwell_training.training import announce_data, train_run
 from linkwell_training.warm_start import carried_over
 
 # An update gets this many times its share of changed facts of what training afresh took.
@@ -60,10 +53,15 @@ class UpdateJob:
 
 
 def update(job: UpdateJob, on_progress: OnProgress) -> TrainingResult:
-    device, old = choose_device(job.device), Run.open(job.run)
-    if job.out.resolve().is_relative_to(job.run.resolve()):
+    run, out = job.run.resolve(), job.out.resolve()
+    if out.is_relative_to(run) or run.is_relative_to(out):
         raise InputError("an update leaves the old run untouched; give --out another folder")
-    resumes = holds_earlier(job.out / MANIFEST, job.resume, job.force, FILES)
+    with run_folder(job.out, RUN, job.resume, job.force) as place:
+        return _update_in(place, job, on_progress)
+
+
+def _update_in(place: Place, job: UpdateJob, on_progress: OnProgress) -> TrainingResult:
+    device, old = choose_device(job.device), Run.open(job.run)
     # The measured weights never saw the held-out facts, so those can go on measuring.
     model, revision = old.load_model(MEASURED), _revision(job, old)
     dataset = revision.dataset
@@ -75,7 +73,7 @@ def update(job: UpdateJob, on_progress: OnProgress) -> TrainingResult:
     announce_data(dataset)
 
     settings, lineage = _plan(job, old, revision)
-    earlier = Run.open(job.out) if resumes else None
+    earlier = Run.open(place.path) if place.resumes else None
     if earlier and (earlier.lineage != lineage or earlier.dataset.differences(dataset)):
         raise InputError(f"cannot resume {job.out}: it began from another run, or other changes")
     if earlier and earlier.settings != earlier.settings.updated(job.bounds):
@@ -96,8 +94,10 @@ def update(job: UpdateJob, on_progress: OnProgress) -> TrainingResult:
         start = replace(start, reranking=reranking, reranking_result=old.result().reranking)
 
     stop = threading.Event()
-    with sole_writer(job.out), deferred_interrupts(stop.set):
-        run = earlier or Run.create(job.out, settings, dataset, job.columns or old.columns, lineage)
+    with deferred_interrupts(stop.set):
+        run = earlier or Run.create(
+            place.path, settings, dataset, job.columns or old.columns, lineage
+        )
         return train_run(run, Surroundings(device, job.started, on_progress, stop), start=start)
 
 

@@ -7,7 +7,7 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from linkwell_core.errors import SetupError
+from linkwell_core.errors import InputError, SetupError
 from linkwell_core.files import new_folder
 
 _CONVE = "TimDettmers/ConvE/f3c0eb286025410fa5b4c04696c918264163d0ca"
@@ -65,13 +65,18 @@ def located(path: Path) -> Path:
     import pooch
 
     folder = Path(os.environ.get("LINKWELL_CACHE") or pooch.os_cache("linkwell"), name)
-    if not folder.exists():
+    if folder.is_dir():
+        return folder
+    try:
         with tempfile.TemporaryDirectory() as fetched, new_folder(folder) as splits:
             for address, checksum in DATA_SETS[name].items():
                 _fetch(address, checksum, Path(fetched))
             for file in Path(fetched).rglob("*.txt"):
                 if match := _SPLIT_FILE.fullmatch(file.name):
                     shutil.copy(file, splits / f"{match[1]}.txt")
+    except InputError:
+        if not folder.is_dir():  # or else another process has fetched it meanwhile
+            raise
     return folder
 
 

@@ -13,7 +13,8 @@ import pytest
 import linkwell
 from linkwell import reports
 from linkwell.demo_graph import geography
-from linkwell_training.run import MEASURED, Run, sole_writer
+from linkwell_training.run import MEASURED, RUN, Run
+from linkwell_training.run_folder import run_folder
 from linkwell_training.search.planner import Planner
 from linkwell_training.search.record import Record
 from linkwell_training.search.workers import Workers
@@ -145,7 +146,10 @@ def test_a_complete_search_is_kept(searched, cities, tmp_path):
             linkwell.search(data, out, **options)
     with pytest.raises(linkwell.InputError, match="holds a search"):
         linkwell.train(cities, out, force=True)
-    with sole_writer(out), pytest.raises(linkwell.InputError, match="another process"):
+    with (
+        run_folder(out, RUN, True, False),
+        pytest.raises(linkwell.InputError, match="another process"),
+    ):
         linkwell.search(cities, out, force=True)
     again = linkwell.search(cities, out, resume=True)
     assert again.training == searched[1].training

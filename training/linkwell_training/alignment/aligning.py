@@ -14,7 +14,7 @@ import torch
 from linkwell_core.arrays import Ids
 from linkwell_core.errors import InputError
 from linkwell_core.facts import counted
-from linkwell_core.files import check_new_folder, new_folder
+from linkwell_core.files import FolderKind, check_not_input, new_folder
 from linkwell_core.progress import OnProgress, ignore_progress
 from linkwell_core.ranking import Metrics
 from linkwell_core.reading.pairs import read_pairs
@@ -33,6 +33,7 @@ DEFAULT_TIME_LIMIT = 10 * 60
 LIKELY = 0.5
 _SUMMARY = "alignment.json"
 _FILES = ("matches.tsv", "matches.csv", _SUMMARY, SETTINGS_FILE)
+_ALIGNMENT = FolderKind("alignment", _FILES, [_SUMMARY], b'"cell_trials"')
 
 log = logging.getLogger(__name__)
 
@@ -68,8 +69,13 @@ class AlignmentResult:
 
 def align(job: AlignmentJob, on_progress: OnProgress = ignore_progress) -> AlignmentResult:
     _check_options(job)
+    check_not_input(job.out, job.left, job.right, job.seeds, job.reference)
+    with new_folder(job.out, _ALIGNMENT, job.force) as scratch:
+        return _align_into(scratch, job, on_progress)
+
+
+def _align_into(scratch: Path, job: AlignmentJob, on_progress: OnProgress) -> AlignmentResult:
     settings, device = alignment_settings(job.chosen), choose_device(job.device)
-    check_new_folder(job.out, job.force, _FILES)
     rng = np.random.default_rng(settings.seed)
     sides = _read_side(job.left, job.columns, rng), _read_side(job.right, job.columns, rng)
     seeds = Seeds.split(fully_known(_read_pairs(job.seeds, sides)), rng)
@@ -80,7 +86,7 @@ def align(job: AlignmentJob, on_progress: OnProgress = ignore_progress) -> Align
     settings = alignment_settings(job.chosen, facts, is_alone=job.method == "cell")
     timing = Timing(job.started, settings.time_limit or DEFAULT_TIME_LIMIT, on_progress)
     aligner = Aligner(sides, seeds, settings, device, timing, job.strategy)
-    with new_folder(job.out) as scratch, torch.random.fork_rng([]):
+    with torch.random.fork_rng([]):
         torch.manual_seed(settings.seed)
         aligned = aligner.align(job.method)
         table = _table_of(aligned, sides)
@@ -101,7 +107,6 @@ def align(job: AlignmentJob, on_progress: OnProgress = ignore_progress) -> Align
         summary = asdict(result) | {"matches": result.matches.name}
         (scratch / _SUMMARY).write_text(json.dumps(summary, indent=2, ensure_ascii=False), "utf-8")
         write_settings_file(scratch / SETTINGS_FILE, aligner.settings)
-        check_new_folder(job.out, job.force, _FILES)  # it may have been filled since
     if result.seconds > timing.limit:
         log.warning("loading and the least comparison took longer than the time limit")
     return result

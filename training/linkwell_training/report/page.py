@@ -63,7 +63,7 @@ def write_report(run: Run, result: TrainingResult) -> None:
     )
     pages.filters |= {"count": "{:,}".format, "share": "{:.3f}".format, "time": format_duration}
     text = pages.get_template("report.html").render(
-        name=run.path.resolve().name,
+        name=run.name,
         settings=run.settings,
         dataset=dataset,
         target=None if dataset.target is None else relations.shown(dataset.target),

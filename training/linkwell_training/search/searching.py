@@ -11,6 +11,7 @@ from linkwell_core.dataset import Dataset, load_dataset
 from linkwell_core.durations import format_duration
 from linkwell_core.errors import InputError, ModelError
 from linkwell_core.facts import counted
+from linkwell_core.files import FolderKind
 from linkwell_core.interrupts import deferred_interrupts
 from linkwell_core.native.library import library
 from linkwell_core.progress import OnProgress, Progress, ignore_progress
@@ -18,7 +19,8 @@ from linkwell_training import run as run_files
 from linkwell_training.budget import Clock
 from linkwell_training.hardware import check_memory, choose_device, free_memory, memory_needed
 from linkwell_training.measuring import can_steer
-from linkwell_training.run import Run, TrainingResult, sole_writer
+from linkwell_training.run import Run, TrainingResult
+from linkwell_training.run_folder import Place, run_folder
 from linkwell_training.search import leaderboard
 from linkwell_training.search import record as search_files
 from linkwell_training.search.cluster import ClusterWorkers
@@ -30,12 +32,14 @@ from linkwell_training.search.trial import Bench, Trial
 from linkwell_training.search.workers import LocalWorkers, Workers
 from linkwell_training.settings import SETTINGS_FILE, Settings, write_settings_file
 from linkwell_training.trainer import Surroundings
-from linkwell_training.training import announce_data, holds_earlier, train_run
+from linkwell_training.training import announce_data, train_run
 
 _POLL_SECONDS = 0.02
 _SAVE_SECONDS = 60
 _REPORTING_SECONDS = 1.0
-_FILES = (*search_files.FILES, *run_files.FILES)
+_SEARCH = FolderKind(
+    "search", (*search_files.FILES, *run_files.FILES), [run_files.SEARCH, run_files.MANIFEST]
+)
 
 log = logging.getLogger(__name__)
 
@@ -52,10 +56,16 @@ class SearchResult:
 
 
 def search(job: SearchJob, on_progress: OnProgress = ignore_progress) -> SearchResult:
+    with run_folder(job.out, _SEARCH, job.resume, job.force) as place:
+        result = _search_in(place, job, on_progress)
+    table, plot = job.out / result.leaderboard.name, job.out / result.plot.name
+    return replace(result, leaderboard=table, plot=plot)
+
+
+def _search_in(place: Place, job: SearchJob, on_progress: OnProgress) -> SearchResult:
     device = choose_device(job.device)
     library()  # which is first needed when the search is over
-    resumes = holds_earlier(job.out / run_files.SEARCH, job.resume, job.force, _FILES)
-    earlier = Record.open(job.out) if resumes else None
+    earlier = Record.open(place.path) if place.resumes else None
     plan = plan_for(job, earlier)
     labels = job.labels or (Path(plan.labels) if plan.labels else None)
     dataset = load_dataset(job.data, plan.seed, plan.columns, labels, plan.target_relation)
@@ -71,18 +81,15 @@ def search(job: SearchJob, on_progress: OnProgress = ignore_progress) -> SearchR
     announce_data(dataset)
 
     clock = Clock(job.started, earlier.seconds if earlier else 0.0)
-    record = earlier or Record(job.out, plan, digest_of(dataset), clock())
+    record = earlier or Record(place.path, plan, digest_of(dataset), clock())
     stop = threading.Event()
     search = _Search(record, dataset, clock, Surroundings(device, job.started, on_progress, stop))
-    is_choosing = not earlier or not (job.out / run_files.MANIFEST).is_file()
-    # The cluster is reached first, so that a wrong address replaces nothing.
+    is_choosing = not earlier or not (place.path / run_files.MANIFEST).is_file()
     with (
         search.workers(job) if is_choosing else nullcontext() as workers,
-        sole_writer(job.out),
         deferred_interrupts(stop.set),
     ):
         if not earlier:
-            run_files.clear(job.out, _FILES)
             record.save(clock())
         try:
             if workers:
