@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from linkwell_core.bundle import ENCODER_DATA, TABLE
 from linkwell_core.devices import check_device
 from linkwell_core.errors import SetupError
+from linkwell_serving.driver import driver_obstacle
 
 CUDA_PROVIDER = "CUDAExecutionProvider"
 
@@ -70,13 +71,13 @@ def spinning_threads(cores: int) -> int:
 
 
 def cuda_obstacle() -> str | None:
-    remedy = "for a GPU, install linkwell with the gpu extra in place of cpu"
+    remedy = "for a GPU, install linkwell in a new environment, with only the gpu extra"
     if CUDA_PROVIDER not in onnxruntime().get_available_providers():
         return f"this ONNX Runtime is built without CUDA; {remedy}"
     if not hasattr(faiss(), "StandardGpuResources"):
         return f"this FAISS is built without CUDA; {remedy}"
-    if faiss().get_num_gpus() < 1:
-        return "FAISS sees no GPU; check the NVIDIA driver and CUDA_VISIBLE_DEVICES"
+    if obstacle := driver_obstacle():
+        return obstacle
     try:  # the provider is listed even where it cannot start
         open_session(Path(_import("onnxruntime.datasets").get_example("sigmoid.onnx")), "cuda", 1)
     except SetupError as error:

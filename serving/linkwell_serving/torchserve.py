@@ -2,6 +2,7 @@
 
 import json
 import logging
+import os
 from typing import Any
 
 from linkwell_core.errors import InputError, UnknownNameError
@@ -29,7 +30,11 @@ log = logging.getLogger(__name__)
 
 class Handler:
     def initialize(self, context: Any) -> None:
-        self._model = Predictor(context.system_properties["model_dir"])
+        gpu = context.system_properties["gpu_id"]
+        if gpu is not None:
+            _keep_only_gpu(gpu)
+        device = "cpu" if gpu is None else "auto"
+        self._model = Predictor(context.system_properties["model_dir"], device)
         log.info("model version %s is on %s", self._model.bundle.model_version, self._model.device)
 
     def handle(self, items: list[dict[str, Any]], context: Any) -> list[dict[str, Any]]:
@@ -74,3 +79,9 @@ class Handler:
             if (evidence := prediction.pop("evidence")) is not None:
                 prediction["evidence"] = json_evidence(evidence)
         return {"predictions": predictions, "model_version": self._model.bundle.model_version}
+
+
+def _keep_only_gpu(gpu: int) -> None:
+    """TorchServe counts among the visible GPUs. CUDA reads them once, when it first starts."""
+    visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+    os.environ["CUDA_VISIBLE_DEVICES"] = str(gpu) if visible is None else visible.split(",")[gpu]

@@ -8,11 +8,14 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from types import SimpleNamespace
 
 import psutil
 import pytest
 
 import linkwell
+from linkwell_serving import predictor, runtime
+from linkwell_serving.torchserve import Handler
 from servers import PATIENCE, eventually, free_port, http_get, http_post, serving
 
 BATCH = 9
@@ -95,6 +98,31 @@ def test_torchserve_answers_as_grpc_does_and_a_bad_item_fails_alone(reranked, tm
             assert ours | {"evidence": None} == pytest.approx(
                 theirs._replace(evidence=None)._asdict(), abs=1e-4
             )
+
+
+@pytest.mark.parametrize(
+    ("visible", "given", "expected"),
+    [
+        (None, 0, ("auto", "0")),
+        (None, 2, ("auto", "2")),
+        ("4,6,7", 1, ("auto", "6")),
+        ("4,6,7", None, ("cpu", "4,6,7")),
+    ],
+)
+def test_a_worker_sees_only_the_gpu_that_it_was_given(world, monkeypatch, visible, given, expected):
+    asked = []
+
+    def choose_device(device):  # where CUDA would start
+        asked.append((device, os.environ.get("CUDA_VISIBLE_DEVICES")))
+        return runtime.Choice("cpu", "")
+
+    monkeypatch.setattr(predictor, "choose_device", choose_device)
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible or "")
+    if visible is None:
+        monkeypatch.delenv("CUDA_VISIBLE_DEVICES")
+    properties = {"model_dir": world.path, "gpu_id": given}
+    Handler().initialize(SimpleNamespace(system_properties=properties))
+    assert asked == [expected]
 
 
 def test_an_archive_is_not_overwritten_and_nothing_is_written_before_that_is_known(

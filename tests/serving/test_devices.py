@@ -37,7 +37,7 @@ def test_auto_takes_the_cpu_with_the_reason_when_cuda_is_listed_but_cannot_start
     ort, faiss = runtime.onnxruntime(), runtime.faiss()
     monkeypatch.setattr(ort, "get_available_providers", lambda: [runtime.CUDA_PROVIDER])
     monkeypatch.setattr(faiss, "StandardGpuResources", object, raising=False)
-    monkeypatch.setattr(faiss, "get_num_gpus", lambda: 1)
+    monkeypatch.setattr(runtime, "driver_obstacle", lambda: None)
     device, reason = runtime.choose_device("auto")
     assert device == "cpu"
     assert "CUDA provider did not start" in reason
