@@ -1,5 +1,6 @@
 """Chooses the training device, and checks that the model fits on it."""
 
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,6 +14,7 @@ from linkwell_core.vocabulary import Vocabulary
 from linkwell_training.families import build_model
 from linkwell_training.model import Model
 from linkwell_training.settings import Settings
+from linkwell_training.team import own_gpu
 
 _FLOAT_BYTES = 4
 # Weights, gradients and two moments live on the device. The host also holds the best weights,
@@ -24,6 +26,8 @@ _SPARSE_COPIES = 1, 3  # the same two with sparse updates, which keep no gradien
 _BATCH_COPIES = 6
 _CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 
+log = logging.getLogger(__name__)
+
 
 def choose_device(device: str) -> torch.device:
     """Also keeps PyTorch's threads within a container's CPU quota."""
@@ -31,16 +35,32 @@ def choose_device(device: str) -> torch.device:
         torch.set_num_threads(cores)
     if check_device(device) == "cpu":
         return torch.device("cpu")
-    if torch.cuda.is_available():
+    obstacle = _cuda_obstacle()
+    if obstacle is None:
         return torch.device("cuda")
     if device == "cuda":
-        reason = (
+        raise SetupError(f"cannot use --device cuda: {obstacle}")
+    if torch.cuda.is_available():
+        log.warning("Using the CPU, because %s.", obstacle)
+    return torch.device("cpu")
+
+
+def _cuda_obstacle() -> str | None:
+    if not torch.cuda.is_available():
+        return (
             "PyTorch sees no GPU; check the NVIDIA driver and CUDA_VISIBLE_DEVICES"
             if torch.version.cuda
             else "this PyTorch is built without CUDA; install a CUDA build"
         )
-        raise SetupError(f"cannot use --device cuda: {reason}")
-    return torch.device("cpu")
+    try:  # it also counts GPUs that it has no code for, or that another process holds
+        torch.ones(1, device=own_gpu()).item()
+    except (RuntimeError, torch.cuda.DeferredCudaCallError) as error:
+        cause = str(error).strip().partition("\n")[0]
+        return (
+            f"PyTorch cannot compute on the GPU ({cause}); choose another with "
+            "CUDA_VISIBLE_DEVICES, or install a PyTorch that is built for it"
+        )
+    return None
 
 
 def memory_needed(settings: Settings, vocabulary: Vocabulary) -> int:
@@ -82,7 +102,7 @@ def check_model_fits(settings: Settings, model: Model, device: torch.device) -> 
     if device.type == "cuda":
         needs = {
             "memory": (on_host + device_copies * weights, free_memory()),
-            "GPU memory": (on_device, torch.cuda.mem_get_info(device)[0]),
+            "GPU memory": (on_device, _free_gpu_memory(device)),
         }
     for kind, (needed, free) in needs.items():
         if needed > free:
@@ -114,6 +134,12 @@ def _is_out_of_memory(error: Exception) -> bool:
     return isinstance(error, MemoryError | torch.OutOfMemoryError) or "DefaultCPUAllocator" in str(
         error
     )
+
+
+def _free_gpu_memory(device: torch.device) -> int:
+    """The driver counts as used what PyTorch has freed and keeps for later."""
+    cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+    return torch.cuda.mem_get_info(device)[0] + cached
 
 
 def free_memory() -> int:

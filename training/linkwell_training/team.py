@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
+from functools import cache
 from importlib import import_module
 from typing import Any
 
@@ -14,14 +15,19 @@ from torch import Tensor, distributed, nn
 
 from linkwell_core.errors import SetupError, UnavailableError
 
-# The others wait while the first reads, validates and measures. A lost process is noticed at once.
-_PATIENCE = timedelta(days=7)
+_START_PATIENCE = timedelta(minutes=30)
+# The others wait while the first reads, validates and measures. Orders go over Gloo, which notices
+# a lost process at once.
+_ORDER_PATIENCE = timedelta(days=7)
+# NCCL may not notice one, and all that a sum waits for is the slowest process's step.
+_STEP_PATIENCE = timedelta(minutes=10)
 
 
 @dataclass
 class Team:
     rank: int = 0
     size: int = 1
+    sums: distributed.ProcessGroup | None = None
     is_in_step: bool = False  # then the others expect gradients, and would not hear an order
 
     def order(self, message: Any = None) -> Any:
@@ -34,8 +40,9 @@ class Team:
 
     def total(self, values: Tensor) -> Tensor:
         if self.size > 1:
+            values = values.detach().clone()
             with _together():
-                distributed.all_reduce(values := values.detach().clone())
+                distributed.all_reduce(values, group=self.sums)
         return values
 
     def add_gradients(self, parameters: Iterable[nn.Parameter]) -> None:
@@ -50,6 +57,20 @@ class Team:
         totals = self.total(torch.cat([gradient.flatten() for gradient in dense]))
         for gradient, total in zip(dense, totals.split([g.numel() for g in dense]), strict=True):
             gradient.copy_(total.view_as(gradient))
+
+    def disband(self) -> None:
+        """Only when every process does."""
+        if self.sums:
+            distributed.destroy_process_group(self.sums)
+            self.sums = None
+
+    def abandon(self) -> None:
+        """Hang up, so that the others fail too, even if this process lives on."""
+        if self.sums:
+            self.sums.abort()  # NCCL's orderly end would wait for those that wait for us
+            self.sums = None
+            atexit.unregister(distributed.destroy_process_group)
+            distributed.destroy_process_group()
 
     def _sparse_total(self, gradient: Tensor) -> Tensor:
         """As a dense block of the rows that any process has, since NCCL adds no sparse tensors."""
@@ -71,25 +92,48 @@ def is_follower() -> bool:
     return distributed.is_torchelastic_launched() and os.environ["RANK"] != "0"
 
 
+def own_gpu() -> torch.device:
+    if not distributed.is_torchelastic_launched():
+        return torch.device("cuda")
+    if int(os.environ["LOCAL_WORLD_SIZE"]) > (count := torch.cuda.device_count()):
+        raise SetupError(f"each process needs its own GPU: set --nproc-per-node to {count}")
+    return torch.device("cuda", int(os.environ["LOCAL_RANK"]))
+
+
 def join(device: torch.device) -> Team:
     """Outside `torchrun`, a team of one."""
     if not distributed.is_torchelastic_launched() or os.environ["WORLD_SIZE"] == "1":
         return Team()
     if device.type == "cuda":
-        wanted, count = int(os.environ["LOCAL_WORLD_SIZE"]), torch.cuda.device_count()
-        if wanted > count:
-            raise SetupError(f"each process needs its own GPU: set --nproc-per-node to {count}")
-        torch.cuda.set_device(int(os.environ["LOCAL_RANK"]))
-    if not distributed.is_initialized():
-        # The optimiser would import this later, and its default arguments would then hold the group
-        # for good. Gloo's threads would outlive the interpreter, and could abort a finished run.
-        import_module("torch.distributed.nn")
-        backend = "cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo"
-        with _together():
-            distributed.init_process_group(backend, timeout=_PATIENCE)
-        # Only then, since a second group would hang on the addresses that the first one left.
-        atexit.register(distributed.destroy_process_group)
-    return Team(distributed.get_rank(), distributed.get_world_size())
+        torch.cuda.set_device(own_gpu())
+    with _together():
+        _connect()
+        if not distributed.is_initialized():
+            raise UnavailableError("an earlier training lost a process; start torchrun again")
+        kinds = [""] * distributed.get_world_size()
+        distributed.all_gather_object(kinds, device.type)
+        if len(set(kinds)) > 1:
+            raise SetupError(
+                f"process {kinds.index('cpu')} has no GPU that it can use, and others have; leave "
+                "it out, or pass --device cpu"
+            )
+        backend = "nccl" if device.type == "cuda" else "gloo"
+        sums = distributed.new_group(backend=backend, timeout=_STEP_PATIENCE)
+    return Team(distributed.get_rank(), len(kinds), sums)
+
+
+@cache
+def _connect() -> None:
+    """Once, since a second default group would hang on the addresses that the first one left."""
+    if distributed.is_initialized():
+        return
+    # The optimiser would import this later, and its default arguments would then hold the group
+    # for good. Gloo's threads would outlive the interpreter, and could abort a finished run.
+    import_module("torch.distributed.nn")
+    distributed.init_process_group("gloo", timeout=_START_PATIENCE)
+    assert distributed.group.WORLD
+    distributed.group.WORLD.set_timeout(_ORDER_PATIENCE)
+    atexit.register(distributed.destroy_process_group)
 
 
 @contextmanager
