@@ -17,7 +17,9 @@ WORKDIR /opt/linkwell
 COPY constraints.txt ./
 COPY --from=wheel /src/dist dist
 RUN python -m venv venv
-ENV PATH=/opt/linkwell/venv/bin:${PATH}
+# GKE mounts the NVIDIA driver under /usr/local/nvidia, and puts it on no path.
+ENV PATH=/opt/linkwell/venv/bin:${PATH}:/usr/local/nvidia/bin
+ENV LD_LIBRARY_PATH=/usr/local/nvidia/lib64
 ENTRYPOINT ["linkwell"]
 
 FROM base AS train

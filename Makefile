@@ -5,6 +5,9 @@ INSTALLED := $(VENV)/.linkwell-installed
 READY := $(VENV)/.linkwell-ready
 STUBS ?= serving
 NATIVE := core/linkwell_core/native
+# Root ignores file modes, which would hide faults that every other user meets.
+OVERRIDES := -dac_override,-dac_read_search,-fowner
+AS_USER := $(if $(filter 0,$(shell id -u)),setpriv --bounding-set=$(OVERRIDES) --inh-caps=$(OVERRIDES))
 
 .PHONY: demo native test lint stubs check-stubs check-deploy check-install
 
@@ -12,7 +15,7 @@ demo: native
 	$(BIN)/linkwell demo
 
 test: $(READY) native
-	OMP_NUM_THREADS=1 $(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadfile
+	OMP_NUM_THREADS=1 $(AS_USER) $(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadfile
 
 lint: $(READY) check-stubs
 	$(BIN)/ruff check .

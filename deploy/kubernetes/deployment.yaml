@@ -14,7 +14,7 @@ spec:
     metadata:
       labels: {app.kubernetes.io/name: linkwell}
     spec:
-      # The Service would otherwise set LINKWELL_PORT to a URL.
+      # Services would otherwise set variables such as LINKWELL_PORT to URLs.
       enableServiceLinks: false
       automountServiceAccountToken: false
       # The pause before the stop, the server's grace of 25 s, and a margin.
