@@ -138,13 +138,17 @@ def update(
     out: RunFolder,
     new_facts: Annotated[Path | None, typer.Argument(help="Facts to add, in any format.")] = None,
     retract: Annotated[
-        Path | None, option("--retract", "Facts to remove, and never offer.")
+        Path | None, option("--retract", "False facts to remove, and never offer.")
     ] = None,
     retract_entities: Annotated[
-        list[str] | None, option("--retract-entity", "Remove it with its facts; may be repeated.")
+        list[str] | None,
+        option("--retract-entity", "Remove it and its facts, with no record; may be repeated."),
     ] = None,
     retract_relations: Annotated[
         list[str] | None, option("--retract-relation", "The same, for a relation.")
+    ] = None,
+    erase: Annotated[
+        Path | None, option("--erase", "Facts to remove, unlearn, and keep no record of.")
     ] = None,
     labels: Labels = None,
     time_limit: Annotated[str | None, time_limit_option("a share of the first run's")] = None,
@@ -156,7 +160,7 @@ def update(
     resume: Resume = False,
     force: Force = False,
 ) -> None:
-    """Add or retract facts, starting from a run's trained weights."""
+    """Add, retract or erase facts, starting from a run's trained weights."""
     with progress_display() as on_progress:
         result = verbs.update(
             run,
@@ -165,6 +169,7 @@ def update(
             retract=retract,
             retract_entities=retract_entities,
             retract_relations=retract_relations,
+            erase=erase,
             labels=labels,
             time_limit=time_limit,
             epochs=epochs,

@@ -3,12 +3,13 @@
 from array import array
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import chain
+from itertools import chain, islice
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from linkwell_core.arrays import Ids
+from linkwell_core.sorting import sifted
 
 _ROWS_AT_ONCE = 2**16
 
@@ -22,8 +23,9 @@ class Fact(NamedTuple):
 class Facts(Sequence[Fact]):
     """Many facts in little memory: each name once, and their positions [N, 3] among the names."""
 
-    def __init__(self, names: list[str], codes: Ids) -> None:
+    def __init__(self, names: list[str], codes: Ids, repeats: int = 0) -> None:
         self.names, self.codes = names, codes
+        self.repeats = repeats  # that were dropped in reading
 
     @classmethod
     def of(cls, facts: Iterable[Sequence[str]]) -> "Facts":
@@ -32,6 +34,17 @@ class Facts(Sequence[Fact]):
         coder = Coder()
         codes = coder.encode(chain.from_iterable(facts)).reshape(-1, 3)
         return cls(coder.names, codes)
+
+    @classmethod
+    def distinct(cls, facts: Iterable[Sequence[str]]) -> "Facts":
+        """Takes no memory for a fact that it has already."""
+        coder, names = Coder(), chain.from_iterable(facts)
+
+        def batches() -> Iterator[Ids]:
+            while len(codes := coder.encode(islice(names, 3 * _ROWS_AT_ONCE))):
+                yield codes.reshape(-1, 3)
+
+        return cls(coder.names, *sifted(batches()))
 
     def names_in(self, *columns: int) -> list[str]:
         is_used = np.zeros(len(self.names), np.bool_)

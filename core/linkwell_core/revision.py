@@ -2,6 +2,8 @@
 
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
+from itertools import compress
 
 import numpy as np
 
@@ -21,11 +23,18 @@ Splits = dict[str, Ids]
 
 @dataclass(frozen=True)
 class Retraction:
-    """An entity or a relation takes all its facts with it."""
+    """Only `facts` are remembered, as false. An entity or a relation takes its facts with it."""
 
     facts: Sequence[Fact] = ()
     entities: Sequence[str] = ()
     relations: Sequence[str] = ()
+    erased: Sequence[Fact] = ()
+
+    def covers(self, facts: Ids, names: Vocabulary) -> Mask:
+        entities = [names.entities.ids[name] for name in self.entities]
+        relations = [names.relations.ids[name] for name in self.relations]
+        named = np.isin(facts[:, [0, 2]], entities).any(axis=1) | np.isin(facts[:, 1], relations)
+        return named | rows_in(facts, names.encode([*self.facts, *self.erased]))
 
 
 @dataclass(frozen=True)
@@ -33,21 +42,32 @@ class Revision:
     dataset: Dataset
     added: int
     removed: int
-    unseen: Ids  # the training facts that were not trained on before
+    erased: int  # those that were in the graph are among the removed too
+    relearnt: Ids  # the entities of the erased facts, whose weights must not be carried over
+    unseen: Ids  # the training facts that the carried weights have not learnt from
 
 
 def revise(old: Dataset, new: Source, retraction: Retraction, seed: int) -> Revision:
     """No fact that `old` trained on, or retracted, is held out."""
     notes = [*old.notes, *new.notes]
-    new = _checked(new, old, notes)
+    new, retraction = _checked(new, old, notes), _by_name(retraction, old)
     given = [fact for facts in new.splits.values() for fact in facts]
-    names = _of_names(*_all_names(old.vocabulary, Vocabulary.of(given)))
+    named = Vocabulary.of([*given, *old.retracted])
+    names = _of_names(*_all_names(old.vocabulary, named))
     splits = {split: _renumbered(ids, old.vocabulary, names) for split, ids in old.splits.items()}
     target = None if old.target is None else old.vocabulary.relations.names[old.target]
 
-    removed, wrong = _retract(splits, retraction, old.vocabulary, names, given)
+    removed, wrong = _retract(splits, retraction, names, given), set(retraction.facts)
     if strangers := len(wrong - removed):
         notes.append(f"{counted(strangers, 'fact')} to retract, never in the graph, will be barred")
+    erased = removed.union(old.retracted).intersection(retraction.erased)
+    if absent := sorted(set(retraction.erased) - erased):
+        notes.append(
+            f"passed over {counted(len(absent), 'fact')} to erase that the run does not have, "
+            f"such as {_shown(absent[0])}"
+        )
+    false = sorted({*old.retracted}.difference(given) | wrong)
+    is_forgotten = replace(retraction, facts=()).covers(names.encode(false), names)
     added = _add(splits, new, names, old, seed, names.relations.ids.get(target or ""))
     if repeats := len(given) - added:
         notes.append(f"passed over {counted(repeats, 'new fact')} that the run already has")
@@ -58,7 +78,7 @@ def revise(old: Dataset, new: Source, retraction: Retraction, seed: int) -> Revi
     vocabulary = _of_names(
         (names.entities.names[at] for at in np.unique(splits["train"][:, [0, 2]])),
         (names.relations.names[at] for at in np.unique(splits["train"][:, 1])),
-    ).described(_descriptions(old.vocabulary, new.descriptions, removed))
+    ).described(_descriptions(old.vocabulary, new.descriptions, removed, {*retraction.entities}))
     if target is not None and target not in vocabulary.relations.ids:
         raise InputError("the run's target relation would have no fact left")
     for split in SPLITS[1:]:
@@ -72,10 +92,12 @@ def revise(old: Dataset, new: Source, retraction: Retraction, seed: int) -> Revi
         old.borrowed,
         target=None if target is None else vocabulary.relations.ids[target],
         notes=tuple(notes),
-        retracted=tuple(sorted({*old.retracted}.difference(given) | removed | wrong)),
+        retracted=tuple(compress(false, ~is_forgotten)),
     )
-    is_old = rows_in(dataset.train, _renumbered(old.train, old.vocabulary, vocabulary))
-    return Revision(dataset, added, len(removed), dataset.train[~is_old])
+    relearnt = np.setdiff1d(vocabulary.encode([*erased])[:, [0, 2]], UNKNOWN)
+    is_learnt = rows_in(dataset.train, _renumbered(old.train, old.vocabulary, vocabulary))
+    is_learnt &= ~np.isin(dataset.train[:, [0, 2]], relearnt).any(axis=1)
+    return Revision(dataset, added, len(removed), len(erased), relearnt, dataset.train[~is_learnt])
 
 
 def new_ids(old: Names, new: Names) -> Ids:
@@ -121,32 +143,43 @@ def _checked(new: Source, old: Dataset, notes: list[str]) -> Source:
     return replace(new, splits=splits)
 
 
-def _retract(
-    splits: Splits, retraction: Retraction, old: Vocabulary, names: Vocabulary, given: list[Fact]
-) -> tuple[set[Fact], set[Fact]]:
-    """Take facts out of `splits`. Gives those, and the ones that were listed, by name.
+def _by_name(retraction: Retraction, old: Dataset) -> Retraction:
+    """With names in place of labels. An unknown one is an error, since a misspelt fact would stay.
 
-    An unknown name is an error, since a misspelt fact would go on being offered.
+    A name counts as known while a retracted fact has it, so that it can still be forgotten.
     """
-    entities, relations = (
-        new_ids(old.entities, names.entities),
-        new_ids(old.relations, names.relations),
+    left = Vocabulary.of(old.retracted)
+
+    def name_in(known: Names, others: Names, text: str) -> str:
+        return text if text in others.ids else known.names[known.id(text)]
+
+    entity = partial(name_in, old.vocabulary.entities, left.entities)
+    relation = partial(name_in, old.vocabulary.relations, left.relations)
+    facts, erased = (
+        [Fact(entity(head), relation(kind), entity(tail)) for head, kind, tail in listed]
+        for listed in (retraction.facts, retraction.erased)
     )
-    entity, relation = old.entities.id, old.relations.id
-    listed = [(entity(head), relation(kind), entity(tail)) for head, kind, tail in retraction.facts]
-    wrong = _renumbered(np.array(listed, np.int64).reshape(-1, 3), old, names)
-    entities = entities[[*map(entity, retraction.entities)]]
-    relations = relations[[*map(relation, retraction.relations)]]
+    entities, relations = map(entity, retraction.entities), map(relation, retraction.relations)
+    return Retraction(facts, [*entities], [*relations], erased)
 
-    def is_retracted(facts: Ids) -> Mask:
-        named = np.isin(facts[:, [0, 2]], entities).any(axis=1) | np.isin(facts[:, 1], relations)
-        return named | rows_in(facts, wrong)
 
-    if len(both := np.flatnonzero(is_retracted(names.encode(given)))):
-        raise InputError(f"({', '.join(map(quoted, given[both[0]]))}) is both added and retracted")
-    removed = np.concatenate([facts[is_retracted(facts)] for facts in splits.values()])
-    splits.update({split: facts[~is_retracted(facts)] for split, facts in splits.items()})
-    return set(names.decode(fully_known(removed))), set(names.decode(wrong))
+def _retract(
+    splits: Splits, retraction: Retraction, names: Vocabulary, given: list[Fact]
+) -> set[Fact]:
+    """Take facts out of `splits`, and give them by name."""
+    if both := next(compress(given, retraction.covers(names.encode(given), names)), None):
+        verb = "erased" if both in retraction.erased else "retracted"
+        raise InputError(f"{_shown(both)} is both added and {verb}")
+    removed = set[Fact]()
+    for split, facts in splits.items():
+        is_removed = retraction.covers(facts, names)
+        removed.update(names.decode(fully_known(facts[is_removed])))
+        splits[split] = facts[~is_removed]
+    return removed
+
+
+def _shown(fact: Fact) -> str:
+    return f"({', '.join(map(quoted, fact))})"
 
 
 def _add(
@@ -187,7 +220,9 @@ def _return_to_training(splits: Splits, borrowed: tuple[str, ...]) -> None:
     splits.update({split: facts[earliest[groups] == at] for at, split in enumerate(names)})
 
 
-def _descriptions(old: Vocabulary, new: Descriptions, removed: Collection[Fact]) -> Descriptions:
+def _descriptions(
+    old: Vocabulary, new: Descriptions, removed: Collection[Fact], gone: Collection[str]
+) -> Descriptions:
     """A node's row replaces its types. In RDF they are facts, and come and go one by one."""
     described = old.descriptions()
     described.labels.update(new.labels)
@@ -198,6 +233,8 @@ def _descriptions(old: Vocabulary, new: Descriptions, removed: Collection[Fact])
     for head, relation, tail in removed:
         if relation == RDF_TYPE and tail in described.types.get(head, ()):
             described.types[head].remove(tail)
+    for types in described.types.values():  # an entity that goes may be the type of others
+        types[:] = [kind for kind in types if kind not in gone]
     return described
 
 

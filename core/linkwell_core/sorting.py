@@ -1,10 +1,13 @@
 """Sorts rows of ids as single numbers, which is tens of times faster than sorting them as rows."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from linkwell_core.arrays import Ids, Mask
 
 _LARGEST = 2**63 - 1
+_ROWS_BEFORE_SIFTING = 2**20
 
 
 def row_keys(rows: Ids) -> Ids:
@@ -30,8 +33,28 @@ def distinct_rows(rows: Ids) -> Ids:
 
 def without_repeats(rows: Ids) -> Ids:
     """In the order given."""
-    first: Ids = rows[np.sort(np.unique(row_keys(rows), return_index=True)[1])]
+    keys = row_keys(rows)
+    if run_starts(np.sort(keys)).all():  # far quicker than finding which came first
+        return rows
+    order = keys.argsort()
+    firsts = np.minimum.reduceat(order, np.flatnonzero(run_starts(keys[order])))
+    first: Ids = rows[np.sort(firsts)]
     return first
+
+
+def sifted(batches: Iterable[Ids]) -> tuple[Ids, int]:
+    """The rows [N, 3] without repeats, which never pile up in memory, and how many those were."""
+    held, count, sift_at = [np.empty((0, 3), np.int32)], 0, _ROWS_BEFORE_SIFTING
+    for batch in batches:
+        held.append(batch)
+        count += len(batch)
+        if count >= sift_at:
+            held = [np.concatenate(held)]
+            held = [without_repeats(held[0])]
+            sift_at = count + max(_ROWS_BEFORE_SIFTING, 3 * len(held[0]))
+    held = [np.concatenate(held)]
+    rows = without_repeats(held[0])
+    return rows, count - len(rows)
 
 
 def rows_in(rows: Ids, others: Ids) -> Mask:

@@ -1,5 +1,6 @@
 """Continues a run on a changed graph, as a new run."""
 
+import hashlib
 import logging
 import math
 import threading
@@ -7,8 +8,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from linkwell_core.errors import InputError
-from linkwell_core.facts import counted
+from linkwell_core.facts import Fact, counted
 from linkwell_core.interrupts import deferred_interrupts
+from linkwell_core.near_misses import announce_new_names
 from linkwell_core.paths.mining import recounted
 from linkwell_core.progress import OnProgress
 from linkwell_core.reading.labels import with_labels
@@ -16,6 +18,7 @@ from linkwell_core.reading.records import Input
 from linkwell_core.reading.sources import Source, read_source
 from linkwell_core.revision import Retraction, Revision, revise
 from linkwell_training.hardware import check_memory, choose_device
+from linkwell_training.model import Model
 from linkwell_training.run import (
     FILES,
     MANIFEST,
@@ -48,6 +51,7 @@ class UpdateJob:
     out: Path
     new_facts: Input | None
     retract: Input | None
+    erase: Input | None
     retract_entities: tuple[str, ...]
     retract_relations: tuple[str, ...]
     labels: Input | None
@@ -57,6 +61,10 @@ class UpdateJob:
     resume: bool
     force: bool
     started: float
+
+    @property
+    def forgets(self) -> bool:
+        return bool(self.erase or self.retract_entities or self.retract_relations)
 
 
 def update(job: UpdateJob, on_progress: OnProgress) -> TrainingResult:
@@ -69,12 +77,13 @@ def update(job: UpdateJob, on_progress: OnProgress) -> TrainingResult:
     dataset = revision.dataset
     for note in dataset.notes:
         log.warning("%s", note)
-    newcomers = len(dataset.vocabulary.entities.ids.keys() - old.dataset.vocabulary.entities.ids)
-    added = f"{counted(revision.added, 'fact')} with {counted(newcomers, 'new entity')}"
-    log.info("Adding %s, and retracting %s.", added, counted(revision.removed, "fact"))
-    announce_data(dataset)
+    _announce(old, revision)
 
     settings, lineage = _plan(job, old, revision)
+    if job.forgets:
+        # Notes quote names, and the old run's identity would confirm a guess at what it held.
+        dataset = replace(dataset, notes=())
+        lineage = replace(lineage, parent=_identity_by_weights(model, revision))
     earlier = Run.open(job.out) if resumes else None
     if earlier and (earlier.lineage != lineage or earlier.dataset.differences(dataset)):
         raise InputError(f"cannot resume {job.out}: it began from another run, or other changes")
@@ -86,7 +95,7 @@ def update(job: UpdateJob, on_progress: OnProgress) -> TrainingResult:
         log.info("%s is complete already", job.out)
         return result
     check_memory(settings, dataset.vocabulary, device)
-    weights, new_rows = carried_over(model, old.dataset.vocabulary, dataset, settings)
+    weights, new_rows = carried_over(model, old.dataset.vocabulary, revision, settings)
     rate = (earlier.settings if earlier else settings).learning_rate
     new_rate = max(1, lineage.learning_rate / rate)  # new names learn at the first training's
     start = Start(weights, revision.unseen, new_rows, new_rate)
@@ -109,12 +118,18 @@ def _revision(job: UpdateJob, old: Run) -> Revision:
             else read_source(data, job.columns or old.columns, is_graph=False)
         )
 
-    new, wrong = read(job.new_facts), read(job.retract)
-    new.notes.extend(wrong.notes)
-    facts = [fact for split in wrong.splits.values() for fact in split]
-    retraction = Retraction(facts, job.retract_entities, job.retract_relations)
+    def listed(data: Input | None) -> list[Fact]:
+        source = read(data)
+        new.notes.extend(source.notes)
+        return [fact for split in source.splits.values() for fact in split]
+
+    new = read(job.new_facts)
+    names = job.retract_entities, job.retract_relations
+    retraction = Retraction(listed(job.retract), *names, listed(job.erase))
     revision = revise(old.dataset, new, retraction, old.settings.seed)
-    if not (revision.added or revision.removed or facts):
+    if not (revision.added or revision.erased or retraction.facts or any(names)):
+        if job.erase:
+            raise InputError(f"nothing would change: {job.run} has none of the facts to erase")
         raise InputError("nothing would change; give new facts, or something to retract")
     if job.labels is None:
         return revision
@@ -125,8 +140,27 @@ def _revision(job: UpdateJob, old: Run) -> Revision:
     )
 
 
+def _announce(old: Run, revision: Revision) -> None:
+    added, removed = counted(revision.added, "fact"), counted(revision.removed, "fact")
+    log.info("Adding %s, and removing %s.", added, removed)
+    if revision.erased:
+        relearnt = counted(len(revision.relearnt), "entity")
+        log.info("Erasing %s, and learning %s again.", counted(revision.erased, "fact"), relearnt)
+    before, after = old.dataset.vocabulary, revision.dataset.vocabulary
+    announce_new_names(before.entities, after.entities)
+    announce_new_names(before.relations, after.relations)
+    announce_data(revision.dataset)
+
+
+def _identity_by_weights(model: Model, revision: Revision) -> str:
+    """Tells a resumed update that it has the same start, from weights that it keeps anyway."""
+    relations = model.relations.detach().numpy().tobytes()
+    return hashlib.sha256(b"%d %b" % (len(revision.relearnt), relations)).hexdigest()
+
+
 def _change(old: Run, revision: Revision) -> float:
-    return (revision.added + revision.removed + 1) / len(old.dataset.train)
+    learnt = max(revision.added, len(revision.unseen))
+    return (learnt + revision.removed + 1) / len(old.dataset.train)
 
 
 def _effort(old: Run, revision: Revision) -> float:

@@ -7,7 +7,7 @@ from torch import Tensor
 from linkwell_core.arrays import Floats, Ids, Mask
 from linkwell_core.dataset import Dataset
 from linkwell_core.graph import with_reciprocals
-from linkwell_core.revision import new_ids
+from linkwell_core.revision import Revision, new_ids
 from linkwell_core.vocabulary import UNKNOWN, Vocabulary
 from linkwell_training.families import Weights, build_model, copy_weights
 from linkwell_training.model import Model
@@ -22,18 +22,23 @@ _CHUNK = 256
 
 @torch.no_grad()
 def carried_over(
-    model: Model, old: Vocabulary, dataset: Dataset, settings: Settings
+    model: Model, old: Vocabulary, revision: Revision, settings: Settings
 ) -> tuple[Weights, dict[str, Tensor]]:
-    """And each table's new rows. A relation starts at random, and an entity from its neighbours."""
-    vocabulary = dataset.vocabulary
+    """And each table's new rows. A relation starts at random, and an entity from its neighbours.
+
+    Nothing is read from the rows of an entity that is dropped, or is to be learnt again.
+    """
+    dataset, vocabulary = revision.dataset, revision.dataset.vocabulary
     entities = new_ids(vocabulary.entities, old.entities)  # the old id of each
+    entities[revision.relearnt] = UNKNOWN
     relations = new_ids(vocabulary.relations, old.relations)
     relations = np.append(
         relations, np.where(relations < 0, UNKNOWN, relations + len(old.relations))
     )
     torch.manual_seed(settings.seed)
     fresh, weights = copy_weights(build_model(settings, vocabulary)), copy_weights(model)
-    stand_ins = _stand_ins(model, dataset, entities, relations)
+    kept = torch.from_numpy(entities[entities >= 0])
+    stand_ins = _stand_ins(model, dataset, entities, relations, kept)
     new_rows = {}
     for name, ids in (("entities", entities), ("bias", entities), ("relations", relations)):
         if name in weights:
@@ -42,7 +47,7 @@ def carried_over(
             if name == "bias":
                 rows.numpy()[ids < 0] = _biases_by_degree(rows.numpy(), ids < 0, dataset)
             elif name == "entities":
-                usual = trained.mean(dim=0)
+                usual = trained[kept].mean(dim=0)
                 for entity, others in stand_ins.items():
                     rows[entity] = usual.lerp(trained[others].mean(dim=0), _LIKENESS)
             weights[name], new_rows[name] = rows, torch.from_numpy(np.flatnonzero(ids < 0))
@@ -57,7 +62,9 @@ def _biases_by_degree(biases: Floats, is_new: Mask, dataset: Dataset) -> Floats:
     return np.asarray(inputs[is_new] @ line, np.float32)
 
 
-def _stand_ins(model: Model, dataset: Dataset, entities: Ids, relations: Ids) -> dict[int, Tensor]:
+def _stand_ins(
+    model: Model, dataset: Dataset, entities: Ids, relations: Ids, kept: Tensor
+) -> dict[int, Tensor]:
     """For each new entity, the old ones that the model would put where its neighbours have it.
 
     One that is linked only by new relations gets those neighbours themselves.
@@ -73,7 +80,7 @@ def _stand_ins(model: Model, dataset: Dataset, entities: Ids, relations: Ids) ->
 
     links = links[relations[links[:, 1]] >= 0]
     asked, owners = np.unique(links[:, 2], return_inverse=True)
-    encoder, table = model.serving_encoder(), model.table()
+    encoder, table = model.serving_encoder(), model.table()[kept]
     wishes = torch.zeros(len(asked), table.shape[1])
     for at in range(0, len(links), _CHUNK):
         part = links[at : at + _CHUNK]
@@ -83,5 +90,5 @@ def _stand_ins(model: Model, dataset: Dataset, entities: Ids, relations: Ids) ->
         wishes.index_add_(0, torch.from_numpy(owners[at : at + _CHUNK]), queries)
     for at in range(0, len(asked), _CHUNK):
         best = (wishes[at : at + _CHUNK] @ table.T).topk(min(_LOOKALIKES, len(table))).indices
-        stand_ins.update(zip(asked[at : at + _CHUNK].tolist(), best, strict=True))
+        stand_ins.update(zip(asked[at : at + _CHUNK].tolist(), kept[best], strict=True))
     return stand_ins

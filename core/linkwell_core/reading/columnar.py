@@ -3,87 +3,123 @@
 It takes only what the row reader would read the same. That one handles the rest, and words errors.
 """
 
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
 
+from linkwell_core.arrays import Ids
 from linkwell_core.facts import Facts
 from linkwell_core.reading.columns import Layout, Table
 from linkwell_core.reading.delimited import MAX_LINE_LENGTH, dialect_of, plain_suffix
 from linkwell_core.reading.records import JSON_SUFFIXES, Frame, Input
+from linkwell_core.sorting import sifted
 
 _MAX_COLUMNS = 256
+_BYTES_AT_ONCE = 2**25
 # A cell that the row reader would trim, or refuse.
 _UNCLEAN = r"^ | $|\x00|\x{feff}"
+
+
+class _NotCleanError(Exception):
+    """The table is left to the row reader."""
 
 
 def read_by_column(source: Input, table: Table) -> Facts | None:
     import pyarrow as pa
 
+    names = pa.array([], pa.large_string())
+
+    def encoded(batches: Iterable[list[Any]]) -> Ids:
+        """The names so far go first, and so keep their codes."""
+        nonlocal names
+        chunks = [chunk for column in zip(*batches, strict=True) for chunk in column]
+        coded = pa.chunked_array([names, *chunks]).dictionary_encode()
+        codes: Ids = np.concatenate([chunk.indices for chunk in coded.chunks])[len(names) :]
+        names = coded.chunks[-1].dictionary
+        return codes.reshape(3, -1).T
+
+    def codes() -> Iterator[Ids]:
+        held, size = [], 0
+        for batch in _batches(source, table.layout):
+            held.append(_columns(batch))
+            size += batch.nbytes
+            if size > max(_BYTES_AT_ONCE, 4 * names.nbytes):
+                yield encoded(held)
+                held, size = [], 0
+        if size:
+            yield encoded(held)
+
     try:
-        columns = _columns(source, table.layout)
-    except (pa.ArrowException, OSError, IndexError):
+        facts, repeats = sifted(codes())
+    except MemoryError:  # Arrow's is an ArrowException too
+        raise
+    except (_NotCleanError, pa.ArrowException, OSError, IndexError):
         return None
-    if not columns or not len(columns[0]) or any(column.null_count for column in columns):
-        return None
-    chunks = [chunk for column in columns for chunk in column.cast(pa.large_string()).chunks]
-    encoded = pa.chunked_array(chunks).dictionary_encode()
-    names = encoded.chunks[-1].dictionary.to_pylist()
-    codes = np.concatenate([chunk.indices for chunk in encoded.chunks]).reshape(3, -1).T
-    return None if "" in names else Facts(names, codes)
+    listed = names.to_pylist()
+    return None if "" in listed else Facts(listed, facts, repeats)
 
 
-def _columns(source: Input, layout: Layout) -> list[Any] | None:
-    """Head, relation and tail, as Arrow's text or whole numbers."""
+def _columns(batch: Any) -> list[Any]:
+    """As text, from Arrow's text or whole numbers."""
     import pyarrow as pa
+
+    kinds = pa.types.is_string, pa.types.is_large_string, pa.types.is_integer
+    if any(c.null_count or not any(is_(c.type) for is_ in kinds) for c in batch.columns):
+        raise _NotCleanError
+    return [column.cast(pa.large_string()) for column in batch.columns]
+
+
+def _batches(source: Input, layout: Layout) -> Iterator[Any]:
+    """Each of the head, relation and tail."""
     import pyarrow.parquet
 
     # Columns that are only numbered may have their header among the rows.
-    has_header_row = layout.header and layout.header.line
+    has_header_row, width = layout.header and layout.header.line, layout.width or _MAX_COLUMNS
     if isinstance(source, Frame):
-        whole = None if has_header_row else source.table
+        if has_header_row or source.table.num_columns > width:
+            raise _NotCleanError
+        yield from source.table.select([*layout.positions]).to_batches(2**16)
     elif plain_suffix(source) == ".parquet":
         file = pyarrow.parquet.ParquetFile(source)
-        if has_header_row or len(file.schema_arrow) > (layout.width or _MAX_COLUMNS):
-            return None
+        if has_header_row or len(file.schema_arrow) > width:
+            raise _NotCleanError
         names = [file.schema_arrow.names[at] for at in layout.positions]
-        whole, layout = file.read(names), Layout(range(3), None)
-        whole = whole if whole.column_names == names else None
+        for batch in file.iter_batches(columns=names):
+            if batch.schema.names != names:
+                raise _NotCleanError
+            yield batch
     elif plain_suffix(source) in JSON_SUFFIXES or not source.is_file():
-        return None
+        raise _NotCleanError
     else:
-        whole = _text(source, layout)
-    if whole is None or whole.num_columns > (layout.width or _MAX_COLUMNS):
-        return None
-    columns = [whole.column(at) for at in layout.positions]
-    kinds = pa.types.is_string, pa.types.is_large_string, pa.types.is_integer
-    return columns if all(any(is_(c.type) for is_ in kinds) for c in columns) else None
+        yield from _text(source, layout)
 
 
-def _text(path: Any, layout: Layout) -> Any:
+def _text(path: Any, layout: Layout) -> Iterator[Any]:
     import pyarrow as pa
     import pyarrow.compute as pc
     from pyarrow import csv
 
     header, (delimiter, has_quoting) = layout.header, dialect_of(path, 3)
     if header and header.line > 1:
-        return None
-    whole = csv.read_csv(
+        raise _NotCleanError
+    unclean, skipped = _UNCLEAN + '|"' * has_quoting, int(bool(header))
+    with csv.open_csv(
         path,
         csv.ReadOptions(autogenerate_column_names=True),
         csv.ParseOptions(delimiter=delimiter, quote_char=False),
         csv.ConvertOptions(column_types={f"f{at}": pa.string() for at in range(_MAX_COLUMNS)}),
-    )
-    if whole.num_columns > _MAX_COLUMNS:
-        return None
-    longest = sum(pc.max(pc.binary_length(column)).as_py() + 2 for column in whole.columns)
-    unclean = _UNCLEAN + '|"' * has_quoting
-    if longest > MAX_LINE_LENGTH or any(
-        pc.any(pc.match_substring_regex(column, unclean)).as_py() for column in whole.columns
-    ):
-        return None
-    if header:
-        whole, at = whole.slice(1), layout.positions[1] or 0
-        if pc.any(pc.equal(whole.column(at), header.cells[at])).as_py():
-            return None  # the header may be repeated
-    return whole
+    ) as batches:
+        if len(batches.schema) > min(layout.width or _MAX_COLUMNS, _MAX_COLUMNS):
+            raise _NotCleanError
+        for batch in filter(len, batches):
+            longest = sum(pc.max(pc.binary_length(column)).as_py() + 2 for column in batch.columns)
+            if longest > MAX_LINE_LENGTH or any(
+                pc.any(pc.match_substring_regex(c, unclean)).as_py() for c in batch.columns
+            ):
+                raise _NotCleanError
+            rows, skipped, at = batch.slice(skipped), 0, layout.positions[1] or 0
+            if header and pc.any(pc.equal(rows.column(at), header.cells[at])).as_py():
+                raise _NotCleanError  # the header may be repeated
+            if len(rows):
+                yield rows.select([*layout.positions])

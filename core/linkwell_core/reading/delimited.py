@@ -6,6 +6,7 @@ import re
 import zlib
 from collections import deque
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from functools import partial
 from itertools import chain, islice
 from pathlib import Path
@@ -14,6 +15,8 @@ from typing import NamedTuple
 from linkwell_core.errors import InputError
 
 MAX_LINE_LENGTH = 100_000
+# Real data unpacks to far less. Past this, a small file would keep a reader busy for very long.
+_MAX_UNPACKING, _ALWAYS_UNPACKED = 100, 32 * 10**6
 _SAMPLE_LINES = 100
 # Bytes that are not UTF-8 decode to these surrogates; NULs mean UTF-16 or a binary file.
 _NOT_TEXT = re.compile("[\x00\udc80-\udcff]")
@@ -32,6 +35,22 @@ class Row(NamedTuple):
 def plain_suffix(path: Path) -> str:
     """The lower-case extension, looking through `.gz`."""
     return Path(path.name.lower().removesuffix(".gz")).suffix
+
+
+def check_packing(path: Path) -> None:
+    """Refuse a gzip file that unpacks past the limit. Its reader words any other fault."""
+    if path.suffix.lower() == ".gz" and path.is_file():
+        with suppress(OSError, EOFError, zlib.error), gzip.open(path) as file:
+            while file.read(2**20):
+                check_unpacked_size(path, file.tell())
+
+
+def check_unpacked_size(path: Path, size: int) -> None:
+    if size > max(_ALWAYS_UNPACKED, _MAX_UNPACKING * path.stat().st_size):
+        raise InputError(
+            f"{path} unpacks to over {_MAX_UNPACKING} times its size, which is the limit; "
+            "drop its repeated rows, or save it as plain text"
+        )
 
 
 def read_rows(path: Path, min_cells: int) -> Iterator[Row]:
@@ -63,17 +82,17 @@ def _dialect(path: Path, sample: list[str], min_cells: int) -> tuple[str, bool]:
 
 def read_names(path: Path) -> list[str]:
     """One a line. A `.csv` file may put them in quotes."""
-    names: list[str] = []
+    names: dict[str, None] = {}
     for line, cells, problem in _split(
         read_lines(path), "," if plain_suffix(path) == ".csv" else "\t"
     ):
         problem = problem or text_problem("".join(cells))
         if problem or any(cells[1:]):
             raise InputError(f"{path} line {line} {problem or 'has several columns; keep one'}")
-        names += filter(None, cells[:1])
+        names |= dict.fromkeys(filter(None, cells[:1]))
     if not names:
         raise InputError(f"{path} holds no names")
-    return names
+    return [*names]
 
 
 def text_problem(text: str) -> str | None:

@@ -1,12 +1,12 @@
 """Reads the CSV files of Neo4j (its import layout, and APOC's export) and of Neptune."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Self
 
 from linkwell_core.errors import InputError, quoted
-from linkwell_core.facts import Descriptions, Fact
+from linkwell_core.facts import Descriptions, Fact, Facts
 from linkwell_core.reading.delimited import Row
 from linkwell_core.reading.records import Input
 
@@ -61,7 +61,7 @@ def read_export(
     rows: Iterable[Row],
     descriptions: Descriptions,
     notes: list[str],
-) -> list[Fact]:
+) -> Facts:
     """The edges of a file, with its nodes put in `descriptions`. APOC has both in one file."""
     titles, columns = header.row.cells, header.columns
     has_edges = "head" in columns
@@ -70,27 +70,29 @@ def read_export(
     labels = [properties[name] for name in _LABEL_PROPERTIES if name in properties] * has_nodes
     codes = [properties[name] for name in (_CODE_PROPERTY,) if name in properties] * has_nodes
     separator = ":" if "_labels" in titles else ";"
-    facts = []
-    for line, cells, problem in rows:
-        if line <= header.row.line or cells == titles:
-            continue
-        if not problem and len(cells) > len(titles):
-            problem = f"has {len(cells)} columns, but the header has {len(titles)}"
-        cells = cells + [""] * (len(titles) - len(cells))
-        fact = Fact(*(header.name(role, cells) for role in Fact._fields))
-        node = header.name("node", cells)
-        is_node = has_nodes and not fact.head and not fact.tail
-        if not problem and not (node if is_node else all(fact)):
-            problem = f"has no {'id' if is_node else Fact._fields[fact.index('')]}"
-        if problem:
-            raise InputError(f"{source} line {line} {problem}")
-        if is_node:
-            shown = [cells[at] for at in labels if cells[at]][:1]
-            types = header.name("types", cells).split(separator)
-            descriptions.add(node, shown + [cells[at] for at in codes], types)
-        else:
-            facts.append(fact)
 
+    def edges() -> Iterator[Fact]:
+        for line, cells, problem in rows:
+            if line <= header.row.line or cells == titles:
+                continue
+            if not problem and len(cells) > len(titles):
+                problem = f"has {len(cells)} columns, but the header has {len(titles)}"
+            cells = cells + [""] * (len(titles) - len(cells))
+            fact = Fact(*(header.name(role, cells) for role in Fact._fields))
+            node = header.name("node", cells)
+            is_node = has_nodes and not fact.head and not fact.tail
+            if not problem and not (node if is_node else all(fact)):
+                problem = f"has no {'id' if is_node else Fact._fields[fact.index('')]}"
+            if problem:
+                raise InputError(f"{source} line {line} {problem}")
+            if is_node:
+                shown = [cells[at] for at in labels if cells[at]][:1]
+                types = header.name("types", cells).split(separator)
+                descriptions.add(node, shown + [cells[at] for at in codes], types)
+            else:
+                yield fact
+
+    facts = Facts.distinct(edges())
     if labels or codes:
         read = " or ".join(quoted(titles[at]) for at in labels + codes)
         notes.append(f"{source}: labels come from {read}")

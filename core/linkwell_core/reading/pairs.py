@@ -1,7 +1,8 @@
 """Reads pairs of entities, one from each of two graphs."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import dropwhile
+from itertools import chain, dropwhile, islice
 
 import numpy as np
 
@@ -27,21 +28,22 @@ def read_pairs(path: Input, left: Names, right: Names) -> Pairs:
     """Read a table of pairs, in which no entity has two partners."""
     notes: list[str] = []
     records = read_records(path, 2)
-    rows = [*([Row(0, records.names)] if records.names else []), *records.rows]
-    named = _named_pairs(path, rows, left, right, notes)
-    if not named:
-        raise InputError(f"{path} holds no pairs")
+    rows = chain([Row(0, records.names)] if records.names else [], records.rows)
     partners: tuple[dict[str, str], dict[str, str]] = {}, {}
-    for line, pair, _ in named:
+    count = 0
+    for line, pair, _ in _named_pairs(path, rows, left, right, notes):
+        count += 1
         for side, known, name, partner in zip(_SIDES, partners, pair, pair[::-1], strict=True):
             if known.setdefault(name, partner) != partner:
                 raise InputError(
                     f"{path} line {line} gives the {side} entity {quoted(name)} a second partner, "
                     f"{quoted(partner)} after {quoted(known[name])}; keep one"
                 )
+    if not count:
+        raise InputError(f"{path} holds no pairs")
     distinct = sorted(partners[0].items())
-    if len(distinct) < len(named):
-        notes.append(f"{path}: dropped {counted(len(named) - len(distinct), 'duplicate pair')}")
+    if len(distinct) < count:
+        notes.append(f"{path}: dropped {counted(count - len(distinct), 'duplicate pair')}")
 
     ids = _encode(distinct, left, right)
     usable, swapped = len(fully_known(ids)), len(fully_known(_encode(distinct, right, left)))
@@ -62,8 +64,8 @@ def read_pairs(path: Input, left: Names, right: Names) -> Pairs:
 
 
 def _named_pairs(
-    path: Input, rows: list[Row], left: Names, right: Names, notes: list[str]
-) -> list[Row]:
+    path: Input, rows: Iterator[Row], left: Names, right: Names, notes: list[str]
+) -> Iterator[Row]:
     """The rows below any title and header, each as [left, right]."""
 
     def is_pair(row: Row) -> bool:
@@ -72,7 +74,8 @@ def _named_pairs(
     def is_title(row: Row) -> bool:
         return len(row.cells) == 1 and row.cells[0] not in left.ids
 
-    first = next(dropwhile(is_title, rows[: MAX_TITLE_ROWS + 1]), None)
+    top = [*islice(rows, MAX_TITLE_ROWS + 1)]
+    first = next(dropwhile(is_title, top), None)
     header, positions = None, [0, 1]
     if first and not is_pair(first):
         words = [cell.casefold().replace("_", "").replace(" ", "") for cell in first.cells]
@@ -82,8 +85,7 @@ def _named_pairs(
             header = first
             notes.append(f"{path}: line {first.line} names no entity, and is taken as a header")
     width = len(header.cells) if header else 2
-    named = []
-    for line, cells, problem in rows[rows.index(header) + 1 :] if header else rows:
+    for line, cells, problem in chain(top[top.index(header) + 1 :] if header else top, rows):
         if header and cells == header.cells:
             continue
         pair = [cells[at] if at < len(cells) else "" for at in positions]
@@ -97,8 +99,7 @@ def _named_pairs(
             )
         if problem:
             raise InputError(f"{path} line {line} {problem}")
-        named.append(Row(line, pair))
-    return named
+        yield Row(line, pair)
 
 
 def _encode(pairs: list[tuple[str, str]], first: Names, second: Names) -> Ids:

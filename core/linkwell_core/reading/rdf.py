@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from linkwell_core.errors import InputError
-from linkwell_core.facts import Descriptions, Fact, counted
+from linkwell_core.facts import Descriptions, Facts, counted
 from linkwell_core.manifest import checksum
-from linkwell_core.reading.delimited import plain_suffix
+from linkwell_core.reading.delimited import check_packing, plain_suffix
 
 RDF_SUFFIXES = (".nt", ".ttl")
 RDF_TYPE = "http://www.w3.org/1999/02/22-rdf-syntax-ns#type"
@@ -22,7 +22,7 @@ _LABELS = (
 )
 
 
-def read_rdf(path: Path, descriptions: Descriptions, notes: list[str]) -> list[Fact]:
+def read_rdf(path: Path, descriptions: Descriptions, notes: list[str]) -> Facts:
     """The statements that join two resources. Those of `rdf:type` are facts and give types."""
     from pyoxigraph import BlankNode, Literal, NamedNode
 
@@ -39,26 +39,31 @@ def read_rdf(path: Path, descriptions: Descriptions, notes: list[str]) -> list[F
             names[node] = name
         return name
 
-    facts, literals, nested = [], 0, 0
-    labels: dict[str, list[tuple[bool, str]]] = defaultdict(list)
-    for subject, predicate, value, _ in _statements(path):
-        if isinstance(value, NamedNode | BlankNode):
-            facts.append(Fact(name_of(subject), name_of(predicate), name_of(value)))
-        elif isinstance(value, Literal):
-            literals += 1
-            if predicate.value in _LABELS:
-                is_foreign = (value.language or "en").split("-")[0] != "en"
-                labels[name_of(subject)].append((is_foreign, value.value))
-        else:
-            nested += 1
+    literals, nested = 0, 0
+    labels: dict[str, set[tuple[bool, str]]] = defaultdict(set)
 
+    def links() -> Iterator[tuple[str, str, str]]:
+        nonlocal literals, nested
+        for subject, predicate, value, _ in _statements(path):
+            if isinstance(value, NamedNode | BlankNode):
+                yield name_of(subject), name_of(predicate), name_of(value)
+            elif isinstance(value, Literal):
+                literals += 1
+                if predicate.value in _LABELS:
+                    is_foreign = (value.language or "en").split("-")[0] != "en"
+                    labels[name_of(subject)].add((is_foreign, value.value))
+            else:
+                nested += 1
+
+    facts = Facts.distinct(links())
     for name, texts in labels.items():
         descriptions.add(name, [text for _, text in sorted(texts)], [])
-    typed = [fact for fact in facts if fact.relation == RDF_TYPE]
+    type_code = facts.names.index(RDF_TYPE) if RDF_TYPE in facts.names else -1
+    typed = Facts(facts.names, facts.codes[facts.codes[:, 1] == type_code])
     for fact in typed:
         descriptions.add(fact.head, [], [fact.tail])
     # Relations and types are mostly defined elsewhere, so their labels are too.
-    for name in {fact.relation for fact in facts} | {fact.tail for fact in typed}:
+    for name in {*facts.names_in(1), *typed.names_in(2)}:
         if short := re.split("[#/:]", name)[-1]:
             descriptions.short_names[name] = [short]
     if literals:
@@ -74,6 +79,7 @@ def read_rdf(path: Path, descriptions: Descriptions, notes: list[str]) -> list[F
 def _statements(path: Path) -> Iterator[Any]:
     from pyoxigraph import RdfFormat, parse
 
+    check_packing(path)
     syntax = RdfFormat.TURTLE if plain_suffix(path) == ".ttl" else RdfFormat.N_TRIPLES
     opener: Any = gzip.open if path.suffix.lower() == ".gz" else open
     try:
@@ -83,5 +89,8 @@ def _statements(path: Path) -> Iterator[Any]:
     except SyntaxError as error:
         raise InputError(f"{path} is not valid {syntax.name}: {error.msg:.300}") from error
     except (OSError, EOFError, zlib.error, MemoryError) as error:
+        # The parser also calls it a MemoryError when one term is too long for its buffer.
+        if isinstance(error, MemoryError) and "buffer maximal size" not in str(error):
+            raise
         reason = getattr(error, "strerror", None) or error
         raise InputError(f"cannot read {path}: {reason}") from error

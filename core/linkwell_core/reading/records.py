@@ -3,6 +3,7 @@
 import json
 import math
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import count
 from os import PathLike
@@ -12,6 +13,8 @@ from typing import Any
 from linkwell_core.errors import InputError
 from linkwell_core.reading.delimited import (
     Row,
+    check_packing,
+    check_unpacked_size,
     count_lines,
     plain_suffix,
     read_lines,
@@ -23,6 +26,7 @@ from linkwell_core.reading.delimited import (
 NOT_A_NAME = "\ud801"
 JSON_SUFFIXES = (".jsonl", ".ndjson")
 TABLE_SUFFIXES = (".txt", ".tsv", ".csv", "", ".parquet", *JSON_SUFFIXES)
+_LEAST_ROW_BYTES = len("a,r,b\n")
 _REFUSED = {
     ".json": "save it with one object a line, as .jsonl",
     ".xlsx": "save it as CSV",
@@ -61,6 +65,8 @@ def as_input(data: Any) -> Input:
 
     try:
         table = pa.table(data)
+    except MemoryError:  # Arrow's is an ArrowException too
+        raise
     except (pa.ArrowException, TypeError, ValueError) as error:
         raise InputError(
             f"give a path, or a data frame whose columns each hold one type: {error}"
@@ -78,6 +84,7 @@ def read_records(source: Input, min_cells: int) -> Records:
     if suffix == ".parquet":
         file = _open_parquet(source)
         return _of_arrow(file.schema_arrow.names, _parquet_batches(source, file))
+    check_packing(source)
     if suffix in JSON_SUFFIXES:
         return _of_json(source)
     return Records(read_rows(source, min_cells), is_text=True)
@@ -95,17 +102,25 @@ def count_records(source: Input) -> int | None:
 def _open_parquet(path: Path) -> Any:
     import pyarrow.parquet
 
-    try:
-        return pyarrow.parquet.ParquetFile(path)
-    except (pyarrow.ArrowException, OSError) as error:
-        raise InputError(f"cannot read {path} as Parquet: {error}") from error
+    with _reading_parquet(path):
+        file = pyarrow.parquet.ParquetFile(path)
+    check_unpacked_size(path, file.metadata.num_rows * _LEAST_ROW_BYTES)
+    return file
 
 
 def _parquet_batches(path: Path, file: Any) -> Iterator[Any]:
+    with _reading_parquet(path):
+        yield from file.iter_batches()
+
+
+@contextmanager
+def _reading_parquet(path: Path) -> Iterator[None]:
     import pyarrow
 
     try:
-        yield from file.iter_batches()
+        yield
+    except MemoryError:
+        raise
     except (pyarrow.ArrowException, OSError) as error:
         raise InputError(f"cannot read {path} as Parquet: {error}") from error
 
@@ -126,6 +141,8 @@ def _texts(column: Any) -> list[str]:
             return [*map(_float_text, column.to_pylist())]
         texts = column.cast(pyarrow.string())
         cells: list[str] = pyarrow.compute.if_else(missing, "", texts).to_pylist()
+    except MemoryError:
+        raise
     except pyarrow.ArrowException:
         return [NOT_A_NAME] * len(column)
     return cells

@@ -1,12 +1,13 @@
 """Reads facts, as names, from a file, a folder or a data frame."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain, islice
 from pathlib import Path
 
 import numpy as np
 
+from linkwell_core.arrays import Ids
 from linkwell_core.errors import InputError, quoted
 from linkwell_core.facts import Coder, Descriptions, Fact, Facts, counted
 from linkwell_core.reading.columnar import read_by_column
@@ -17,7 +18,7 @@ from linkwell_core.reading.folders import find_files
 from linkwell_core.reading.graph_exports import ExportHeader, read_export
 from linkwell_core.reading.rdf import RDF_SUFFIXES, read_rdf
 from linkwell_core.reading.records import Input, read_records
-from linkwell_core.sorting import rows_in, without_repeats
+from linkwell_core.sorting import rows_in, sifted
 
 _MIN_ROWS_TO_SUSPECT = 5
 
@@ -49,14 +50,12 @@ def read_source(data: Input, columns: str | None = None, is_graph: bool = True) 
         # The types that a held-out file gives would reveal its facts.
         reader = source if split != "test" else replace(source, descriptions=Descriptions())
         is_whole = is_graph and split == "train"
-        read = np.concatenate(
-            [coder.recode(Facts.of(_read(part, columns, reader, is_whole))) for part in parts]
-        )
-        origin, facts = origins[split], without_repeats(read)
+        read = (_read(part, columns, reader, is_whole) for part in parts)
+        origin, (facts, repeats) = origins[split], _joined(read, coder)
         if not len(facts):
             aside = "".join(f"; {note}" for note in source.notes if "set aside" in note)
             raise InputError(f"{origin} holds no facts{aside}")
-        if repeats := len(read) - len(facts):
+        if repeats:
             source.notes.append(f"{origin}: dropped {counted(repeats, 'duplicate fact')}")
         for earlier, taken in source.splits.items():
             is_taken = rows_in(facts, Facts.of(taken).codes)
@@ -71,7 +70,19 @@ def read_source(data: Input, columns: str | None = None, is_graph: bool = True) 
     return source
 
 
-def _read(part: Input, columns: str | None, source: Source, is_graph: bool) -> Sequence[Fact]:
+def _joined(parts: Iterable[Facts], coder: Coder) -> tuple[Ids, int]:
+    """The distinct facts, and the number of repeats within the parts and between them."""
+    within = []
+
+    def recoded(part: Facts) -> Ids:
+        within.append(part.repeats)
+        return coder.recode(part)
+
+    facts, between = sifted(map(recoded, parts))
+    return facts, sum(within) + between
+
+
+def _read(part: Input, columns: str | None, source: Source, is_graph: bool) -> Facts:
     if isinstance(part, Path) and plain_suffix(part) in RDF_SUFFIXES:
         if columns:
             raise InputError(f"{part} is RDF, which has no columns to choose with --columns")
@@ -82,7 +93,7 @@ def _read(part: Input, columns: str | None, source: Source, is_graph: bool) -> S
     if records.is_text and not columns and (header := ExportHeader.among(first)):
         return read_export(part, header, records.rows, source.descriptions, source.notes)
     table = table_of(part, records, columns)
-    facts = read_by_column(part, table) or Facts.of(_checked_rows(part, table))
+    facts = read_by_column(part, table) or Facts.distinct(_checked_rows(part, table))
     if facts and facts[0].head.startswith("<") and facts[0].tail.endswith(("> .", ">.")):
         raise InputError(f"{part} looks like N-Triples; give it a name that ends in .nt")
     source.notes.extend(table.notes)
@@ -108,9 +119,8 @@ def _checked_rows(part: Input, table: Table) -> Iterator[list[str]]:
 
 def _starts_with_stranger(facts: Facts) -> bool:
     """Whether the first row shares no name with the rest, in a graph where that is rare."""
-    rest = facts.codes[(facts.codes != facts.codes[:1]).any(axis=1)]
+    rest = facts.codes[1:]
     if len(rest) < _MIN_ROWS_TO_SUSPECT or np.isin(rest, facts.codes[0]).any():
         return False
-    distinct = without_repeats(rest)
-    uses = np.bincount(distinct.ravel())
-    return bool((uses[distinct] == 1).all(axis=1).sum() < len(distinct) / 20)
+    uses = np.bincount(rest.ravel())
+    return bool((uses[rest] == 1).all(axis=1).sum() < len(rest) / 20)

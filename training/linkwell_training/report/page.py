@@ -62,10 +62,13 @@ def write_report(run: Run, result: TrainingResult) -> None:
         loader=PackageLoader(__package__, ""), autoescape=True, undefined=StrictUndefined
     )
     pages.filters |= {"count": "{:,}".format, "share": "{:.3f}".format, "time": format_duration}
-    text = pages.get_template("report.html").render(
+    text = pages.get_template(
+        "report.html"
+    ).render(
         name=run.path.resolve().name,
         settings=run.settings,
         dataset=dataset,
+        is_update=run.lineage is not None,  # which may have dropped its notes
         target=None if dataset.target is None else relations.shown(dataset.target),
         result=result,
         evaluation=evaluation,
