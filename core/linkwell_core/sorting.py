@@ -1,6 +1,7 @@
 """Sorts rows of ids as single numbers, which is tens of times faster than sorting them as rows."""
 
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 
@@ -44,7 +45,8 @@ def without_repeats(rows: Ids) -> Ids:
 
 def sifted(batches: Iterable[Ids]) -> tuple[Ids, int]:
     """The rows [N, 3] without repeats, which never pile up in memory, and how many those were."""
-    held, count, sift_at = [np.empty((0, 3), np.int32)], 0, _ROWS_BEFORE_SIFTING
+    held: list[Any] = [np.empty((0, 3), np.int32)]  # so that narrow codes stay narrow
+    count, sift_at = 0, _ROWS_BEFORE_SIFTING
     for batch in batches:
         held.append(batch)
         count += len(batch)

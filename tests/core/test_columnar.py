@@ -63,6 +63,15 @@ def test_both_readers_agree(tmp_path, cells, odd, header, headers, separator, en
     assert outcome(path) == expected
 
 
+@pytest.mark.parametrize("line", ['"a",r,b,', "a ,r,b,", 'a,r,b,"', "head,relation,tail,note"])
+def test_both_readers_agree_on_an_odd_line_far_down(tmp_path, monkeypatch, line):
+    path = tmp_path / "facts.csv"
+    path.write_text("head,relation,tail,note\n" + f"a,r,b,{'x' * 1000}\n" * 1500 + line)
+    found = outcome(path)
+    monkeypatch.setattr(sources, "read_by_column", lambda *_: None)
+    assert found == outcome(path)
+
+
 def test_clean_tables_never_reach_the_row_reader(tmp_path, monkeypatch):
     monkeypatch.setattr(sources, "_checked_rows", None)
     table = pa.table(

@@ -81,14 +81,39 @@ def test_a_retracted_entity_or_relation_takes_its_facts_and_its_name(given_split
     )
 
 
+def facts_with(dataset, name):
+    return sorted(fact for fact in set.union(*splits_of(dataset)) if name in fact)
+
+
 def test_a_retraction_outlasts_its_names_and_what_comes_back_is_never_held_out(cities):
     old = load_dataset(cities, 0)
-    gone = revise(old, Source(), Retraction(entities=["Lyon"], relations=["language"]), 0).dataset
+    languages = facts_with(old, "language")
+    gone = revise(old, Source(), Retraction([*languages, *facts_with(old, "Lyon")]), 0).dataset
     assert len(gone.barred) == 0
-    languages = [fact for fact in gone.retracted if fact.relation == "language"]
     back = revise(gone, Source({"train": languages}), Retraction(), 0).dataset
     assert set(languages) <= splits_of(back)[0]
     assert Fact("Lyon", "country", "France") in named(back, back.barred)
+
+
+@pytest.mark.parametrize(("kind", "name"), [("entities", "Lyon"), ("relations", "language")])
+def test_a_name_that_only_retracted_facts_still_have_can_be_forgotten(cities, kind, name):
+    old, other = load_dataset(cities, 0), Fact("Kyoto", "country", "Japan")
+    gone = revise(old, Source(), Retraction([other, *facts_with(old, name)]), 0).dataset
+    assert revise(gone, Source(), Retraction(**{kind: [name]}), 0).dataset.retracted == (other,)
+
+
+def test_an_erased_fact_leaves_the_data_set_that_never_had_it(given_splits, tmp_path):
+    never = load_dataset(
+        write_splits(tmp_path / "never", train="a r b / c s d", valid="a r c", test="a r d"), 0
+    )
+    erased = facts_of("b r c / b r a / a s b")
+    # One was retracted before, one is retracted at the same time, and one was never true.
+    old = revise(given_splits, Source(), Retraction([erased[0], erased[2]]), 0).dataset
+    absent = facts_of("d r a")
+    revision = revise(old, Source(), Retraction(erased[1:2], erased=erased + absent), 0)
+    assert revision.dataset.differences(never) == []
+    assert (revision.erased, revision.relearnt.tolist()) == (3, [0, 1, 2])
+    assert "does not have, such as ('d', 'r', 'a')" in revision.dataset.notes[-1]
 
 
 def test_labels_stand_for_names_and_rdf_types_come_and_go_with_their_facts(tmp_path):
@@ -120,6 +145,8 @@ def test_a_header_in_other_words_is_not_learnt(given_splits):
     [
         (Retraction(facts_of("a r bb")), "unknown entity 'bb'; nearest"),
         (Retraction(facts_of("c r a")), "both added and retracted"),
+        (Retraction(erased=facts_of("a r bb")), "unknown entity 'bb'; nearest"),
+        (Retraction(erased=facts_of("c r a")), "both added and erased"),
         (Retraction(entities=["c"]), "both added and retracted"),
     ],
 )

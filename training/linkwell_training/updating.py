@@ -159,7 +159,8 @@ def _identity_by_weights(model: Model, revision: Revision) -> str:
 
 
 def _change(old: Run, revision: Revision) -> float:
-    learnt = max(revision.added, len(revision.unseen))
+    """An entity that is learnt again counts with all its facts."""
+    learnt = max(revision.added, len(revision.unseen)) if revision.erased else revision.added
     return (learnt + revision.removed + 1) / len(old.dataset.train)
 
 

@@ -4,6 +4,7 @@ It takes only what the row reader would read the same. That one handles the rest
 """
 
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -28,7 +29,7 @@ class _NotCleanError(Exception):
 def read_by_column(source: Input, table: Table) -> Facts | None:
     import pyarrow as pa
 
-    names = pa.array([], pa.large_string())
+    names = pa.nulls(0, pa.large_string())  # empty; `pa.array` would import pandas
 
     def encoded(batches: Iterable[list[Any]]) -> Ids:
         """The names so far go first, and so keep their codes."""
@@ -52,6 +53,8 @@ def read_by_column(source: Input, table: Table) -> Facts | None:
 
     try:
         facts, repeats = sifted(codes())
+        if isinstance(source, Path) and plain_suffix(source) != ".parquet":
+            _check_clean([names], dialect_of(source, 3)[1])
     except MemoryError:  # Arrow's is an ArrowException too
         raise
     except (_NotCleanError, pa.ArrowException, OSError, IndexError):
@@ -103,7 +106,6 @@ def _text(path: Any, layout: Layout) -> Iterator[Any]:
     header, (delimiter, has_quoting) = layout.header, dialect_of(path, 3)
     if header and header.line > 1:
         raise _NotCleanError
-    unclean, skipped = _UNCLEAN + '|"' * has_quoting, int(bool(header))
     with csv.open_csv(
         path,
         csv.ReadOptions(autogenerate_column_names=True),
@@ -112,14 +114,23 @@ def _text(path: Any, layout: Layout) -> Iterator[Any]:
     ) as batches:
         if len(batches.schema) > min(layout.width or _MAX_COLUMNS, _MAX_COLUMNS):
             raise _NotCleanError
-        for batch in filter(len, batches):
+        for number, batch in enumerate(filter(len, batches)):
             longest = sum(pc.max(pc.binary_length(column)).as_py() + 2 for column in batch.columns)
-            if longest > MAX_LINE_LENGTH or any(
-                pc.any(pc.match_substring_regex(c, unclean)).as_py() for c in batch.columns
-            ):
+            if longest > MAX_LINE_LENGTH:
                 raise _NotCleanError
-            rows, skipped, at = batch.slice(skipped), 0, layout.positions[1] or 0
+            # After the first batch, the names are checked once each, when all are known.
+            unused = [c for at, c in enumerate(batch.columns) if at not in layout.positions]
+            _check_clean(unused if number else batch.columns, has_quoting)
+            rows, at = batch.slice(1 if header and not number else 0), layout.positions[1] or 0
             if header and pc.any(pc.equal(rows.column(at), header.cells[at])).as_py():
                 raise _NotCleanError  # the header may be repeated
             if len(rows):
                 yield rows.select([*layout.positions])
+
+
+def _check_clean(columns: list[Any], has_quoting: bool) -> None:
+    import pyarrow.compute as pc
+
+    unclean = _UNCLEAN + '|"' * has_quoting
+    if any(pc.any(pc.match_substring_regex(column, unclean)).as_py() for column in columns):
+        raise _NotCleanError
