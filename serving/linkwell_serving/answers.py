@@ -1,9 +1,10 @@
 """Queries, answers and defaults, the same for a local predictor and a remote one."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
+from contextlib import suppress
 from dataclasses import dataclass
 from numbers import Integral
-from typing import Any, NamedTuple, TypedDict, Unpack
+from typing import Any, NamedTuple, TypedDict, TypeVar, Unpack
 
 from linkwell_core.errors import InputError, LinkwellError
 from linkwell_core.paths.evidence import Evidence
@@ -16,6 +17,7 @@ DEFAULT_PORT = 50051
 DEFAULT_TIMEOUT = 60.0
 
 NameList = str | Iterable[str] | None
+Named = TypeVar("Named")
 
 
 class Query(NamedTuple):
@@ -133,10 +135,14 @@ class ModelInfo:
 
 
 def as_query(names: Iterable[Any]) -> Query:
-    try:
-        return Query(*names)
-    except TypeError:
-        raise InputError(f"a query is (head, relation, tail), not {names!r:.120}") from None
+    return as_names(Query, names, "query")
+
+
+def as_names(make: Callable[..., Named], names: Any, kind: str) -> Named:
+    if not isinstance(names, str | bytes | Mapping | Set):  # which would unpack into nonsense
+        with suppress(TypeError):
+            return make(*names)
+    raise InputError(f"a {kind} is (head, relation, tail), not {names!r:.120}")
 
 
 def name_list(role: str, names: NameList) -> tuple[str, ...]:

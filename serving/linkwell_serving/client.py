@@ -32,12 +32,14 @@ from linkwell_serving.answers import (
     name_list,
     path_count,
 )
+from linkwell_serving.batches import as_queries, as_triples
 from linkwell_serving.generated import link_prediction_pb2 as pb
 from linkwell_serving.generated.link_prediction_pb2_grpc import LinkPredictionServiceStub
 
 _MAX_UINT32 = 2**32 - 1
 # Half of the 4 MiB that a gRPC server accepts.
 _MAX_REQUEST_BYTES = 2 * 2**20
+_SURROGATE = re.compile("[\ud800-\udfff]")
 
 Item = TypeVar("Item", pb.Query, pb.Triple)
 
@@ -87,7 +89,7 @@ class Client:
         limits, per_query = self._limits, answer_count(k, _MAX_UINT32)
         most = limits.max_explained_predictions if asking.get("explain") else limits.max_predictions
         size = min(limits.max_batch_size, max(1, most // per_query))
-        checked = [_query_message(query) for query in queries]
+        checked = [_query_message(query) for query in as_queries(queries)]
         answers: list[Answer] = []
         for part in _parts((query for query in checked if isinstance(query, pb.Query)), size):
             request = pb.PredictBatchRequest(queries=part, **_options(k, asking))
@@ -97,7 +99,7 @@ class Client:
 
     def score_triples(self, triples: Iterable[tuple[str, str, str]]) -> list[TripleScore]:
         """What `predict_tail`, with the known facts included, says of each triple's tail."""
-        messages = (pb.Triple(**_texts(head=h, relation=r, tail=t)) for h, r, t in triples)
+        messages = (pb.Triple(**_texts(**fact._asdict())) for fact in as_triples(triples))
         scores: list[TripleScore] = []
         for part in _parts(messages, self._limits.max_batch_size):
             response = self._call(self._stub.ScoreTriples, pb.ScoreTriplesRequest(triples=part))
@@ -201,6 +203,8 @@ def _texts(**names: str | None) -> dict[str, Any]:
     for role, name in names.items():
         if not isinstance(name, str | None):
             raise InputError(f"the {role} must be a name (text, not empty), not {name!r}")
+        if name and not name.isascii() and _SURROGATE.search(name):
+            raise InputError(f"the {role} is not valid Unicode: {name!r:.120}")
     return names
 
 

@@ -37,6 +37,7 @@ from linkwell_serving.answers import (
     as_query,
     path_count,
 )
+from linkwell_serving.batches import as_queries, as_triples
 from linkwell_serving.catalogue import Catalogue
 from linkwell_serving.encoder import Encoder
 from linkwell_serving.index import Index
@@ -132,7 +133,9 @@ class Predictor:
         """An answer for each query, in order. A bad query gets an error and fails alone."""
         return [
             Answer([], outcome) if isinstance(outcome, InputError) else Answer(self.named(outcome))
-            for outcome in self.rank_batch(queries, self.checked(Options.of(k, **asking)))
+            for outcome in self.rank_batch(
+                as_queries(queries), self.checked(Options.of(k, **asking))
+            )
         ]
 
     def predict_relation(
@@ -175,8 +178,9 @@ class Predictor:
 
     def score_triples(self, triples: Iterable[tuple[str, str, str]]) -> list[TripleScore]:
         """What `predict_tail`, with the known facts included, says of each triple's tail."""
+        facts = [self._fact(*triple) for triple in as_triples(triples)]
         with self._intact():
-            return self.ranker.score(np.array([self._fact(*t) for t in triples], np.int64))
+            return self.ranker.score(np.array(facts, np.int64))
 
     def explain(
         self, head: str, relation: str, tail: str, max_paths: int = DEFAULT_PATHS
@@ -251,9 +255,11 @@ class Predictor:
             ]
         )
 
-    def resolve_all(self, queries: Iterable[Query], wanted: Wanted) -> list[Lookup | InputError]:
+    def resolve_all(
+        self, queries: Iterable[Query], wanted: Wanted, errors: int = 0
+    ) -> list[Lookup | InputError]:
+        """`errors` counts those in earlier parts of the same batch."""
         outcomes: list[Lookup | InputError] = []
-        errors = 0
         for query in queries:
             try:
                 outcomes.append(self.resolve(query, wanted, suggest=errors < _MAX_SUGGESTIONS))
@@ -262,9 +268,11 @@ class Predictor:
                 errors += 1
         return outcomes
 
-    def rank_batch(self, queries: Iterable[Query], wanted: Wanted) -> list[Ranking | InputError]:
+    def rank_batch(
+        self, queries: Iterable[Query], wanted: Wanted, errors: int = 0
+    ) -> list[Ranking | InputError]:
         """`predict_batch`, with ids in place of names."""
-        outcomes = self.resolve_all(queries, wanted)
+        outcomes = self.resolve_all(queries, wanted, errors)
         rankings = iter(self.search([o for o in outcomes if isinstance(o, Lookup)]))
         return [next(rankings) if isinstance(o, Lookup) else o for o in outcomes]
 

@@ -1,0 +1,62 @@
+"""The triples or queries that a Python caller gives: a list of them, or a data frame."""
+
+import logging
+from collections.abc import Iterable, Mapping
+from os import PathLike
+from typing import Any
+
+from linkwell_core.errors import InputError
+from linkwell_core.facts import Fact
+from linkwell_core.reading.columns import WANTED, read_table
+from linkwell_core.reading.records import as_input, count_records
+from linkwell_serving.answers import Query, as_names
+
+log = logging.getLogger(__name__)
+
+
+def as_triples(triples: Any) -> list[Fact]:
+    rows = _rows(triples, partial=False) if _is_frame(triples) else _listed(triples, "triples")
+    return [as_names(Fact, row, "triple") for row in rows]
+
+
+def as_queries(queries: Any) -> Iterable[Query]:
+    """Unchecked, since a bad query fails alone."""
+    if _is_frame(queries):
+        return map(query_of, _rows(queries, partial=True))
+    return _listed(queries, "queries")
+
+
+def query_of(cells: list[str]) -> Query:
+    """From a table's row, in which the wanted name is empty or `?`."""
+    head, relation, tail = cells
+    # An empty cell is the wanted one before a `?` is, so that an entity may be called "?".
+    if head and tail:
+        head, tail = ("" if name == WANTED else name for name in (head, tail))
+    return Query(head or None, relation, tail or None)
+
+
+def _is_frame(data: Any) -> bool:
+    if isinstance(data, Mapping):
+        return any(isinstance(key, str) for key in data)
+    return hasattr(data, "columns")
+
+
+def _listed(data: Any, kind: str) -> Iterable[Any]:
+    if isinstance(data, str | bytes | PathLike) or not isinstance(data, Iterable):
+        raise InputError(f"give the {kind} as a list or a data frame, not {data!r:.120}")
+    return data
+
+
+def _rows(data: Any, *, partial: bool) -> list[list[str]]:
+    """One for each of the frame's, even an empty one, so that the answers line up with them."""
+    frame = as_input(data)
+    table = read_table(frame, partial=partial)
+    for note in table.notes:
+        log.warning("%s", note)
+    cells = {}
+    for row in table.rows:
+        if row.problem:
+            raise InputError(f"row {row.line} of {frame} {row.problem}")
+        cells[row.line] = row.cells
+    first = table.layout.header.line if table.layout.header else 0
+    return [cells.get(at + 1, [""] * 3) for at in range(first, count_records(frame) or 0)]
