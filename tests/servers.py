@@ -15,6 +15,7 @@ from functools import cached_property
 from pathlib import Path
 
 import grpc
+import trustme
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 from prometheus_client.parser import text_string_to_metric_families
 
@@ -37,6 +38,17 @@ def eventually(condition):
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as probe:
         return probe.getsockname()[1]
+
+
+def issue(folder):
+    """A new authority, and a certificate that suits both a loopback server and a client."""
+    folder.mkdir(exist_ok=True)
+    authority, files = trustme.CA(), {n: folder / f"{n}.pem" for n in ("ca", "cert", "key")}
+    certificate = authority.issue_cert("127.0.0.1")
+    authority.cert_pem.write_to_path(files["ca"])
+    certificate.cert_chain_pems[0].write_to_path(files["cert"])
+    certificate.private_key_pem.write_to_path(files["key"])
+    return files
 
 
 def open_channel(address):

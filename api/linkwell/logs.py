@@ -2,10 +2,9 @@
 
 import json
 import logging
-import sys
 from datetime import UTC, datetime
 
-from linkwell.terminal import remark
+from linkwell.terminal import drop_failed_writes, remark
 from linkwell_core.errors import InputError
 
 _LOGGERS = ("linkwell", "linkwell_core", "linkwell_export", "linkwell_serving", "linkwell_training")
@@ -14,29 +13,34 @@ _LOGGERS = ("linkwell", "linkwell_core", "linkwell_export", "linkwell_serving", 
 class _Text(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         prefix = {logging.WARNING: "note: ", logging.ERROR: "error: "}.get(record.levelno, "")
-        for line in f"{prefix}{self.format(record)}".split("\n"):
-            remark(line)
+        try:
+            for line in f"{prefix}{self.format(record)}".split("\n"):
+                remark(line)
+        except Exception:
+            self.handleError(record)
 
 
-class _Json(logging.Handler):
-    def emit(self, record: logging.LogRecord) -> None:
+class _Json(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
         entry = {
             "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
             "level": record.levelname.lower(),
             "logger": record.name,
-            "message": self.format(record),
+            "message": super().format(record),
         }
-        print(json.dumps(entry), file=sys.stderr, flush=True)
+        return json.dumps(entry)
 
 
 def show_logs(log_format: str = "text") -> None:
     if log_format not in ("text", "json"):
         raise InputError(f"unknown log format {log_format!r}; choose text or json")
-    handler = _Json() if log_format == "json" else _Text()
+    drop_failed_writes("stderr")
+    handler = logging.StreamHandler() if log_format == "json" else _Text()
     for name in _LOGGERS:
         logger = logging.getLogger(name)
         logger.handlers, logger.propagate = [handler], False
         logger.setLevel(logging.INFO)
-    if log_format == "json":  # the libraries' warnings too
-        logging.root.handlers = [handler]
+    if log_format == "json":
+        handler.setFormatter(_Json())
+        logging.root.handlers = [handler]  # the libraries' warnings too
         logging.captureWarnings(True)

@@ -1,6 +1,8 @@
 """The commands that run a server, and that look after one."""
 
 import json
+import os
+import re
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any
@@ -10,7 +12,7 @@ import typer
 from linkwell import reports, verbs
 from linkwell.logs import show_logs
 from linkwell.options import Bundle, Device, Exact, NoRerank, option
-from linkwell.terminal import progress_display, say
+from linkwell.terminal import drop_failed_writes, progress_display, say
 from linkwell_core.errors import SetupError
 from linkwell_core.facts import counted
 from linkwell_serving.answers import DEFAULT_HOST, DEFAULT_K, DEFAULT_PORT
@@ -23,15 +25,31 @@ def _security(flag: str, help: str) -> Any:
     return option(flag, help, rich_help_panel="Security")
 
 
+def _port(flag: str, help: str, default: int | None = None) -> Any:
+    """Kubernetes sets NAME_PORT to a URL for each Service. That is not meant for this option."""
+
+    def number(value: str | int) -> int | None:
+        is_link = re.match("(tcp|udp|sctp)://", str(value)) and value == os.getenv(info.envvar)
+        try:
+            return default if is_link else int(value)
+        except ValueError:
+            raise typer.BadParameter(f"{value!r} is not a port number") from None
+
+    info = option(flag, help, parser=number, metavar="INTEGER")
+    return info
+
+
 def serve(
     bundle: Annotated[Path, typer.Argument(help="A bundle, or a folder of them; the last serves.")],
     host: Host = DEFAULT_HOST,
-    port: Annotated[int, option("--port", "For gRPC; 0 picks a free port.")] = DEFAULT_PORT,
+    port: Annotated[
+        int, _port("--port", "For gRPC; 0 picks a free port.", DEFAULT_PORT)
+    ] = DEFAULT_PORT,
     http_port: Annotated[
-        int | None, option("--http-port", "For JSON calls, the explorer and metrics.")
+        int | None, _port("--http-port", "For JSON calls, the explorer and metrics.")
     ] = None,
     health_port: Annotated[
-        int | None, option("--health-port", "For gRPC health probes alone, in plaintext.")
+        int | None, _port("--health-port", "For gRPC health probes alone, in plaintext.")
     ] = None,
     no_rerank: NoRerank = False,
     exact: Exact = False,
@@ -58,6 +76,7 @@ def serve(
 ) -> None:
     """Answer queries over gRPC, until Ctrl-C or SIGTERM."""
     show_logs(log_format)
+    drop_failed_writes("stdout")
     verbs.serve(
         bundle,
         host=host,
@@ -109,8 +128,10 @@ def bench(
 
 def health(
     host: Annotated[str, option("--host", "The server's address.")] = DEFAULT_HOST,
-    port: Annotated[int, option("--port", "Its gRPC port, if that has no TLS.")] = DEFAULT_PORT,
-    health_port: Annotated[int | None, option("--health-port", "Ask this port instead.")] = None,
+    port: Annotated[
+        int, _port("--port", "Its gRPC port, if that has no TLS.", DEFAULT_PORT)
+    ] = DEFAULT_PORT,
+    health_port: Annotated[int | None, _port("--health-port", "Ask this port instead.")] = None,
 ) -> None:
     """Exit with 0 if a server is ready for calls, and with 1 if not."""
     # The server's own LINKWELL_HOST may say that it listens everywhere.

@@ -1,10 +1,13 @@
 """The terminal: results on stdout; notes and progress on stderr."""
 
+import io
 import math
 import re
+import sys
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from typing import Any, Literal
 
 from rich import progress as bars
 from rich.console import Console
@@ -18,6 +21,22 @@ stderr = Console(markup=False, emoji=False, highlight=False, stderr=True)
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 _LOG_LINE_SECONDS = 15
+
+
+class _LossyFile(io.FileIO):
+    def write(self, data: Any) -> int:
+        with suppress(OSError):
+            return super().write(data) or len(data)
+        return len(data)
+
+
+def drop_failed_writes(name: Literal["stdout", "stderr"]) -> None:
+    """From now on, a full disk or a closed pipe loses this stream's text, and stops nothing."""
+    stream = getattr(sys, name)
+    if stream is not None and stream is getattr(sys, f"__{name}__"):  # and not yet replaced
+        file = io.BufferedWriter(_LossyFile(stream.fileno(), "w", closefd=False))
+        lossy = io.TextIOWrapper(file, stream.encoding, stream.errors, line_buffering=True)
+        setattr(sys, name, lossy)
 
 
 def printable(text: str) -> str:

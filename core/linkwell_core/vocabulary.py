@@ -1,5 +1,6 @@
 """The mapping between names and ids, with the names' labels and the entities' types."""
 
+import heapq
 import json
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -17,6 +18,8 @@ from linkwell_core.facts import Descriptions, Fact, Facts
 UNKNOWN = -1
 MAX_NAME_LENGTH = 4096  # in a query; a longer name is taken only if the graph has it
 _MAX_LISTED = 8
+_SUGGESTED = 3
+_COMPARED_AT_ONCE = 1024  # RapidFuzz keeps other threads waiting until it returns
 # Of a message, which gRPC sends in a header of at most 8 KiB, at up to 12 bytes a character.
 _MAX_LISTING_LENGTH = 450
 
@@ -87,10 +90,19 @@ class Names:
 
     def _nearest(self, name: str) -> list[int]:
         texts, owners = self.texts
-        matches = process.extract(
-            name[:200], texts, scorer=fuzz.ratio, processor=str.casefold, limit=3
+        matches = (
+            (-similarity, start + at)
+            for start in range(0, len(texts), _COMPARED_AT_ONCE)
+            for _, similarity, at in process.extract(
+                name[:200],
+                texts[start : start + _COMPARED_AT_ONCE],
+                scorer=fuzz.ratio,
+                processor=str.casefold,
+                limit=_SUGGESTED,
+            )
+            if similarity > 0
         )
-        return list(dict.fromkeys(owners[at] for _, similarity, at in matches if similarity > 0))
+        return list(dict.fromkeys(owners[at] for _, at in heapq.nsmallest(_SUGGESTED, matches)))
 
     def _listed(self, ids: list[int]) -> str:
         listed: list[str] = []

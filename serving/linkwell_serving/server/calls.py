@@ -1,19 +1,19 @@
 """Admits, runs and accounts for a call, whichever port it came in by."""
 
-import logging
 import time
 from collections.abc import Callable
 from typing import NamedTuple
 
 from linkwell_core.errors import AuthenticationError, LinkwellError, OverloadedError
 from linkwell_serving.server.credentials import NEEDS_TOKEN, Credentials
+from linkwell_serving.server.log import ServerLog
 from linkwell_serving.server.metrics import Metrics
 from linkwell_serving.server.scheduler import CancelledError, ExpiredError, Scheduler, Task
 from linkwell_serving.server.service import SINGLE_METHODS, Service
 
 _CLOCK_SLACK = 0.05  # a client's clock may end a call this long before ours would
 
-log = logging.getLogger(__name__)
+log = ServerLog(__name__)
 
 
 class Failure(NamedTuple):

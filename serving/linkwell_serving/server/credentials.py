@@ -1,21 +1,25 @@
 """The server's certificate and tokens, read again when their files change."""
 
 import hmac
-import logging
 import re
 import ssl
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
 
 import grpc
 
 from linkwell_core.errors import InputError
+from linkwell_serving.server.log import ServerLog
 from linkwell_serving.server.settings import ServerSettings
 
 NEEDS_TOKEN = "this server needs a valid token, in the header authorization: Bearer TOKEN"
 _MIN_TOKEN_LENGTH = 16
+_REFRESH_SECONDS = 1
 
-log = logging.getLogger(__name__)
+log = ServerLog(__name__)
 
 
 class _Tls(NamedTuple):
@@ -29,6 +33,21 @@ class Credentials:
         self._tokens = _read_tokens(settings)
         self._tls = _read_tls(settings)
         self._complaints: dict[str, str] = {}
+        self.refreshed, self._stop = threading.Event(), threading.Event()
+        # Not the loader's, or a revoked token would work for as long as a bundle takes to load.
+        self.thread = threading.Thread(target=self._watch, name="linkwell-secrets", daemon=True)
+
+    @contextmanager
+    def watched(self) -> Iterator[None]:
+        self.thread.start()
+        try:
+            yield
+        finally:
+            self._stop.set()
+
+    def revoke_tokens(self) -> None:
+        if self._tokens is not None:
+            self._tokens = []
 
     def refresh(self) -> None:
         """Files that cannot be used, such as half of a new pair, leave the last good ones."""
@@ -66,6 +85,11 @@ class Credentials:
             connection, "context", self._latest().for_http
         )
         return self._tls.for_http
+
+    def _watch(self) -> None:
+        while not self._stop.wait(_REFRESH_SECONDS):
+            self.refresh()
+            self.refreshed.set()
 
     def _latest(self) -> _Tls:
         assert self._tls is not None

@@ -1,24 +1,26 @@
 """Carries the service over gRPC, with health, reflection and the check of tokens."""
 
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any
 
 import grpc
-from grpc_reflection.v1alpha import reflection
 
 from linkwell_core.errors import InputError
 from linkwell_serving.server.calls import Calls, Failure
 from linkwell_serving.server.credentials import NEEDS_TOKEN, Credentials
 from linkwell_serving.server.health import HEALTH_SERVICE, HEALTH_THREADS, Health
-from linkwell_serving.server.limits import MAX_REQUEST_BYTES
+from linkwell_serving.server.limits import MAX_REQUEST_BYTES, REQUEST_SECONDS
 from linkwell_serving.server.ports import listen
+from linkwell_serving.server.reflection import add_reflection
 from linkwell_serving.server.service import SERVICE
 from linkwell_serving.server.settings import ServerSettings
 from linkwell_serving.server.unary import UnaryCall, UnaryMethods
 
 _OPTIONS = {
     "grpc.max_receive_message_length": MAX_REQUEST_BYTES,
+    "grpc.server_handshake_timeout_ms": 1000 * REQUEST_SECONDS,
     # A channel keeps its connection, so without an end new workers and replicas get no calls.
     "grpc.max_connection_age_ms": 5 * 60_000,
     "grpc.keepalive_permit_without_calls": 1,
@@ -42,13 +44,20 @@ class GrpcPort:
             options=list(options.items()),
         )
         health.add_to(self.server)
-        services = SERVICE.full_name, HEALTH_SERVICE, reflection.SERVICE_NAME
-        reflection.enable_server_reflection(services, self.server)
+        add_reflection(self.server, [SERVICE, HEALTH_SERVICE])
         names = (rpc.name for rpc in SERVICE.methods)
         self.methods = UnaryMethods(
             self.server, {f"/{SERVICE.full_name}/{n}": partial(self._admit, n) for n in names}
         )
         listen(self.server, settings, settings.port, credentials.for_grpc())
+
+    def start(self) -> list[threading.Thread]:
+        """The threads that take its calls: grpcio's, which has its function's name, and ours."""
+        before = set(threading.enumerate())
+        self.server.start()
+        self.methods.start()
+        theirs = [t for t in set(threading.enumerate()) - before if t.name.endswith("(_serve)")]
+        return [*theirs, self.methods.thread]
 
     def _admit(self, method: str, call: UnaryCall) -> None:
         if refusal := self._calls.refusal(method, call.header("authorization")):
@@ -80,7 +89,7 @@ class _Guard(grpc.ServerInterceptor):
         self._credentials = credentials
 
     def intercept_service(self, continuation: Any, details: Any) -> Any:
-        is_open = details.method.startswith(f"/{HEALTH_SERVICE}/")
+        is_open = details.method.startswith(f"/{HEALTH_SERVICE.full_name}/")
         if is_open or self._credentials.admits(
             dict(details.invocation_metadata).get("authorization")
         ):

@@ -1,26 +1,31 @@
 """The standard gRPC health service, and the plaintext port that serves nothing else."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 import grpc
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 
+from linkwell_serving.server.limits import REQUEST_SECONDS
 from linkwell_serving.server.ports import listen
 from linkwell_serving.server.service import SERVICE
 from linkwell_serving.server.settings import ServerSettings
 
-HEALTH_SERVICE: str = health.SERVICE_NAME
+HEALTH_SERVICE = health_pb2.DESCRIPTOR.services_by_name["Health"]
 HEALTH_THREADS = 32  # a check holds one until its request comes; so does an open reflection stream
-_MAX_REQUEST_BYTES = 1024
+_OPTIONS = [
+    ("grpc.so_reuseport", 0),
+    ("grpc.max_receive_message_length", 1024),
+    ("grpc.server_handshake_timeout_ms", 1000 * REQUEST_SECONDS),
+]
 
 
 class Health:
     """It starts as not serving."""
 
-    def __init__(self) -> None:
-        self._servicer = health.HealthServicer()
+    def __init__(self, on_not_serving: Callable[[], None] = lambda: None) -> None:
+        self._servicer, self._on_not_serving = health.HealthServicer(), on_not_serving
         self.set(False)
 
     def add_to(self, server: grpc.Server) -> None:
@@ -30,12 +35,13 @@ class Health:
         self.is_serving, reply = is_serving, health_pb2.HealthCheckResponse
         for service in ("", SERVICE.full_name):
             self._servicer.set(service, reply.SERVING if is_serving else reply.NOT_SERVING)
+        if not is_serving:
+            self._on_not_serving()
 
 
 @contextmanager
 def health_port(settings: ServerSettings, port: int, state: Health) -> Iterator[None]:
-    options = [("grpc.so_reuseport", 0), ("grpc.max_receive_message_length", _MAX_REQUEST_BYTES)]
-    server = grpc.server(ThreadPoolExecutor(HEALTH_THREADS, "linkwell-health"), options=options)
+    server = grpc.server(ThreadPoolExecutor(HEALTH_THREADS, "linkwell-health"), options=_OPTIONS)
     state.add_to(server)
     listen(server, settings, port)
     server.start()

@@ -15,7 +15,8 @@ from linkwell_core.errors import InputError, OverloadedError, UnavailableError
 from linkwell_serving.generated import link_prediction_pb2 as pb
 from linkwell_serving.server.calls import Calls, Failure
 from linkwell_serving.server.health import Health
-from linkwell_serving.server.limits import MAX_REQUEST_BYTES
+from linkwell_serving.server.http_connections import Connections
+from linkwell_serving.server.limits import MAX_HTTP_CALLS, MAX_REQUEST_BYTES
 from linkwell_serving.server.service import SERVICE
 from linkwell_serving.server.settings import ServerSettings
 
@@ -33,43 +34,52 @@ _QUICK_BYTES = 8192
 
 
 class JsonApi:
-    def __init__(self, settings: ServerSettings, calls: Calls, health: Health) -> None:
-        self._calls, self._health = calls, health
+    def __init__(
+        self, settings: ServerSettings, calls: Calls, health: Health, connections: Connections
+    ) -> None:
+        self._calls, self._health, self._connections = calls, health, connections
         self._is_local_only = not (settings.authenticates or settings.allow_unauthenticated)
-        self.open_calls = 0
+        self.open_calls = 0  # whose requests have arrived whole
 
     async def handle(self, request: web.Request) -> web.Response:
-        self.open_calls += 1
-        try:
-            return await self._respond(request, request.match_info["method"])
-        finally:
-            self.open_calls -= 1
-
-    async def _respond(self, request: web.Request, method: str) -> web.Response:
-        arrived, calls = time.monotonic(), self._calls
+        arrived, method = time.monotonic(), request.match_info["method"]
         if method not in SERVICE.methods_by_name:
             known = ", ".join(SERVICE.methods_by_name)
             return error_response(Failure("UNIMPLEMENTED", f"the methods are {known}"))
         if failure := self._refusal(request, method):
             return error_response(failure)
+        size = min(request.content_length or MAX_REQUEST_BYTES, MAX_REQUEST_BYTES)
+        self._connections.expect_body(request, size)
         try:
             body = await request.read()
+        except web.HTTPRequestEntityTooLarge:
+            reason = f"a request may have {MAX_REQUEST_BYTES:,} bytes"
+            return error_response(self._calls.failure(method, OverloadedError.status, reason), 413)
+        except web.RequestPayloadError as error:
+            return self._malformed(method, error)
+        if failure := self._refusal(request, method):  # a token may have been revoked meanwhile
+            return error_response(failure)
+        self._connections.keep(request)
+        self.open_calls += 1
+        try:
+            return await self._respond(method, body, arrived)
+        finally:
+            self.open_calls -= 1
+
+    async def _respond(self, method: str, body: bytes, arrived: float) -> web.Response:
+        calls = self._calls
+        try:
             is_quick = len(body) < _QUICK_BYTES
             message = (
                 _parse(method, body) if is_quick else await asyncio.to_thread(_parse, method, body)
             )
-        except web.HTTPRequestEntityTooLarge:
-            reason = f"a request may have {MAX_REQUEST_BYTES:,} bytes"
-            return error_response(calls.failure(method, OverloadedError.status, reason), 413)
         except (
             json_format.ParseError,
             ValueError,
             RecursionError,
             SystemError,  # protobuf's, for a key that is not Unicode
-            web.RequestPayloadError,
         ) as error:
-            reason = f"not a {method}Request in JSON: {error!s:.300}"
-            return error_response(calls.failure(method, InputError.status, reason))
+            return self._malformed(method, error)
 
         ended: Future[bytes | Failure] = Future()
         ended.set_running_or_notify_cancel()
@@ -88,6 +98,10 @@ class JsonApi:
         )
         return web.json_response(text=text)
 
+    def _malformed(self, method: str, error: Exception) -> web.Response:
+        reason = f"not a {method}Request in JSON: {error!s:.300}"
+        return error_response(self._calls.failure(method, InputError.status, reason))
+
     def _refusal(self, request: web.Request, method: str) -> Failure | None:
         # Any web page that the user opens can reach loopback. It cannot send JSON there without
         # asking first, unless it points a name of its own at this address.
@@ -98,6 +112,9 @@ class JsonApi:
             return failure
         if not self._health.is_serving:
             return self._calls.failure(method, UnavailableError.status, "the server is stopping")
+        if self.open_calls >= MAX_HTTP_CALLS:
+            reason = f"{MAX_HTTP_CALLS} calls over HTTP are open; try again shortly"
+            return self._calls.failure(method, OverloadedError.status, reason)
         if request.content_type != "application/json":
             reason = "send the header Content-Type: application/json"
             return self._calls.failure(method, InputError.status, reason)
@@ -132,4 +149,7 @@ def _json(method: str, response: bytes) -> str:
     fields = json_format.MessageToDict(
         message, always_print_fields_with_no_presence=True, preserving_proto_field_name=True
     )
-    return json.dumps(fields, ensure_ascii=False)
+    encoder = json.JSONEncoder(ensure_ascii=False)
+    # In one piece, a large reply would keep the interpreter from every other thread.
+    is_quick = len(response) < _QUICK_BYTES
+    return encoder.encode(fields) if is_quick else "".join(encoder.iterencode(fields))

@@ -2,6 +2,8 @@
 
 import asyncio
 import logging
+import math
+import socket
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from functools import partial
@@ -15,11 +17,14 @@ from linkwell_serving.server.calls import Calls, Failure
 from linkwell_serving.server.credentials import NEEDS_TOKEN, Credentials
 from linkwell_serving.server.health import Health
 from linkwell_serving.server.http_api import JsonApi, error_response
+from linkwell_serving.server.http_connections import Connections
 from linkwell_serving.server.limits import MAX_REQUEST_BYTES
+from linkwell_serving.server.log import ServerLog
 from linkwell_serving.server.metrics import Metrics
-from linkwell_serving.server.ports import cannot_listen
+from linkwell_serving.server.ports import cannot_listen, family_of
 from linkwell_serving.server.settings import ServerSettings
 
+_BACKLOG = 1024
 _METRICS_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 # They hold nothing of the graph, so they need no token; the page asks for one.
 _EXPLORER = {
@@ -33,7 +38,7 @@ _HEADERS = {
     "Cache-Control": "no-cache",
 }
 
-log = logging.getLogger(__name__)
+log = ServerLog(__name__)
 # aiohttp quotes the lines of a malformed request, and one of them may hold a token.
 _unheard = logging.Logger(f"{__name__}.protocol", logging.CRITICAL + 1)
 
@@ -58,8 +63,16 @@ async def http_port(
         page = await asyncio.to_thread(metrics.page)
         return web.Response(body=page, headers={"Content-Type": _METRICS_TYPE})
 
-    api = JsonApi(settings, calls, health)
-    app = web.Application(middlewares=[_guarded], client_max_size=MAX_REQUEST_BYTES)
+    @web.middleware
+    async def timed(request: web.Request, handler: Handler) -> web.StreamResponse:
+        connections.expect_next(request, 0)
+        response = await handler(request)
+        connections.expect_next(request, response.content_length or 0)
+        return response
+
+    connections = Connections()
+    api = JsonApi(settings, calls, health, connections)
+    app = web.Application(middlewares=[timed, _guarded], client_max_size=MAX_REQUEST_BYTES)
     app.add_routes([web.get("/health", get_health), web.get("/metrics", get_metrics)])
     app.add_routes([web.post("/v1/{method}", api.handle)])
     app.add_routes(web.get(path, partial(_file, *about)) for path, about in _EXPLORER.items())
@@ -67,16 +80,31 @@ async def http_port(
         app, access_log=None, logger=_unheard, shutdown_timeout=1, handler_cancellation=True
     )
     await runner.setup()
-    try:
-        tls, is_shared = credentials.for_http(), settings.workers > 1
-        site = web.TCPSite(runner, settings.host, port, ssl_context=tls, reuse_port=is_shared)
+    assert runner.server is not None
+    with _listener(settings, port) as listener:
+        accepting = connections.accept(listener, runner.server, credentials.for_http())
+        tasks = asyncio.create_task(accepting), asyncio.create_task(connections.sweep())
         try:
-            await site.start()
-        except OSError as error:
-            raise cannot_listen(settings, port, error.strerror) from error
-        yield api
-    finally:
-        await runner.cleanup()
+            yield api
+        finally:
+            for task in tasks:
+                task.cancel()
+            await runner.cleanup()
+            connections.close_overdue(math.inf)
+
+
+def _listener(settings: ServerSettings, port: int) -> socket.socket:
+    try:
+        listener = socket.create_server(
+            (settings.host, port),
+            family=family_of(settings),
+            backlog=_BACKLOG,
+            reuse_port=settings.workers > 1,
+        )
+    except OSError as error:
+        raise cannot_listen(settings, port, error.strerror) from error
+    listener.setblocking(False)
+    return listener
 
 
 @web.middleware

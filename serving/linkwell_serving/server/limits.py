@@ -1,4 +1,4 @@
-"""What one call may ask for."""
+"""What one call may ask for, and what callers may hold."""
 
 from linkwell_core.errors import InputError
 from linkwell_core.vocabulary import MAX_NAME_LENGTH
@@ -11,6 +11,9 @@ MAX_BATCH_SIZE = 10_000
 MAX_PREDICTIONS = 100_000
 MAX_EXPLAINED_PREDICTIONS = 1000
 MAX_REQUEST_BYTES = 4 * 2**20
+REQUEST_SECONDS = 10  # for a new connection to say what it wants
+MAX_HTTP_CONNECTIONS = 512  # half of the files that a process may usually open
+MAX_HTTP_CALLS = MAX_HTTP_CONNECTIONS - 64  # so that a health check always finds a place
 
 LIMITS = pb.Limits(
     max_batch_size=MAX_BATCH_SIZE,

@@ -35,7 +35,7 @@ class Metrics:
         self.batch_size = Histogram(
             "linkwell_batch_size", "Single queries computed together.", buckets=_SIZES, registry=own
         )
-        depth = gauge("linkwell_queue_depth", "Single queries, and larger calls, waiting.", "kind")
+        depth = gauge("linkwell_queue_depth", "Single queries waiting; larger calls open.", "kind")
         self._depths = depth.labels("single"), depth.labels("large")
         self._model = gauge("linkwell_model_info", "Workers that serve this model.", "version")
         reloads = Counter("linkwell_reloads", "Bundles after the first.", ["result"], registry=own)

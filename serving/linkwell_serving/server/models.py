@@ -1,7 +1,6 @@
 """Loads and warms bundles on a thread of their own, which then watches for new ones."""
 
 import asyncio
-import logging
 import threading
 from concurrent.futures import Future
 from pathlib import Path
@@ -14,7 +13,7 @@ from linkwell_serving.answers import DEFAULT_K
 from linkwell_serving.predictor import Predictor
 from linkwell_serving.ranker import Lookup
 from linkwell_serving.runtime import choose_device, faiss, spinning_threads
-from linkwell_serving.server.credentials import Credentials
+from linkwell_serving.server.log import ServerLog
 from linkwell_serving.server.metrics import Metrics
 from linkwell_serving.server.service import TURN
 from linkwell_serving.server.settings import ServerSettings
@@ -23,22 +22,22 @@ from linkwell_serving.server.versions import Versions
 LOADING_THREAD = "linkwell-load"
 _POLL_SECONDS = 1
 
-log = logging.getLogger(__name__)
+log = ServerLog(__name__)
 
 
 class Models:
-    def __init__(self, settings: ServerSettings, credentials: Credentials, metrics: Metrics):
-        self._settings, self._credentials, self._metrics = settings, credentials, metrics
+    def __init__(self, settings: ServerSettings, metrics: Metrics) -> None:
+        self._settings, self._metrics = settings, metrics
         self._threads = max(1, usable_cores() // settings.workers)
         self._stop = threading.Event()
         # A daemon, since a load cannot be interrupted and must not delay the exit.
-        self._thread = threading.Thread(target=self._watch, name=LOADING_THREAD, daemon=True)
+        self.thread = threading.Thread(target=self._watch, name=LOADING_THREAD, daemon=True)
         self._first: Future[None] = Future()
 
     def start(self) -> asyncio.Future[None]:
         """Done once there is a `current` model."""
         self._first.set_running_or_notify_cancel()
-        self._thread.start()
+        self.thread.start()
         return asyncio.wrap_future(self._first)
 
     def current(self) -> Predictor:
@@ -46,7 +45,7 @@ class Models:
 
     def close(self) -> None:
         self._stop.set()
-        self._thread.join(0.2)
+        self.thread.join(0.2)
 
     def _watch(self) -> None:
         try:
@@ -57,6 +56,8 @@ class Models:
                 while not self._stop.wait(_POLL_SECONDS):
                     self._poll()
         except Exception as error:
+            if self._first.done():
+                raise
             self._first.set_exception(error)
 
     def _load_first(self) -> None:
@@ -68,7 +69,6 @@ class Models:
 
     def _poll(self) -> None:
         try:
-            self._credentials.refresh()
             self._versions.poll()
         except Exception:
             log.exception("looking for changes failed, and will be tried again")

@@ -16,11 +16,10 @@ _PORTS = ("port", "http_port", "health_port")
 def claim_ports(settings: ServerSettings, held: ExitStack) -> ServerSettings:
     """`settings` with a real number for each port. The ports are ours until `held` closes."""
     wanted = {name: port for name in _PORTS if (port := getattr(settings, name)) is not None}
-    family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
     for name, port in wanted.items():
         try:
             # Bound but not listening: it takes no connection, and lets our listeners bind too.
-            claim = held.enter_context(socket.socket(family))
+            claim = held.enter_context(socket.socket(family_of(settings)))
             claim.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
             claim.bind((settings.host, port))
             wanted[name] = claim.getsockname()[1]
@@ -32,6 +31,10 @@ def claim_ports(settings: ServerSettings, held: ExitStack) -> ServerSettings:
     if sys.platform != "linux":  # there a claim would bar our own listeners
         held.close()
     return replace(settings, **wanted)
+
+
+def family_of(settings: ServerSettings) -> socket.AddressFamily:
+    return socket.AF_INET6 if ":" in settings.host else socket.AF_INET
 
 
 def listen(

@@ -1,7 +1,6 @@
 """The life of one process that answers calls: load, serve, drain."""
 
 import asyncio
-import logging
 import threading
 import time
 from collections.abc import Callable
@@ -14,6 +13,7 @@ from linkwell_serving.server.calls import Calls
 from linkwell_serving.server.credentials import Credentials
 from linkwell_serving.server.grpc_port import GrpcPort
 from linkwell_serving.server.health import Health
+from linkwell_serving.server.log import ServerLog
 from linkwell_serving.server.metrics import Metrics
 from linkwell_serving.server.models import Models
 from linkwell_serving.server.scheduler import Scheduler
@@ -23,7 +23,7 @@ from linkwell_serving.server.watchdog import TICK_SECONDS, Watchdog
 
 _QUIET_SECONDS = 1
 
-log = logging.getLogger(__name__)
+log = ServerLog(__name__)
 
 
 class _Carrier(Protocol):
@@ -35,9 +35,10 @@ async def answer_calls(
 ) -> None:
     """Until `stop`. No port that gives answers opens before the model is warm."""
     credentials, metrics = Credentials(settings), Metrics(is_shared=settings.workers > 1)
-    models = Models(settings, credentials, metrics)
+    models = Models(settings, metrics)
     stopped: asyncio.Future[Any] = asyncio.ensure_future(stop.wait())
     async with AsyncExitStack() as stack:
+        stack.enter_context(credentials.watched())
         loaded = models.start()
         stack.callback(models.close)
         await asyncio.wait([loaded, stopped], return_when=asyncio.FIRST_COMPLETED)
@@ -59,14 +60,13 @@ async def answer_calls(
             opened = http_port(settings, settings.http_port, calls, health, credentials, metrics)
             carriers.append(await stack.enter_async_context(opened))
         health.set(True)
-        port.server.start()
-        port.methods.start()
+        threads = [models.thread, *scheduler.threads, *port.start()]
         stack.callback(port.methods.close)
         stack.push_async_callback(_drain, port.server, carriers, health, settings.grace)
         stack.callback(setattr, port.methods, "is_draining", True)
         on_ready()
 
-        watchdog = Watchdog(scheduler, models, faulted)
+        watchdog = Watchdog(scheduler, models, credentials, threads, faulted)
         while not (await asyncio.wait([stopped], timeout=TICK_SECONDS))[0]:
             metrics.set_depths(scheduler.depths)
             watchdog.tick()
@@ -76,8 +76,8 @@ async def _drain(
     server: grpc.Server, carriers: list[_Carrier], health: Health, grace: float
 ) -> None:
     health.set(False)
-    log.info("Finishing the accepted calls.")
     drained, started = server.stop(grace), time.monotonic()
+    log.info("Finishing the accepted calls.")
     last_busy = started
     try:
         while (now := time.monotonic()) < started + grace:

@@ -1,7 +1,6 @@
 """Starts a server, and runs it until SIGINT or SIGTERM."""
 
 import asyncio
-import logging
 import threading
 from collections.abc import Callable
 from contextlib import ExitStack
@@ -11,6 +10,7 @@ import uvloop
 from linkwell_core.interrupts import deferred_interrupts
 from linkwell_serving.server.credentials import Credentials
 from linkwell_serving.server.health import Health, health_port
+from linkwell_serving.server.log import ServerLog
 from linkwell_serving.server.models import LOADING_THREAD
 from linkwell_serving.server.ports import claim_ports
 from linkwell_serving.server.process import answer_calls
@@ -18,7 +18,7 @@ from linkwell_serving.server.scheduler import COMPUTE_THREAD
 from linkwell_serving.server.settings import ServerSettings
 from linkwell_serving.server.supervisor import supervise
 
-log = logging.getLogger(__name__)
+log = ServerLog(__name__)
 
 
 def run_server(settings: ServerSettings, on_ready: Callable[[str], None]) -> None:

@@ -1,6 +1,6 @@
-"""Shares one compute thread between batches of single queries and the parts of larger calls."""
+"""Computes batches of single queries on one thread, and the parts of larger calls on others."""
 
-import logging
+import sys
 import threading
 import time
 from collections import OrderedDict
@@ -9,15 +9,21 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from linkwell_core.errors import LinkwellError, OverloadedError
+from linkwell_serving.server.log import ServerLog
 
 COMPUTE_THREAD = "linkwell-predict"
+# A call has one part running at a time, so whatever that costs, a thread is left for the others.
+PART_THREADS = 2
+# How long a thread may keep the interpreter from another. A query takes it back dozens of times,
+# so Python's 5 ms would make it that much slower beside a part.
+_SWITCH_SECONDS = 0.0001
 _MOST_GIVEN_WAY = 0.4  # of the time spent computing
 # A larger call takes a place for each part, or for each this many bytes of its request.
 _BYTES_PER_PLACE = 2**16
 _LARGEST_SHARE = 1 / 16  # of the room, for one call
 _BULK_SHARE = 3 / 4  # for all calls that take several places
 
-log = logging.getLogger(__name__)
+log = ServerLog(__name__)
 
 
 class ExpiredError(LinkwellError):
@@ -59,8 +65,8 @@ class Task:
 class Scheduler:
     """Runs whatever is waiting, and never waits for more. Any thread may use it.
 
-    Single queries and larger calls each have their own room, and take turns, so neither kind
-    can shut the other out. A larger call queues one part at a time, so those take turns too.
+    Single queries and larger calls each have their own room and threads, so neither kind can
+    shut the other out. A larger call queues one part at a time, so those take turns.
     """
 
     def __init__(self, max_batch: int, room: int, on_batch: Callable[[int], None]) -> None:
@@ -71,16 +77,30 @@ class Scheduler:
         self._batch_seconds = 0.0
         # Under overload, computing holds back the thread that refuses calls. This may pause for it.
         self.give_way: Callable[[float], None] = lambda seconds: None
-        self.running: object | None = None  # another object for each round of work
+        self._running: set[object] = set()
+        self._computing_parts = 0
         self._is_closed = False
-        self._changed = threading.Condition(threading.Lock())
-        self._thread = threading.Thread(target=self._run, name=COMPUTE_THREAD, daemon=True)
-        self._thread.start()
+        self._lock = threading.Lock()
+        self._has_singles = threading.Condition(self._lock)
+        self._has_parts = threading.Condition(self._lock)
+        self._usual_switch_seconds = sys.getswitchinterval()
+        sys.setswitchinterval(_SWITCH_SECONDS)
+        self.threads = [
+            threading.Thread(target=run, name=COMPUTE_THREAD, daemon=True)
+            for run in (self._run_batches, *PART_THREADS * [self._run_parts])
+        ]
+        for thread in self.threads:
+            thread.start()
+
+    @property
+    def running(self) -> set[object]:
+        """Another object for each batch or part that is being computed."""
+        return self._running.copy()
 
     @property
     def depths(self) -> tuple[int, int]:
-        """The single queries that wait, and the larger calls."""
-        return len(self._singles), len(self._parts)
+        """The single queries that wait, and the larger calls that have yet to end."""
+        return len(self._singles), len(self._parts) + self._computing_parts
 
     def refusal(self, is_single: bool, share: int = 1) -> str | None:
         """Why there is no room for one more such call, if there is none."""
@@ -97,7 +117,7 @@ class Scheduler:
 
     def cancel(self, task: Task) -> None:
         """Work that has begun is finished, but no more is done."""
-        with self._changed:
+        with self._lock:
             task.is_cancelled = True
             was_waiting = self._singles.pop(task, None) or self._parts.pop(task, None)
         if was_waiting:
@@ -105,10 +125,13 @@ class Scheduler:
 
     def close(self) -> None:
         """Begin no more work. What has begun cannot be interrupted, and is not waited for."""
-        with self._changed:
+        with self._lock:
             self._is_closed = True
-            self._changed.notify()
-        self._thread.join(0.5)
+            self._has_singles.notify()
+            self._has_parts.notify_all()
+        for thread in self.threads:
+            thread.join(0.2)
+        sys.setswitchinterval(self._usual_switch_seconds)
 
     def _advance(self, task: Task, outcome: Any) -> None:
         """Give `task` an outcome, and queue what it needs next or end it."""
@@ -125,7 +148,7 @@ class Scheduler:
         except Exception as error:
             outcome = error
         if task.reserved:
-            with self._changed:
+            with self._lock:
                 self._reserved -= task.reserved
         try:
             task.on_end(outcome)
@@ -135,7 +158,7 @@ class Scheduler:
             outcome.__traceback__ = outcome.__context__ = None
 
     def _enqueue(self, task: Task, work: Single | Part) -> Exception | None:
-        with self._changed:
+        with self._lock:
             if task.is_cancelled:
                 return CancelledError()
             parts = work.parts if isinstance(work, Part) else 0
@@ -148,25 +171,37 @@ class Scheduler:
                 task.reserved = share
             if isinstance(work, Part):
                 self._parts[task] = work
+                self._has_parts.notify()
             elif refusal := self.refusal(True):
                 return OverloadedError(refusal)
             else:
                 self._singles[task] = work
-            self._changed.notify()
+                self._has_singles.notify()
         return None
 
-    def _run(self) -> None:
+    def _run_batches(self) -> None:
         while True:
-            with self._changed:
-                self._changed.wait_for(lambda: self._singles or self._parts or self._is_closed)
+            with self._lock:
+                self._has_singles.wait_for(lambda: self._singles or self._is_closed)
                 if self._is_closed:
                     return
-            self.running, started = object(), time.monotonic()
-            self._run_singles()
-            self._run_part()
-            self.running = None
+            started = time.monotonic()
+            self._watched(self._run_singles)
             if len(self._singles) > self._max_batch:
                 self.give_way(_MOST_GIVEN_WAY * (time.monotonic() - started))
+
+    def _run_parts(self) -> None:
+        while True:
+            with self._lock:
+                self._has_parts.wait_for(lambda: self._parts or self._is_closed)
+                if self._is_closed:
+                    return
+            self._watched(self._run_part)
+
+    def _watched(self, run: Callable[[], None]) -> None:
+        self._running.add(mark := object())
+        run()
+        self._running.remove(mark)
 
     def _run_singles(self) -> None:
         batch, expired = self._take_singles()
@@ -184,7 +219,7 @@ class Scheduler:
     def _take_singles(self) -> tuple[dict[Task, Single], list[Task]]:
         batch: dict[Task, Single] = {}
         expired, now, compute = [], time.monotonic(), None
-        with self._changed:
+        with self._lock:
             while self._singles and len(batch) < self._max_batch:
                 task, work = next(iter(self._singles.items()))
                 if batch and work.compute != compute:
@@ -200,14 +235,17 @@ class Scheduler:
         return batch, expired
 
     def _run_part(self) -> None:
-        with self._changed:
+        with self._lock:
             if not self._parts:
                 return
             task, work = self._parts.popitem(last=False)
+            self._computing_parts += 1
         if task.deadline > time.monotonic():
             self._advance(task, *_outcomes(lambda _: [work.compute()], [None]))
         else:
             self._advance(task, _expired())
+        with self._lock:
+            self._computing_parts -= 1
 
 
 def _expired() -> ExpiredError:

@@ -5,6 +5,7 @@ from contextlib import suppress
 from functools import partial
 from typing import TypeVar
 
+import numpy as np
 from google.protobuf.message import DecodeError
 
 from linkwell_core.errors import InputError, OverloadedError, UnknownNameError
@@ -12,6 +13,7 @@ from linkwell_core.paths.evidence import Evidence, in_words
 from linkwell_serving.answers import Entity, Options, Query
 from linkwell_serving.generated import link_prediction_pb2 as pb
 from linkwell_serving.predictor import Predictor
+from linkwell_serving.ranker import Lookup
 from linkwell_serving.rankings import Ranking
 from linkwell_serving.server.limits import LIMITS, check_options, check_size
 from linkwell_serving.server.replies import Replier
@@ -24,6 +26,7 @@ _REQUESTS = {rpc.name: getattr(pb, rpc.input_type.name) for rpc in SERVICE.metho
 TURN = 64
 # About as costly as a plain query: this many more predictions, or this many with evidence.
 _PREDICTIONS_PER_QUERY, _EXPLAINED_PER_QUERY = 200, 2
+_KNOWN_PER_QUERY = 2000  # or this many known answers to score
 _MAX_WAITING_TO_SUGGEST = 16
 
 Item = TypeVar("Item")
@@ -67,11 +70,14 @@ class Service:
         options = yield from _wanted(_options(request), model)
         check_size(len(request.queries), options.k, options.explain)
         response = pb.PredictBatchResponse()
+        errors = 0
 
         def answer(part: Sequence[pb.Query]) -> None:
+            nonlocal errors
             queries = [Query(query.head, query.relation, query.tail) for query in part]
-            for outcome in model.rank_batch(queries, options):
+            for outcome in model.rank_batch(queries, options, errors):
                 if isinstance(outcome, InputError):
+                    errors += 1
                     error = pb.QueryError(status=outcome.status, message=str(outcome))
                     response.results.add(error=error)
                 else:
@@ -130,7 +136,7 @@ class Service:
                 with suppress(OverloadedError):
                     yield Part(lambda: model.resolve(query, wanted))
             raise
-        is_cheap = _cost(lookup.k, lookup.explain) == 1
+        is_cheap = _is_cheap(lookup, model)
         if is_cheap and not (lookup.explain or lookup.include_known):
             return (yield Single(Replier(model), lookup))
         if is_cheap:
@@ -172,6 +178,16 @@ def _entity(entity: Entity) -> pb.Entity:
 def _cost(k: int, explain: bool) -> int:
     """In plain queries."""
     return 1 + k // (_EXPLAINED_PER_QUERY if explain else _PREDICTIONS_PER_QUERY)
+
+
+def _is_cheap(lookup: Lookup, model: Predictor) -> bool:
+    """Whether it can share a batch without holding up the rest."""
+    if lookup.is_narrowed or _cost(lookup.k, lookup.explain) > 1:
+        return False
+    if not lookup.include_known:
+        return True
+    query = np.array([lookup.entity]), np.array([lookup.relation])
+    return bool(model.known.answer_counts(*query)[0] <= _KNOWN_PER_QUERY)
 
 
 def _fill(message: OneAnswer | pb.QueryResult, ranking: Ranking, model: Predictor) -> None:

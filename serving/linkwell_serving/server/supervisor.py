@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import logging
 import os
 import sys
 import tempfile
@@ -14,6 +13,7 @@ from prometheus_client.multiprocess import mark_process_dead
 
 from linkwell_core import errors
 from linkwell_serving.server.health import Health
+from linkwell_serving.server.log import ServerLog
 from linkwell_serving.server.metrics import SHARED_FOLDER_VARIABLE
 from linkwell_serving.server.settings import ServerSettings
 
@@ -22,7 +22,7 @@ _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.5, 30
 _EXIT_SECONDS = 3  # past the grace, before a worker is killed
 _MAX_REPORT_BYTES = 2**24
 
-log = logging.getLogger(__name__)
+log = ServerLog(__name__)
 
 
 async def supervise(
@@ -52,16 +52,15 @@ class _Supervisor:
     ) -> None:
         self._settings, self._health, self._stop = settings, health, stop
         self._on_ready, self._metrics_folder = on_ready, metrics_folder
-        self._ready: set[int] = set()
+        self._ready: dict[int, bool] = {}  # of the running workers that have been ready
         self._has_started = False
 
     async def keep(self, number: int) -> None:
         pause = _FIRST_PAUSE_SECONDS
         while not self._stop.is_set():
             error = await self._run(number)
-            if number in self._ready:
+            if self._ready.pop(number, None) is not None:
                 pause = _FIRST_PAUSE_SECONDS
-            self._ready.discard(number)
             self._update_health()
             if self._stop.is_set():
                 return
@@ -92,8 +91,8 @@ class _Supervisor:
                     log.log(level, "worker %d: %s", number, text)
                 case {"error": text, "kind": kind}:
                     error = getattr(errors, kind)(text)
-                case {"ready": True}:
-                    self._ready.add(number)
+                case {"ready": is_ready} if is_ready or number in self._ready:
+                    self._ready[number] = is_ready
                     self._update_health()
         code = await worker.wait()
         dismissal.cancel()
@@ -111,6 +110,7 @@ class _Supervisor:
     def _update_health(self) -> None:
         is_first = not self._has_started and len(self._ready) == self._settings.workers
         self._has_started |= is_first
-        self._health.set(self._has_started and bool(self._ready) and not self._stop.is_set())
+        can_answer = any(self._ready.values()) and not self._stop.is_set()
+        self._health.set(self._has_started and can_answer)
         if is_first:
             self._on_ready()

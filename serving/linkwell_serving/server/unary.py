@@ -5,7 +5,6 @@ fall behind, and the core then ends calls as CANCELLED, uncounted. This is the o
 uses grpcio's private layer; TLS, health, reflection and shutdown stay with its public server.
 """
 
-import logging
 import threading
 import time
 from collections.abc import Callable, Mapping
@@ -16,22 +15,24 @@ from typing import Any
 import grpc
 from grpc._cython import cygrpc  # type: ignore[attr-defined]
 
+from linkwell_serving.server.log import ServerLog
+
 _REQUESTS_AHEAD = 64  # of each method: the calls that the core may hand over unasked
 _POLL_SECONDS = 0.1
 _LARGE_REPLY_BYTES, _SOCKET_BYTES = 2**14, 2**22
 _LEAST_HOLD_SECONDS, _SLOW_BYTES_PER_SECOND = 0.25, 2**20
 _STATUS_CODES = {code.name: code.value[0] for code in grpc.StatusCode}
 
-log = logging.getLogger(__name__)
+log = ServerLog(__name__)
 
 
 class UnaryCall:
     """End it once, with `reply` or `fail`, from any thread."""
 
-    __slots__ = ("_call", "_metadata", "_methods", "arrived", "deadline")
+    __slots__ = ("_call", "_is_open", "_metadata", "_methods", "arrived", "deadline")
 
     def __init__(self, event: Any, methods: "UnaryMethods") -> None:
-        self._methods = methods
+        self._methods, self._is_open = methods, False
         self._call, self._metadata = event.call, event.invocation_metadata
         self.arrived = time.monotonic()
         self.deadline: float = self.arrived + event.call_details.deadline - time.time()
@@ -41,10 +42,13 @@ class UnaryCall:
 
     def read(self, on_request: Callable[[bytes | None], None]) -> None:
         """`on_request` gets None if no whole message comes."""
-        self._start(
-            (cygrpc.ReceiveMessageOperation(0),),
-            lambda event: on_request(event.batch_operations[0].message()),
-        )
+
+        def on_read(event: Any) -> None:
+            self._is_open = True
+            self._methods.open_calls += 1
+            on_request(event.batch_operations[0].message())
+
+        self._start((cygrpc.ReceiveMessageOperation(0),), on_read)
 
     def watch(self, on_abandoned: Callable[[], object]) -> None:
         """Hear of it if the client cancels, vanishes or runs out of time."""
@@ -71,7 +75,10 @@ class UnaryCall:
         text = details.encode(errors="backslashreplace")
         ending = cygrpc.SendStatusFromServerOperation(None, _STATUS_CODES[status], text, 0)
         # The core cancels a call that is dropped, so this holds it until all is sent.
-        self._start((*before, ending), lambda _: self._methods.count_sent())
+        self._start((*before, ending), self._on_sent)
+
+    def _on_sent(self, event: Any) -> None:
+        self._methods.open_calls -= self._is_open
 
     def _start(self, operations: tuple[Any, ...], on_done: Callable[[Any], object]) -> None:
         self._call.start_server_batch(operations, on_done)
@@ -94,17 +101,17 @@ class UnaryMethods:
             self._core.register_method(method)
         self._is_closed = self.is_draining = False
         self._caught_up = threading.Event()
-        self.open_calls = 0  # from arrival until all of the reply is sent
-        self._thread = threading.Thread(target=self._poll, name="linkwell-calls", daemon=True)
+        self.open_calls = 0  # from when the request is read until all of the reply is sent
+        self.thread = threading.Thread(target=self._poll, name="linkwell-calls", daemon=True)
 
     def start(self) -> None:
         for method in [*self._handlers] * _REQUESTS_AHEAD:
             self._request(method)
-        self._thread.start()
+        self.thread.start()
 
     def close(self) -> None:
         self._is_closed = True
-        self._thread.join()
+        self.thread.join()
 
     def let_catch_up(self, seconds: float) -> None:
         """If calls have been waiting ever since the last time, pause up to `seconds` for them."""
@@ -119,11 +126,7 @@ class UnaryMethods:
     def _accept(self, method: str, event: Any) -> None:
         if event.success:
             self._request(method)
-            self.open_calls += 1
             self._handlers[method](UnaryCall(event, self))
-
-    def count_sent(self) -> None:
-        self.open_calls -= 1
 
     def _poll(self) -> None:
         while True:

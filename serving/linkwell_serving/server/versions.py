@@ -1,6 +1,5 @@
 """Keeps the newest sound bundle of a folder loaded."""
 
-import logging
 import re
 import time
 from collections.abc import Callable
@@ -9,6 +8,7 @@ from pathlib import Path
 from linkwell_core.bundle import FILES, MANIFEST
 from linkwell_core.errors import InputError, LinkwellError, ModelError, UnavailableError
 from linkwell_serving.predictor import Predictor
+from linkwell_serving.server.log import ServerLog
 
 # A bundle that failed for want of memory, or on a disk error, may load later.
 _RETRY_SECONDS = 60
@@ -16,7 +16,7 @@ _RETRY_SECONDS = 60
 # Changes whenever a bundle's files do.
 Stamp = tuple[tuple[str, int, int, int], ...]
 
-log = logging.getLogger(__name__)
+log = ServerLog(__name__)
 
 
 class Versions:

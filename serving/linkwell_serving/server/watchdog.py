@@ -1,32 +1,59 @@
-"""Ends a process that can no longer compute, so that it is replaced."""
+"""Ends a process that can no longer do its job, so that it is replaced."""
 
 import math
 import threading
+from collections.abc import Sequence
 
-from linkwell_core.errors import ModelError, OverloadedError
+from linkwell_core.errors import LinkwellError, ModelError, OverloadedError
+from linkwell_serving.server.credentials import Credentials
 from linkwell_serving.server.models import Models
 from linkwell_serving.server.scheduler import Part, Scheduler, Steps, Task
 
 TICK_SECONDS = 0.25
 STUCK_SECONDS = 120
+STALE_SECONDS = 10
 
 
 class Watchdog:
-    """After some CUDA errors every later call fails or hangs, and only a new process recovers."""
+    """After some CUDA errors every later call fails or hangs, and only a new process recovers.
 
-    def __init__(self, scheduler: Scheduler, models: Models, faulted: threading.Event) -> None:
+    It counts its own ticks, since the clock also runs while the process is paused.
+    """
+
+    def __init__(
+        self,
+        scheduler: Scheduler,
+        models: Models,
+        credentials: Credentials,
+        threads: Sequence[threading.Thread],
+        faulted: threading.Event,
+    ) -> None:
         """`faulted` is set after each failure that is not a caller's."""
-        self._scheduler, self._models, self._faulted = scheduler, models, faulted
-        self._running: object | None = None
-        self._ticks = 0  # not the clock, which also runs while the process is paused
+        self._scheduler, self._models, self._credentials = scheduler, models, credentials
+        self._threads, self._faulted = threads, faulted
+        self._running: dict[object, int] = {}  # the ticks that each piece of work has lasted
+        self._stale_ticks = 0
         self._is_checking = False
         self._failure: str | None = None
 
     def tick(self) -> None:
-        running = self._scheduler.running
-        self._ticks = self._ticks + 1 if running and running is self._running else 0
-        self._running = running
-        if self._ticks * TICK_SECONDS > STUCK_SECONDS:
+        self._check_credentials()
+        for thread in self._threads:
+            if not thread.is_alive():
+                raise LinkwellError(f"the server's thread {thread.name} has ended")
+        self._check_computing()
+
+    def _check_credentials(self) -> None:
+        credentials = self._credentials
+        self._stale_ticks = 0 if credentials.refreshed.is_set() else self._stale_ticks + 1
+        credentials.refreshed.clear()
+        if not credentials.thread.is_alive() or self._stale_ticks * TICK_SECONDS > STALE_SECONDS:
+            credentials.revoke_tokens()
+            raise LinkwellError("the tokens and certificates are no longer being read")
+
+    def _check_computing(self) -> None:
+        self._running = {work: self._running.get(work, -1) + 1 for work in self._scheduler.running}
+        if max(self._running.values(), default=0) * TICK_SECONDS > STUCK_SECONDS:
             raise ModelError(f"one batch has been computing for {STUCK_SECONDS} seconds")
         if self._failure:
             raise ModelError(f"the model no longer passes its checks: {self._failure}")

@@ -29,7 +29,7 @@ class _Reporter(logging.Handler):
 
     def report(self, **fields: object) -> None:
         assert self.lock is not None
-        with self.lock, suppress(BrokenPipeError):
+        with self.lock, suppress(OSError):
             self._pipe.write(f"{json.dumps(fields)}\n".encode())
 
     def emit(self, record: logging.LogRecord) -> None:
@@ -44,7 +44,8 @@ async def _work(settings: ServerSettings, reporter: _Reporter) -> None:
     dismissed.add_done_callback(lambda _: stop.set())
     # systemd signals every process of a service, not only the first.
     with deferred_interrupts(lambda: loop.call_soon_threadsafe(stop.set)):
-        await answer_calls(settings, Health(), stop, lambda: reporter.report(ready=True))
+        health = Health(on_not_serving=lambda: reporter.report(ready=False))
+        await answer_calls(settings, health, stop, lambda: reporter.report(ready=True))
 
 
 def main() -> None:

@@ -1,6 +1,7 @@
 """A real server process. What a client and a local predictor share is tested on both."""
 
 import socket
+from types import SimpleNamespace
 
 import grpc
 import pytest
@@ -164,14 +165,16 @@ def test_health_says_serving(channel, service):
     assert reply.status == reply.SERVING
 
 
-def test_a_client_with_no_stubs_can_call_through_reflection(channel, world):
-    database = ProtoReflectionDescriptorDatabase(channel)
-    assert SERVICE in database.get_services()
-    method = (
-        descriptor_pool.DescriptorPool(database)
-        .FindServiceByName(SERVICE)
-        .methods_by_name["PredictTail"]
-    )
+@pytest.mark.parametrize("version", ["v1", "v1alpha"])
+def test_a_client_with_no_stubs_can_call_through_reflection(channel, world, version):
+    def stream(name, **options):
+        return channel.stream_stream(name.replace("v1alpha", version), **options)
+
+    database = ProtoReflectionDescriptorDatabase(SimpleNamespace(stream_stream=stream))
+    pool = descriptor_pool.DescriptorPool(database)
+    services = {name: pool.FindServiceByName(name) for name in database.get_services()}
+    assert f"grpc.reflection.{version}.ServerReflection" in services
+    method = services[SERVICE].methods_by_name["PredictTail"]
     request, response = map(
         message_factory.GetMessageClass, (method.input_type, method.output_type)
     )

@@ -1,16 +1,20 @@
 """How a real server starts and ends."""
 
 import json
+import os
 import shutil
 import socket
 from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
 
 import grpc
 import psutil
 import pytest
+import typer
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 import linkwell
+from linkwell import cli
 from linkwell_serving.generated import link_prediction_pb2 as pb
 from linkwell_serving.generated.link_prediction_pb2_grpc import LinkPredictionServiceStub
 from servers import (
@@ -132,6 +136,35 @@ def test_it_says_which_device_and_how_many_threads_and_keeps_to_its_port(world):
         second = run_cli("serve", world.path, "--port", port)
         assert second.returncode == 1
         assert f"cannot listen on {host}:{port}" in second.stderr
+
+
+def test_the_variables_of_kubernetes_services_change_nothing(world):
+    link = "tcp://127.0.0.1:1"
+    injected = {f"LINKWELL{own}_PORT": link for own in ("", "_HTTP", "_HEALTH")} | {
+        "LINKWELL_SERVICE_HOST": "127.0.0.1",
+        "LINKWELL_SERVICE_PORT": "1",
+        "LINKWELL_PORT_1_TCP": link,
+    }
+    with serving(world.path, env=injected) as server:
+        port = server.address.split(":")[1]
+        assert {s.laddr.port for s in psutil.Process(server.process.pid).net_connections()} == {
+            int(port)
+        }
+        check = run_cli("health", env=injected | {"LINKWELL_HEALTH_PORT": port})
+        assert check.stdout == "SERVING\n"
+
+
+@pytest.mark.parametrize("command", [["serve", "bundle"], ["health"]], ids=str)
+def test_a_services_url_leaves_the_default_port_and_other_text_is_refused(command):
+    def parsed(variable, *options):
+        with mock.patch.dict(os.environ, LINKWELL_PORT=variable):
+            own = typer.main.get_command(cli.app).commands[command[0]]
+            return own.make_context(command[0], [*command[1:], *options]).params["port"]
+
+    assert [parsed("tcp://127.0.0.1:1"), parsed("7")] == [50051, 7]
+    for given in (["seven"], ["7", "--port", "tcp://127.0.0.1:1"]):
+        with pytest.raises(typer.BadParameter, match="is not a port number"):
+            parsed(*given)
 
 
 @pytest.mark.parametrize(

@@ -20,6 +20,11 @@ def server(world):
         yield server
 
 
+def score(server):
+    triples = [{"head": "e0", "relation": "r", "tail": "e1"}]
+    return server.stub.ScoreTriples.future(pb.ScoreTriplesRequest(triples=triples))
+
+
 def bulk(server, head, count):
     queries = [{"head": head, "relation": "r"}] * count
     return server.stub.PredictBatch.future(pb.PredictBatchRequest(queries=queries))
@@ -97,7 +102,7 @@ def test_a_fault_fails_only_its_own_call_and_its_text_stays_in_the_log(world):
         assert "inner detail" in server.log
 
 
-def test_single_calls_pass_between_the_parts_of_bulk_ones_that_fill_their_room(server):
+def test_other_calls_pass_between_the_parts_of_bulk_ones_that_fill_their_room(server):
     with server.held():
         large = [bulk(server, "e1", 320) for _ in range(12)]
         server.await_depth("large", 12)
@@ -107,19 +112,54 @@ def test_single_calls_pass_between_the_parts_of_bulk_ones_that_fill_their_room(s
         server.await_depth("large", 13)
     assert [call.code().name for call in singles] == ["OK", "OK"]
     assert [len(call.result().results) for call in large] == 12 * [320]
-    assert (server.batches.index(["e2"]), server.batches.index(["e3"])) == (2, 14)
+    assert server.batches.index(["e3"]) < 24  # before any bulk call's third part
+
+
+def test_a_call_however_slow_holds_up_neither_single_queries_nor_other_calls(server):
+    (gate := server.folder / "hold-triples").touch()
+    try:
+        slow = score(server)
+        server.await_depth("large", 1)
+        assert server.ask("e1", timeout=10).code().name == "OK"
+        assert server.ask("e1", k=500, timeout=10).code().name == "OK"
+        slower = score(server)
+        server.await_depth("large", 2)
+        assert server.ask("e1", timeout=10).code().name == "OK"
+    finally:
+        gate.unlink()
+    assert slow.code().name == slower.code().name == "OK"
+
+
+@pytest.mark.parametrize(
+    ("head", "option", "kind"),
+    [("e0", "include_known", "large"), ("e1", "include_known", "single"), ("e1", "seen", "large")],
+)
+def test_a_query_whose_cost_grows_with_the_graph_joins_no_batch(server, head, option, kind):
+    request = pb.PredictTailRequest(head=head, relation="r", options={option: True})
+    with server.held():
+        call = server.stub.PredictTail.future(request)
+        eventually(lambda: any(server.samples("queue_depth").values()))
+        assert server.samples("queue_depth")[kind] == 1
+    assert call.code().name == "OK"
+
+
+def test_only_the_first_unknown_names_of_a_call_get_suggestions(server):
+    results = bulk(server, "e2999x", 200).result().results
+    assert ["'e2999'" in result.error.message for result in results] == 10 * [True] + 190 * [False]
 
 
 def test_a_cancelled_bulk_call_stops_and_gives_back_its_room(server):
     with server.held():
+        occupying = [server.ask("e3", k=500) for _ in range(2)]
+        server.await_depth("large", 2)
         for _ in range(2):
-            large = [bulk(server, "e1", 320) for _ in range(12)]
-            server.await_depth("large", 12)
+            large = [bulk(server, "e1", 320) for _ in range(11)]
+            server.await_depth("large", 13)
             for call in large:
                 call.cancel()
-            server.await_depth("large", 0)
-    assert server.ask("e2").code().name == "OK"
-    assert server.batches == [["e0"], ["e2"]]
+            server.await_depth("large", 2)
+    assert [call.code().name for call in (*occupying, server.ask("e2"))] == 3 * ["OK"]
+    assert server.batches == [["e0"], ["e3"], ["e3"], ["e2"]]
 
 
 def test_the_queue_is_bounded_in_bytes_too(server):

@@ -6,25 +6,13 @@ import ssl
 
 import grpc
 import pytest
-import trustme
 
 import linkwell
-from servers import eventually, health_at, http_get, http_post, serving
+from servers import eventually, health_at, http_get, http_post, issue, serving
 from support import run_cli
 
 TOKEN, OTHER_TOKEN, WRONG_TOKEN = "first-0123456789abcdef", "second-0123456789abcdef", "x" * 20
-REFLECTION = "/grpc.reflection.v1alpha.ServerReflection/ServerReflectionInfo"
-
-
-def issue(folder):
-    """A new authority, and a certificate that suits both a loopback server and a client."""
-    folder.mkdir(exist_ok=True)
-    authority, files = trustme.CA(), {n: folder / f"{n}.pem" for n in ("ca", "cert", "key")}
-    certificate = authority.issue_cert("127.0.0.1")
-    authority.cert_pem.write_to_path(files["ca"])
-    certificate.cert_chain_pems[0].write_to_path(files["cert"])
-    certificate.private_key_pem.write_to_path(files["key"])
-    return files
+REFLECTION = "/grpc.reflection.{}.ServerReflection/ServerReflectionInfo"
 
 
 def https_context(trusted, own=None):
@@ -62,7 +50,7 @@ def test_every_method_needs_a_token_and_health_does_not(guarded):
     names = [f"/linkwell.v1.LinkPredictionService/{name}" for name in vars(guarded.stub)]
     for header in (None, f"Bearer {WRONG_TOKEN}", f"Bearer {TOKEN[:-1]}", f"Basic {TOKEN}", TOKEN):
         metadata = header and [("authorization", header)]
-        for name in (*names, REFLECTION):
+        for name in (*names, *map(REFLECTION.format, ("v1", "v1alpha"))):
             call = guarded.channel.unary_unary(name).future(b"", metadata=metadata)
             assert call.code() == grpc.StatusCode.UNAUTHENTICATED
     assert health_at(guarded.address) == "SERVING"
