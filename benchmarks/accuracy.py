@@ -7,7 +7,7 @@ import time
 from pathlib import Path
 
 import linkwell
-from linkwell_training.run import Run
+from linkwell_training.runs.storage import Run
 from workload import machine
 
 

@@ -9,9 +9,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import linkwell
-from linkwell_core.ranking import Metrics
-from linkwell_training.families import build_model
-from linkwell_training.run import MANIFEST, Run
+from linkwell_core.evaluation.metrics import Metrics
+from linkwell_training.models.families import build_model
+from linkwell_training.runs.storage import MANIFEST, Run
 from workload import machine
 
 PUBLISHED = Path(__file__).with_name("published")

@@ -13,8 +13,8 @@ import torch
 
 from linkwell_serving.generated import link_prediction_pb2 as pb
 from linkwell_serving.generated import link_prediction_pb2_grpc as pb_grpc
-from linkwell_training.acre import ParallelConvolutions
-from linkwell_training.run import FINISHED, MEASURED, Run
+from linkwell_training.models.acre import ParallelConvolutions
+from linkwell_training.runs.storage import FINISHED, MEASURED, Run
 
 
 class PlainParallel(torch.nn.Module):

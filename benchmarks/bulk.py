@@ -15,7 +15,7 @@ import torch
 import linkwell
 from baseline import Baseline
 from conve import Rival, with_matrix_product
-from linkwell_training.run import Run
+from linkwell_training.runs.storage import Run
 from workload import K, held_out_queries, write_queries
 
 BATCH_SIZE = 256

@@ -13,8 +13,8 @@ from matplotlib.figure import Figure
 import bulk
 import calling
 import learning
-from linkwell_training.hardware import choose_device
-from linkwell_training.run import Run
+from linkwell_training.fit.hardware import choose_device
+from linkwell_training.runs.storage import Run
 from workload import machine, parser
 
 PARTS = "bulk", "grpc", "training"

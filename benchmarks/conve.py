@@ -17,8 +17,8 @@ from pykeen.models import ConvE
 from pykeen.training import LCWATrainingLoop, TrainingCallback
 from pykeen.triples import CoreTriplesFactory
 
-from linkwell_core.dataset import Dataset
-from linkwell_core.graph import with_reciprocals
+from linkwell_core.graph.adjacency import with_reciprocals
+from linkwell_training.data.dataset import Dataset
 
 WIDTH, BATCH_SIZE, LEARNING_RATE = 200, 128, 1e-3
 

@@ -10,7 +10,7 @@ import grpc
 
 from linkwell_serving.bench.load import PREDICT_TAIL
 from linkwell_serving.generated import link_prediction_pb2 as pb
-from linkwell_serving.server.unary import UnaryMethods
+from linkwell_serving.server.transport.unary import UnaryMethods
 
 REPLY = pb.PredictTailResponse(
     predictions=[{"entity": "/m/0123ab", "score": 1, "probability": 0.1}] * 10

@@ -7,12 +7,12 @@ time, so it trains afresh for longer and longer until it gets there. Nothing is 
 import torch
 
 from conve import Rival, with_matrix_product
-from linkwell_core.dataset import Dataset
-from linkwell_core.ranking import Metrics
-from linkwell_training.defaults import Shape, settings_for
-from linkwell_training.families import build_examples, new_model
-from linkwell_training.measuring import Steering, evaluator_for
-from linkwell_training.stage import Stage
+from linkwell_core.evaluation.metrics import Metrics
+from linkwell_training.data.dataset import Dataset
+from linkwell_training.fit.loop import Stage
+from linkwell_training.fit.validation import Steering, evaluator_for
+from linkwell_training.models.families import build_examples, new_model
+from linkwell_training.runs.defaults import Shape, settings_for
 
 MODELS = "acre-parallel", "complex"
 SHARES = 1 / 30, 1 / 20, 1 / 14, 1 / 10, 1 / 7, 1 / 5, 1 / 3, 1 / 2, 1  # of ConvE's time

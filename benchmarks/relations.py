@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 import linkwell
-from linkwell_core.reading.sources import read_source
+from linkwell_core.io.sources import read_source
 
 
 def main() -> None:

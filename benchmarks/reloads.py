@@ -15,7 +15,7 @@ import numpy as np
 import uvloop
 
 import linkwell
-from linkwell_core import bundle
+from linkwell_core.bundle import storage as bundle
 from linkwell_serving.bench.load import PREDICT_TAIL
 from linkwell_serving.bench.sizing import tail_requests
 from linkwell_serving.generated import link_prediction_pb2 as pb

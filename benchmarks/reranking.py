@@ -14,8 +14,8 @@ import numpy as np
 from scipy.stats import rankdata
 
 import linkwell
-from linkwell_core.vocabulary import fully_known
-from linkwell_training.run import Run
+from linkwell_core.graph.vocabulary import fully_known
+from linkwell_training.runs.storage import Run
 from workload import K, held_out_queries, machine, parser, write_queries
 
 MODES = {"re-ranked": True, "not re-ranked": False}

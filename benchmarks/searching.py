@@ -8,13 +8,13 @@ from pathlib import Path
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from linkwell_core.evaluation import Evaluator
-from linkwell_core.graph import with_reciprocals
-from linkwell_core.shortlist import rows_of
-from linkwell_core.vocabulary import fully_known
+from linkwell_core.evaluation.evaluator import Evaluator
+from linkwell_core.graph.adjacency import with_reciprocals
+from linkwell_core.graph.vocabulary import fully_known
+from linkwell_core.ranking.top_k import rows_of
 from linkwell_serving.exact import FlatSearch
 from linkwell_serving.predictor import Predictor
-from linkwell_training.run import Run
+from linkwell_training.runs.storage import Run
 from workload import K, parser
 
 FACTS, ROUNDS = 1024, 3

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import psutil
 
-from linkwell_core.bundle import read_bundle
+from linkwell_core.bundle.storage import read_bundle
 from linkwell_serving.bench.sizing import serve_command, started_server
 from linkwell_serving.generated import link_prediction_pb2 as pb
 

@@ -17,12 +17,12 @@ import numpy as np
 import torch
 from matplotlib.figure import Figure
 
-from linkwell_core.dataset import load_dataset
-from linkwell_core.reading.pairs import read_pairs
+from linkwell_core.io.pairs import read_pairs
 from linkwell_training.alignment.graphs import Side
 from linkwell_training.alignment.joint_cell import JointTask, alignment_settings
-from linkwell_training.cell import Cell
-from linkwell_training.defaults import Shape, settings_for
+from linkwell_training.data.dataset import load_dataset
+from linkwell_training.models.cell import Cell
+from linkwell_training.runs.defaults import Shape, settings_for
 from linkwell_training.search.cells import (
     SEARCH_SETTINGS,
     STRATEGIES,

@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from linkwell_core.sorting import without_repeats
+from linkwell_core.graph.sorting import without_repeats
 
 TYPES, RELATIONS = 4, 40
 COMMUNITY, REGION = 500, 16_000  # in entities

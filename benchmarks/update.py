@@ -5,7 +5,7 @@ import random
 from pathlib import Path
 
 import linkwell
-from linkwell_core.reading.sources import read_source
+from linkwell_core.io.sources import read_source
 from workload import machine
 
 NEW_FACTS, NEW_ENTITIES = 0.05, 0.02

@@ -8,9 +8,9 @@ from pathlib import Path
 import loky
 
 from linkwell import Query
-from linkwell_core.facts import counted
-from linkwell_core.vocabulary import fully_known
-from linkwell_training.run import Run
+from linkwell_core.graph.facts import counted
+from linkwell_core.graph.vocabulary import fully_known
+from linkwell_training.runs.storage import Run
 
 K = 10
 

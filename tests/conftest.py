@@ -6,7 +6,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import linkwell
-from linkwell.demo_graph import geography
+from linkwell.demo.geography import geography
 from support import SMALL_MODEL, WEAK_MODEL, World, workplaces, write_facts
 
 settings.register_profile(

@@ -12,13 +12,14 @@ from pathlib import Path
 
 import grpc._server
 
-from linkwell import cli
-from linkwell_serving.encoder import Encoder
+from linkwell.cli import main as cli
+from linkwell_serving.backends.encoder import Encoder
 from linkwell_serving.predictor import Predictor
-from linkwell_serving.server import http_connections, watchdog
-from linkwell_serving.server.credentials import Credentials
+from linkwell_serving.server import watchdog
 from linkwell_serving.server.scheduler import Scheduler
-from linkwell_serving.server.unary import UnaryMethods
+from linkwell_serving.server.transport import http_connections
+from linkwell_serving.server.transport.credentials import Credentials
+from linkwell_serving.server.transport.unary import UnaryMethods
 from linkwell_serving.server.versions import Versions
 
 PLACES = {

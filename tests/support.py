@@ -11,10 +11,10 @@ import onnx
 from onnx import TensorProto, helper, numpy_helper
 
 from linkwell import Prediction
-from linkwell_core import bundle
-from linkwell_core.facts import Fact
-from linkwell_core.vocabulary import Names, Vocabulary
-from linkwell_training.cell import MACRO_SIZES, MICRO_SIZES, Cell
+from linkwell_core.bundle import storage as bundle
+from linkwell_core.graph.facts import Fact
+from linkwell_core.graph.vocabulary import Names, Vocabulary
+from linkwell_training.models.cell import MACRO_SIZES, MICRO_SIZES, Cell
 
 LINKWELL = [sys.executable, "-m", "linkwell"]
 LOOPBACK = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 50}

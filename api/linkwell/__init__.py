@@ -25,10 +25,10 @@ from linkwell_core.errors import (
     UnavailableError,
     UnknownNameError,
 )
-from linkwell_core.facts import Fact
-from linkwell_core.paths.evidence import Evidence
-from linkwell_core.progress import Progress
-from linkwell_serving.answers import (
+from linkwell_core.graph.facts import Fact
+from linkwell_core.rules.evidence import Evidence
+from linkwell_core.system.progress import Progress
+from linkwell_serving.types import (
     Answer,
     Entity,
     EntityFacts,

@@ -1,3 +1,3 @@
-from linkwell.cli import main
+from linkwell.cli.main import main
 
 main()

@@ -10,12 +10,13 @@ from os import PathLike, fspath
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from linkwell_core.durations import parse_duration
 from linkwell_core.errors import InputError, SetupError
-from linkwell_core.files import check_new_file, check_not_input
-from linkwell_core.progress import OnProgress, ignore_progress
-from linkwell_core.reading.records import Input, as_input
-from linkwell_serving.answers import (
+from linkwell_core.io.records import Input, as_input
+from linkwell_core.system.durations import parse_duration
+from linkwell_core.system.files import check_new_file, check_not_input
+from linkwell_core.system.progress import OnProgress, ignore_progress
+from linkwell_serving.server.settings import DEFAULT_GRACE, DEFAULT_MAX_QUEUE, ServerSettings
+from linkwell_serving.types import (
     DEFAULT_HOST,
     DEFAULT_K,
     DEFAULT_PORT,
@@ -24,17 +25,16 @@ from linkwell_serving.answers import (
     Options,
     name_list,
 )
-from linkwell_serving.server.settings import DEFAULT_GRACE, DEFAULT_MAX_QUEUE, ServerSettings
 
 if TYPE_CHECKING:
-    from linkwell_core.evaluation import Evaluation
-    from linkwell_export.exporting import ExportResult
+    from linkwell_core.evaluation.evaluator import Evaluation
+    from linkwell_export.export import ExportResult
     from linkwell_serving.bench.sizing import Sizing
-    from linkwell_serving.bulk import BulkResult
+    from linkwell_serving.bulk.job import BulkResult
     from linkwell_serving.client import Client
     from linkwell_serving.predictor import Predictor
     from linkwell_training.alignment.aligning import AlignmentResult
-    from linkwell_training.run import TrainingResult
+    from linkwell_training.runs.storage import TrainingResult
     from linkwell_training.search.searching import SearchResult
 
 StrPath = str | PathLike[str]
@@ -68,7 +68,7 @@ def train(
     """
     started = time.monotonic()  # the time limit includes loading PyTorch
     with _train_extra():
-        from linkwell_training import training
+        from linkwell_training import train as training
 
     chosen = _chosen(
         config, model=model, time_limit=time_limit, epochs=epochs, seed=seed, rerank=rerank
@@ -159,7 +159,7 @@ def update(
     """Continue `run` on a changed graph, and leave a new run in `out`."""
     started = time.monotonic()
     with _train_extra():
-        from linkwell_training import updating
+        from linkwell_training import update as updating
 
     job = updating.UpdateJob(
         run=Path(run),
@@ -232,7 +232,7 @@ def evaluate(
     exact: bool = False,
 ) -> Evaluation:
     """Measure a run on its held-out facts, or a bundle on `data`."""
-    from linkwell_core.bundle import MANIFEST
+    from linkwell_core.bundle.storage import MANIFEST
 
     if split not in (None, "valid", "test"):
         raise InputError(f"the split to measure on must be valid or test, not {split!r}")
@@ -245,7 +245,7 @@ def evaluate(
     if Path(model, MANIFEST).is_file():
         raise InputError(f"{model} is a bundle; also give the facts to measure it on")
     with _train_extra():
-        from linkwell_training.measuring import evaluate_run
+        from linkwell_training.fit.validation import evaluate_run
     return evaluate_run(Path(model), split, device)
 
 
@@ -262,7 +262,7 @@ def export(
     `labels` add to the run's. `torchserve` also writes it as a model archive, `out`.mar.
     """
     with _train_extra():
-        from linkwell_export import exporting
+        from linkwell_export import export as exporting
 
         paths = [runs] if isinstance(runs, str | PathLike) else runs
         return exporting.export(
@@ -374,10 +374,10 @@ def predict(
 
     `cluster` is a Dask scheduler's address; its workers need the bundle at the same path.
     """
-    from linkwell_core.tables import choose_format
-    from linkwell_serving.bulk import BulkJob, Order, over_cores
-    from linkwell_serving.bulk_cluster import over_cluster
-    from linkwell_serving.queries import all_queries, read_queries
+    from linkwell_core.io.writing import choose_format
+    from linkwell_serving.bulk.cluster import over_cluster
+    from linkwell_serving.bulk.job import BulkJob, Order, over_cores
+    from linkwell_serving.bulk.queries import all_queries, read_queries
 
     if (queries is not None) == all:
         raise InputError("give either a file of queries or --all")
@@ -422,8 +422,8 @@ def bench(
 
 def embeddings(bundle: StrPath, out: StrPath, *, force: bool = False) -> int:
     """Write each entity's vector by name, and return how many there are."""
-    from linkwell_core.bundle import read_bundle
-    from linkwell_serving.embeddings import write_embeddings
+    from linkwell_core.bundle.storage import read_bundle
+    from linkwell_serving.bulk.embeddings import write_embeddings
 
     check_new_file(Path(out), force)
     return write_embeddings(read_bundle(Path(bundle)).contents, Path(out), force)
@@ -435,7 +435,7 @@ def _optional(data: Data | None) -> Input | None:
 
 def _chosen(config: Config, **given: object) -> dict[str, Any]:
     """The settings of `config`, under the arguments that were `given`."""
-    from linkwell_training.settings import read_settings_file
+    from linkwell_training.runs.settings import read_settings_file
 
     chosen = read_settings_file(Path(config)) if isinstance(config, str | PathLike) else config
     return {**(chosen or {}), **{name: v for name, v in given.items() if v is not None}}

@@ -3,11 +3,11 @@
 import numpy as np
 
 from linkwell_core.arrays import Ids
-from linkwell_core.bundle import Probes
+from linkwell_core.bundle.storage import Probes
 from linkwell_core.errors import ModelError
-from linkwell_core.evaluation import Scorer
-from linkwell_core.graph import with_reciprocals
-from linkwell_core.shortlist import NO_ENTITY, best_of
+from linkwell_core.evaluation.evaluator import Scorer
+from linkwell_core.graph.adjacency import with_reciprocals
+from linkwell_core.ranking.top_k import NO_ENTITY, best_of
 from linkwell_serving.predictor import SCORE_TOLERANCE, Predictor, score_error
 
 _PROBE_COUNT = 8

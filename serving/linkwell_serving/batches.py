@@ -6,10 +6,10 @@ from os import PathLike
 from typing import Any
 
 from linkwell_core.errors import InputError
-from linkwell_core.facts import Fact
-from linkwell_core.reading.columns import WANTED, read_table
-from linkwell_core.reading.records import as_input, count_records
-from linkwell_serving.answers import Query, as_names
+from linkwell_core.graph.facts import Fact
+from linkwell_core.io.headers import WANTED, read_table
+from linkwell_core.io.records import as_input, count_records
+from linkwell_serving.types import Query, as_names
 
 log = logging.getLogger(__name__)
 

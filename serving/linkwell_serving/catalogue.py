@@ -8,12 +8,12 @@ import numpy as np
 from rapidfuzz import fuzz, process
 
 from linkwell_core.arrays import Floats, Ids, row_norms
-from linkwell_core.bundle import Contents
+from linkwell_core.bundle.storage import Contents
 from linkwell_core.errors import InputError
-from linkwell_core.graph import Graph
-from linkwell_core.shortlist import NO_ENTITY, best_of
-from linkwell_core.vocabulary import MAX_NAME_LENGTH
-from linkwell_serving.answers import Entity, EntityFacts, KnownAnswers
+from linkwell_core.graph.adjacency import Graph
+from linkwell_core.graph.vocabulary import MAX_NAME_LENGTH
+from linkwell_core.ranking.top_k import NO_ENTITY, best_of
+from linkwell_serving.types import Entity, EntityFacts, KnownAnswers
 
 _MAX_KNOWN_ANSWERS = 20
 _MIN_LIKENESS = 70  # of 100, for a text that holds the search only with a typo

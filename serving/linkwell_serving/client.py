@@ -9,9 +9,12 @@ import grpc
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 from linkwell_core.errors import InputError, error_for_status
-from linkwell_core.facts import Fact
-from linkwell_core.paths.evidence import Evidence
-from linkwell_serving.answers import (
+from linkwell_core.graph.facts import Fact
+from linkwell_core.rules.evidence import Evidence
+from linkwell_serving.batches import as_queries, as_triples
+from linkwell_serving.generated import link_prediction_pb2 as pb
+from linkwell_serving.generated.link_prediction_pb2_grpc import LinkPredictionServiceStub
+from linkwell_serving.types import (
     DEFAULT_K,
     DEFAULT_PATHS,
     Answer,
@@ -32,9 +35,6 @@ from linkwell_serving.answers import (
     name_list,
     path_count,
 )
-from linkwell_serving.batches import as_queries, as_triples
-from linkwell_serving.generated import link_prediction_pb2 as pb
-from linkwell_serving.generated.link_prediction_pb2_grpc import LinkPredictionServiceStub
 
 _MAX_UINT32 = 2**32 - 1
 # Half of the 4 MiB that a gRPC server accepts.

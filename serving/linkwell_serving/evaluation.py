@@ -7,13 +7,13 @@ import numpy as np
 
 from linkwell_core.arrays import Ids
 from linkwell_core.errors import InputError
-from linkwell_core.evaluation import Evaluation, Evaluator, Serving
-from linkwell_core.graph import Graph
-from linkwell_core.reading.downloads import located
-from linkwell_core.reading.records import Input
-from linkwell_core.reading.sources import read_source
-from linkwell_core.sorting import distinct_rows
-from linkwell_core.vocabulary import fully_known
+from linkwell_core.evaluation.evaluator import Evaluation, Evaluator, Serving
+from linkwell_core.graph.adjacency import Graph
+from linkwell_core.graph.sorting import distinct_rows
+from linkwell_core.graph.vocabulary import fully_known
+from linkwell_core.io.downloads import located
+from linkwell_core.io.records import Input
+from linkwell_core.io.sources import read_source
 from linkwell_serving.predictor import Predictor
 
 log = logging.getLogger(__name__)

@@ -4,9 +4,9 @@ import numpy as np
 
 from linkwell_core.arrays import Floats, Ids, Mask
 from linkwell_core.native.library import library
-from linkwell_core.shortlist import NO_ENTITY, Excluded, best_of, is_excluded, rows_of
-from linkwell_serving.flat import CpuFlat, GpuFlat
-from linkwell_serving.scan import Scan
+from linkwell_core.ranking.top_k import NO_ENTITY, Excluded, best_of, is_excluded, rows_of
+from linkwell_serving.backends.flat import CpuFlat, GpuFlat
+from linkwell_serving.backends.scan import Scan
 
 _MAX_PRODUCT_SCORES = 2**22
 

@@ -10,15 +10,24 @@ from typing import NamedTuple, Unpack, cast
 import numpy as np
 
 from linkwell_core.arrays import Floats, Ids
-from linkwell_core.bundle import ENCODER, FAST_ENCODER, read_bundle
-from linkwell_core.devices import usable_cores
+from linkwell_core.bundle.storage import ENCODER, FAST_ENCODER, read_bundle
 from linkwell_core.errors import DamagedError, InputError, ModelError
-from linkwell_core.graph import Graph
+from linkwell_core.graph.adjacency import Graph
+from linkwell_core.graph.links import Links
 from linkwell_core.native.library import library
-from linkwell_core.paths.evidence import Evidence, Explainer
-from linkwell_core.paths.links import Links
+from linkwell_core.ranking.ranker import Lookup, Ranker
+from linkwell_core.ranking.rankings import Ranking, Rankings
 from linkwell_core.reranking.pools import Judge
-from linkwell_serving.answers import (
+from linkwell_core.rules.evidence import Evidence, Explainer
+from linkwell_core.system.devices import usable_cores
+from linkwell_serving.backends.encoder import Encoder
+from linkwell_serving.backends.inverted import InvertedFile
+from linkwell_serving.backends.runtime import choose_device, spinning_threads
+from linkwell_serving.backends.scorer import Index
+from linkwell_serving.batches import as_queries, as_triples
+from linkwell_serving.catalogue import Catalogue
+from linkwell_serving.relations import RelationRanker
+from linkwell_serving.types import (
     DEFAULT_K,
     DEFAULT_PATHS,
     Answer,
@@ -37,15 +46,6 @@ from linkwell_serving.answers import (
     as_query,
     path_count,
 )
-from linkwell_serving.batches import as_queries, as_triples
-from linkwell_serving.catalogue import Catalogue
-from linkwell_serving.encoder import Encoder
-from linkwell_serving.index import Index
-from linkwell_serving.inverted import InvertedFile
-from linkwell_serving.ranker import Lookup, Ranker
-from linkwell_serving.rankings import Ranking, Rankings
-from linkwell_serving.relations import RelationRanker
-from linkwell_serving.runtime import choose_device, spinning_threads
 
 # Probe scores may differ from PyTorch's by this share of the query's largest score (at least 1).
 SCORE_TOLERANCE = 2e-4

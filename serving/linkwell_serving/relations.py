@@ -11,8 +11,8 @@ from functools import cached_property
 import numpy as np
 
 from linkwell_core.arrays import Floats, Ids, Ranks
-from linkwell_core.evaluation import Scorer
-from linkwell_core.graph import Graph
+from linkwell_core.evaluation.evaluator import Scorer
+from linkwell_core.graph.adjacency import Graph
 
 MAX_RELATIONS = 32  # that the model is asked about: those that the counts favour
 _MAX_SCORES = 2**22

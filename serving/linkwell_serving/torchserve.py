@@ -6,12 +6,12 @@ import os
 from typing import Any
 
 from linkwell_core.errors import InputError, UnknownNameError
-from linkwell_serving.answer_files import json_evidence
-from linkwell_serving.answers import Options, Query
+from linkwell_core.ranking.ranker import Lookup
+from linkwell_core.ranking.rankings import Ranking
+from linkwell_serving.bulk.answer_files import json_evidence
 from linkwell_serving.predictor import Predictor
-from linkwell_serving.ranker import Lookup
-from linkwell_serving.rankings import Ranking
 from linkwell_serving.server.limits import check_options, check_size
+from linkwell_serving.types import Options, Query
 
 _FIELDS: dict[str, type] = {
     "head": str,

@@ -126,9 +126,9 @@ def test_bad_input_exits_with_2_and_a_message_and_writes_nothing(
 
 def test_without_torch_prediction_works_and_training_says_what_to_install(world):
     code = (
-        "import sys; sys.modules['torch'] = None; import linkwell.cli, linkwell_serving.server;"
+        "import sys; sys.modules['torch'] = None; import linkwell.cli.main, linkwell_serving.server;"
         f"print(len(linkwell.load({str(world.path)!r}).predict_tail('e1', 'r')));"
-        "sys.argv[1:] = ['train', 'facts.tsv', '--out', 'run']; linkwell.cli.main()"
+        "sys.argv[1:] = ['train', 'facts.tsv', '--out', 'run']; linkwell.cli.main.main()"
     )
     result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert (result.returncode, result.stdout) == (1, "10\n")

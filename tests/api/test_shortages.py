@@ -9,8 +9,9 @@ import pytest
 import torch
 
 import linkwell
-from linkwell import cli, verbs
-from linkwell_core import bundle
+from linkwell import verbs
+from linkwell.cli import main as cli
+from linkwell_core.bundle import storage as bundle
 from support import SMALL_MODEL, write_facts
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import linkwell
-from linkwell_training.run import Run
+from linkwell_training.runs.storage import Run
 from support import scored
 
 STORED = sorted((Path(__file__).parents[1] / "stored").iterdir())

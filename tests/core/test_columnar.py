@@ -9,8 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from linkwell_core.errors import InputError
-from linkwell_core.reading import sources
-from linkwell_core.reading.records import as_input
+from linkwell_core.io import sources
+from linkwell_core.io.records import as_input
 
 CLEAN = ["a", "b", "NA", "007", "7.0", "Łódź", "x y", "null", "#", "a\\b", "relation"]
 ODD = [

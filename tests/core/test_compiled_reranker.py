@@ -5,7 +5,7 @@ import pytest
 
 import linkwell
 from linkwell_core.errors import DamagedError
-from linkwell_core.graph import Graph
+from linkwell_core.graph.adjacency import Graph
 from linkwell_core.reranking.inputs import POOL_DEPTH, POOL_FEATURES
 from linkwell_core.reranking.networks import CompiledReranker, reranking_logits
 

@@ -1,7 +1,7 @@
 import pytest
 
-from linkwell_core.durations import format_duration, parse_duration
 from linkwell_core.errors import InputError
+from linkwell_core.system.durations import format_duration, parse_duration
 
 
 @pytest.mark.parametrize(("text", "seconds"), [("45s", 45), ("20m", 1200), ("1h30m", 5400)])

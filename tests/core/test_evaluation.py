@@ -6,10 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from linkwell_core.errors import ModelError
-from linkwell_core.evaluation import Evaluator
-from linkwell_core.graph import Graph
-from linkwell_core.ranking import Metrics, filtered_rank
-from linkwell_core.vocabulary import Names, Vocabulary, fully_known
+from linkwell_core.evaluation.evaluator import Evaluator
+from linkwell_core.evaluation.metrics import Metrics, filtered_rank
+from linkwell_core.graph.adjacency import Graph
+from linkwell_core.graph.vocabulary import Names, Vocabulary, fully_known
 from support import facts_of
 
 NOTHING = (np.empty(0, int), np.empty(0, int))

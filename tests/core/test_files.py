@@ -4,9 +4,15 @@ from functools import partial
 
 import pytest
 
-from linkwell_core import files
 from linkwell_core.errors import InputError
-from linkwell_core.files import FolderKind, check_new_folder, check_not_input, new_file, new_folder
+from linkwell_core.system import files
+from linkwell_core.system.files import (
+    FolderKind,
+    check_new_folder,
+    check_not_input,
+    new_file,
+    new_folder,
+)
 from support import contents_of, killed_at
 
 KIND = FolderKind("thing", ["marker", "part"], ["marker"], b"ours")

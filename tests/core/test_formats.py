@@ -7,12 +7,12 @@ import pyarrow as pa
 import pyarrow.parquet
 import pytest
 
-from linkwell_core.dataset import load_dataset
 from linkwell_core.errors import InputError
-from linkwell_core.reading.pairs import read_pairs
-from linkwell_core.reading.records import as_input
-from linkwell_core.reading.sources import read_source
-from linkwell_core.vocabulary import Names
+from linkwell_core.graph.vocabulary import Names
+from linkwell_core.io.pairs import read_pairs
+from linkwell_core.io.records import as_input
+from linkwell_core.io.sources import read_source
+from linkwell_training.data.dataset import load_dataset
 
 TWO = [("a", "r", "007"), ("007", "r", "c")]
 TURTLE = """@prefix : <urn:x:> . @prefix rdfs: <http://www.w3.org/2000/01/rdf-schema#> .

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from linkwell_core import near_misses as module
-from linkwell_core.near_misses import announce_new_names, near_misses
-from linkwell_core.vocabulary import Names
+from linkwell_core.graph.vocabulary import Names
+from linkwell_training.data import near_misses as module
+from linkwell_training.data.near_misses import announce_new_names, near_misses
 
 KNOWN = ["London Heathrow", "Paris Orly Airport", "Zürich", "born_in", "Q64", "http://x.org/Ann"]
 LABELS = {"Q64": ["Berlin"], "Q999": ["berlin"]}

@@ -1,8 +1,8 @@
 import pytest
 
 from linkwell_core.errors import InputError
-from linkwell_core.reading.pairs import read_pairs
-from linkwell_core.vocabulary import UNKNOWN, Names
+from linkwell_core.graph.vocabulary import UNKNOWN, Names
+from linkwell_core.io.pairs import read_pairs
 
 LEFT, RIGHT = Names("entity", ["a", "007", "é, f"]), Names("entity", ["x", "NA", "z"])
 

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from linkwell_core.errors import InputError
-from linkwell_core.reading.sources import read_source
+from linkwell_core.io.sources import read_source
 from support import write_splits
 
 TWO = [("a", "r", "b"), ("b", "r", "c")]

@@ -12,14 +12,14 @@ import pyarrow.parquet
 import pyoxigraph
 import pytest
 
-from linkwell_core import facts, sorting
 from linkwell_core.errors import InputError
-from linkwell_core.reading import columnar, sources
-from linkwell_core.reading.labels import with_labels
-from linkwell_core.reading.pairs import read_pairs
-from linkwell_core.reading.records import as_input
-from linkwell_core.reading.sources import read_source
-from linkwell_core.vocabulary import Vocabulary
+from linkwell_core.graph import facts, sorting
+from linkwell_core.graph.vocabulary import Vocabulary
+from linkwell_core.io import columnar, sources
+from linkwell_core.io.labels import with_labels
+from linkwell_core.io.pairs import read_pairs
+from linkwell_core.io.records import as_input
+from linkwell_core.io.sources import read_source
 
 LINES = {
     "columns.tsv": ("head\trelation\ttail\n", "{}\t{}\t{}\n".format),

@@ -4,12 +4,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from linkwell_core.dataset import load_dataset
 from linkwell_core.errors import InputError
-from linkwell_core.facts import Fact
-from linkwell_core.reading.records import as_input
-from linkwell_core.reading.sources import Source, read_source
-from linkwell_core.revision import Retraction, revise
+from linkwell_core.graph.facts import Fact
+from linkwell_core.io.records import as_input
+from linkwell_core.io.sources import Source, read_source
+from linkwell_training.data.dataset import load_dataset
+from linkwell_training.data.revision import Retraction, revise
 from support import facts_of, write_splits
 
 facts = st.builds(

@@ -2,7 +2,7 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from linkwell_core.sorting import distinct_rows, rows_in, sorted_pairs, without_repeats
+from linkwell_core.graph.sorting import distinct_rows, rows_in, sorted_pairs, without_repeats
 
 IDS = st.sampled_from([-1, 0, 1, 2, 2**40, 2**40 + 1])  # two of the largest overflow one number
 ROWS = st.lists(st.tuples(IDS, IDS, IDS))

@@ -7,10 +7,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from linkwell.demo_graph import geography
-from linkwell_core.dataset import load_dataset
+from linkwell.demo.geography import geography
 from linkwell_core.errors import InputError
-from linkwell_core.splitting import hold_out
+from linkwell_training.data.dataset import load_dataset
+from linkwell_training.data.splitting import hold_out
 from support import facts_of, write_facts, write_splits
 
 ids = st.integers(0, 9)
@@ -44,7 +44,7 @@ def test_the_split_follows_the_seed_and_not_the_order_of_rows(cities, tmp_path):
 
 def test_two_processes_make_the_same_split(cities):
     code = (
-        "import pathlib, sys; from linkwell_core.dataset import load_dataset;"
+        "import pathlib, sys; from linkwell_training.data.dataset import load_dataset;"
         "data = load_dataset(pathlib.Path(sys.argv[1]), 7);"
         "print(data.vocabulary.to_json(), data.valid.tolist(), data.test.tolist())"
     )

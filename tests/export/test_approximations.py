@@ -7,8 +7,9 @@ import pytest
 
 import linkwell
 from linkwell import Query
-from linkwell_core import bundle
-from linkwell_export import approximating, quantising
+from linkwell_core.bundle import storage as bundle
+from linkwell_export.approximate import gate as approximating
+from linkwell_export.approximate import quantising
 from linkwell_serving.evaluation import evaluate_bundle
 from support import make_bundle, scored, served_mrr, write_facts
 

@@ -8,11 +8,11 @@ import pytest
 import torch
 
 import linkwell
-from linkwell.demo_graph import geography
-from linkwell_core.bundle import FILES, OPTIONAL_FILES
-from linkwell_training.acre import AcrE
-from linkwell_training.families import scorer
-from linkwell_training.run import FINISHED, Run
+from linkwell.demo.geography import geography
+from linkwell_core.bundle.storage import FILES, OPTIONAL_FILES
+from linkwell_training.models.acre import AcrE
+from linkwell_training.models.families import scorer
+from linkwell_training.runs.storage import FINISHED, Run
 from support import SMALL_MODEL, run_cli, sample_cells, scored, write_facts, write_splits
 
 FACTS = geography()

@@ -14,7 +14,8 @@ import psutil
 import pytest
 
 import linkwell
-from linkwell_serving import predictor, runtime
+from linkwell_serving import predictor
+from linkwell_serving.backends import runtime
 from linkwell_serving.torchserve import Handler
 from servers import PATIENCE, eventually, free_port, http_get, http_post, serving
 

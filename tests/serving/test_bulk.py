@@ -8,7 +8,7 @@ import pytest
 
 import linkwell
 from linkwell import Prediction, Query
-from linkwell_core import tables
+from linkwell_core.io import writing as tables
 from support import fixed_bundle
 
 COLUMNS = ["head", "relation", "tail", "rank", "entity", "score", "probability", "error"]

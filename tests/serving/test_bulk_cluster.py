@@ -4,7 +4,7 @@ import pytest
 from pyarrow.parquet import read_table
 
 import linkwell
-from linkwell_serving import bulk_cluster
+from linkwell_serving.bulk import cluster as bulk_cluster
 from support import LOOPBACK
 
 

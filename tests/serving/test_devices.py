@@ -3,8 +3,8 @@
 import pytest
 
 import linkwell
-from linkwell_serving import runtime
-from linkwell_serving.encoder import Encoder
+from linkwell_serving.backends import runtime
+from linkwell_serving.backends.encoder import Encoder
 
 pytestmark = pytest.mark.skipif(
     runtime.CUDA_PROVIDER in runtime.onnxruntime().get_available_providers(),

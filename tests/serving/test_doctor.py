@@ -3,8 +3,8 @@ from importlib.metadata import version
 
 import pytest
 
-from linkwell_serving import doctor
-from linkwell_serving.doctor import misfits
+from linkwell_serving.backends import doctor
+from linkwell_serving.backends.doctor import misfits
 from support import run_cli
 
 CPU = {"onnxruntime": "1.32.0", "faiss-cpu": "1.16.1"}

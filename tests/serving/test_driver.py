@@ -26,7 +26,8 @@ int cuGetErrorName(int status, const char** name) {
 # The CPU builds, made to pass for the GPU ones.
 CALLER = """
 import json, os, sys, linkwell
-from linkwell_serving import doctor, runtime
+from linkwell_serving.backends import doctor
+from linkwell_serving.backends import runtime
 runtime.onnxruntime().get_available_providers = lambda: [runtime.CUDA_PROVIDER]
 runtime.faiss().StandardGpuResources = object
 runtime.faiss().get_num_gpus = os.abort

@@ -12,7 +12,7 @@ from onnx.external_data_helper import set_external_data
 
 import linkwell
 from linkwell_core.arrays import pack_arrays
-from linkwell_core.manifest import checksum, write_manifest
+from linkwell_core.bundle.manifest import checksum, write_manifest
 
 
 @pytest.fixture

@@ -7,7 +7,8 @@ import pytest
 
 import linkwell
 from linkwell import Query
-from linkwell_serving import encoder, flat, predictor, runtime
+from linkwell_serving import predictor
+from linkwell_serving.backends import encoder, flat, runtime
 from servers import eventually, serving
 from support import scored
 

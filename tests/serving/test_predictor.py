@@ -10,10 +10,10 @@ from hypothesis import strategies as st
 
 import linkwell
 from linkwell import Prediction, Query
-from linkwell_core import bundle
-from linkwell_serving import ranker
-from linkwell_serving.answers import Options
-from linkwell_serving.index import Index
+from linkwell_core.bundle import storage as bundle
+from linkwell_core.ranking import ranker
+from linkwell_serving.backends.scorer import Index
+from linkwell_serving.types import Options
 from support import fixed_bundle, scored
 
 SCORES = {"a": 9, "b": 8, "c": 7, "d": 6, "e": -1, "f": -5}

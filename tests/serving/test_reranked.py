@@ -11,8 +11,8 @@ import pytest
 import linkwell
 from linkwell import Query
 from linkwell_core.native import library
-from linkwell_core.paths.evidence import NO_EVIDENCE
 from linkwell_core.reranking.inputs import POOL_SIZE
+from linkwell_core.rules.evidence import NO_EVIDENCE
 from linkwell_serving.generated import link_prediction_pb2 as pb
 from linkwell_serving.generated import link_prediction_pb2_grpc as pb_grpc
 from servers import serving

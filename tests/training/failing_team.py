@@ -18,7 +18,10 @@ import torch
 from torch import distributed
 
 import linkwell
-from linkwell_training import following, stage, team, training
+from linkwell_training import train as training
+from linkwell_training.fit import distributed as team
+from linkwell_training.fit import following
+from linkwell_training.fit import loop as stage
 
 CONFIG = {"model": "complex", "rerank": False, "epochs": 1, "complex": {"width": 8}}
 

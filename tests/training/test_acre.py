@@ -2,9 +2,9 @@ import pytest
 import torch
 from torch.nn import functional
 
-from linkwell_training import acre
-from linkwell_training.acre import AcrE, ParallelConvolutions, SerialConvolutions
-from linkwell_training.settings import AcreSettings
+from linkwell_training.models import acre
+from linkwell_training.models.acre import AcrE, ParallelConvolutions, SerialConvolutions
+from linkwell_training.runs.settings import AcreSettings
 
 SWITCHES = [
     {"residual": residual, "combine": combine, "dilations": dilations}

@@ -4,9 +4,9 @@ import torch
 from scipy.special import log_softmax
 
 import linkwell
-from linkwell_training.complex import ComplEx
-from linkwell_training.examples import Batch
-from linkwell_training.settings import ComplexSettings
+from linkwell_training.data.batches import Batch
+from linkwell_training.models.complex import ComplEx
+from linkwell_training.runs.settings import ComplexSettings
 
 HEADS, RELATIONS, TAILS = torch.tensor([[0, 3, 3], [1, 0, 3], [2, 6, 4]])
 

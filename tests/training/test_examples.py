@@ -1,12 +1,12 @@
 import numpy as np
 import pytest
 
-from linkwell.demo_graph import geography
-from linkwell_core.facts import Fact
-from linkwell_core.graph import Graph
-from linkwell_core.vocabulary import Vocabulary
-from linkwell_training.examples import Queries
-from linkwell_training.settings import Settings
+from linkwell.demo.geography import geography
+from linkwell_core.graph.adjacency import Graph
+from linkwell_core.graph.facts import Fact
+from linkwell_core.graph.vocabulary import Vocabulary
+from linkwell_training.data.batches import Queries
+from linkwell_training.runs.settings import Settings
 from support import facts_of
 
 

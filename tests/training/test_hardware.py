@@ -4,9 +4,9 @@ import pytest
 import torch
 
 import linkwell
-from linkwell_core.dataset import load_dataset
-from linkwell_training import hardware
-from linkwell_training.settings import Settings
+from linkwell_training.data.dataset import load_dataset
+from linkwell_training.fit import hardware
+from linkwell_training.runs.settings import Settings
 
 NO_KERNEL = "CUDA error: no kernel image is available for execution on the device"
 

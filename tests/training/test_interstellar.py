@@ -7,10 +7,10 @@ import torch
 from scipy.special import expit as sigmoid
 
 import linkwell
-from linkwell_training.cell import MACRO_SIZES, MATRICES, MICRO_SIZES, Cell
-from linkwell_training.interstellar import Interstellar, Recurrence
-from linkwell_training.run import MEASURED, Run
-from linkwell_training.settings import InterstellarSettings, Settings
+from linkwell_training.models.cell import MACRO_SIZES, MATRICES, MICRO_SIZES, Cell
+from linkwell_training.models.interstellar import Interstellar, Recurrence
+from linkwell_training.runs.settings import InterstellarSettings, Settings
+from linkwell_training.runs.storage import MEASURED, Run
 from support import sample_cells
 
 

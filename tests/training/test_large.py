@@ -10,12 +10,12 @@ import pytest
 import torch
 
 import linkwell
-from linkwell_core.dataset import load_dataset
-from linkwell_training import losses
-from linkwell_training.defaults import Shape, settings_for
-from linkwell_training.families import build_examples, new_model
-from linkwell_training.run import FINISHED, Run
-from linkwell_training.stage import Stage
+from linkwell_training.data.dataset import load_dataset
+from linkwell_training.fit import losses
+from linkwell_training.fit.loop import Stage
+from linkwell_training.models.families import build_examples, new_model
+from linkwell_training.runs.defaults import Shape, settings_for
+from linkwell_training.runs.storage import FINISHED, Run
 from support import SMALL_MODEL
 
 SPARSE = {"sparse_updates": True, "negatives": 16, "batch_size": 32}

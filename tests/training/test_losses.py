@@ -2,7 +2,7 @@ import pytest
 import torch
 from torch.nn import functional
 
-from linkwell_training.losses import Candidates, bce_loss, softmax_loss
+from linkwell_training.fit.losses import Candidates, bce_loss, softmax_loss
 
 ROWS, ANSWERS = torch.tensor([0, 0, 1, 2, 2, 2]), torch.tensor([3, 7, 3, 0, 1, 39])
 ENTITIES = 40

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import linkwell
-from linkwell_training.run import Run
+from linkwell_training.runs.storage import Run
 from support import WEAK_MODEL, read_facts, write_splits
 
 

@@ -8,8 +8,8 @@ from functools import partial
 import pytest
 
 import linkwell
-from linkwell_training.run import RUN, Run
-from linkwell_training.run_folder import run_folder
+from linkwell_training.runs.folder import run_folder
+from linkwell_training.runs.storage import RUN, Run
 from support import SMALL_MODEL, contents_of, killed_at
 
 

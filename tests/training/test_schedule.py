@@ -1,6 +1,6 @@
 import pytest
 
-from linkwell_training.schedule import Schedule
+from linkwell_training.fit.schedule import Schedule
 
 
 def test_the_rate_rises_to_its_peak_and_falls_to_zero_at_the_last_step():

@@ -1,7 +1,7 @@
 import pytest
 
 from linkwell_core.errors import InputError
-from linkwell_training.settings import Settings, read_settings_file
+from linkwell_training.runs.settings import Settings, read_settings_file
 
 
 def test_a_settings_file_sets_the_papers_switches(tmp_path):

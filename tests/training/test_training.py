@@ -8,12 +8,15 @@ import pytest
 import torch
 
 import linkwell
-from linkwell.demo_graph import geography
-from linkwell_core.graph import with_reciprocals
-from linkwell_training import budget, hardware, measuring, stage, trainer
-from linkwell_training.families import copy_weights
-from linkwell_training.run import CHECKPOINT, FINISHED, MEASURED, Run
-from linkwell_training.schedule import Schedule
+from linkwell.demo.geography import geography
+from linkwell_core.graph.adjacency import with_reciprocals
+from linkwell_training.fit import hardware, trainer
+from linkwell_training.fit import loop as stage
+from linkwell_training.fit import validation as measuring
+from linkwell_training.fit.schedule import Schedule
+from linkwell_training.models.families import copy_weights
+from linkwell_training.runs import budget
+from linkwell_training.runs.storage import CHECKPOINT, FINISHED, MEASURED, Run
 from support import SMALL_MODEL, facts_of, write_facts, write_splits
 
 

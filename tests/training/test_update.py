@@ -10,13 +10,13 @@ import pytest
 import torch
 
 import linkwell
-from linkwell_core.dataset import load_dataset
-from linkwell_core.reading.sources import Source
-from linkwell_core.revision import Retraction, revise
-from linkwell_training.families import build_model, model_from
-from linkwell_training.run import MEASURED, Run
-from linkwell_training.settings import Settings
-from linkwell_training.warm_start import carried_over
+from linkwell_core.io.sources import Source
+from linkwell_training.data.dataset import load_dataset
+from linkwell_training.data.revision import Retraction, revise
+from linkwell_training.fit.warm_start import carried_over
+from linkwell_training.models.families import build_model, model_from
+from linkwell_training.runs.settings import Settings
+from linkwell_training.runs.storage import MEASURED, Run
 from support import WEAK_MODEL, facts_of, read_facts, run_cli, write_facts, write_splits
 
 NEW = facts_of("Aix country France / Aix currency euro / Aix same_country_as Lyon")

@@ -3,7 +3,7 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from linkwell_training.walks import Bias, Walker, Walks
+from linkwell_training.data.walks import Bias, Walker, Walks
 
 RNG = np.random.default_rng(0)
 FACTS = np.unique(RNG.integers((8, 2, 8), size=(16, 3)), axis=0)

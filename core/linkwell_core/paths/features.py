@@ -3,10 +3,10 @@
 import numpy as np
 
 from linkwell_core.arrays import Floats, Ids
+from linkwell_core.graph.links import Links, firsts
 from linkwell_core.native.library import library
-from linkwell_core.paths.links import Links, firsts
-from linkwell_core.paths.rules import Rules, reversed_bodies
-from linkwell_core.shortlist import Excluded
+from linkwell_core.ranking.top_k import Excluded
+from linkwell_core.rules.rules import Rules, reversed_bodies
 
 # The most paths that one step of one rule keeps. With the rules' number, it bounds a query's work.
 WALK_WIDTH = 256

@@ -6,12 +6,12 @@ A stored network was fitted on exactly these numbers: a change needs a new forma
 import numpy as np
 
 from linkwell_core.arrays import Floats, Ids, Mask, row_norms
+from linkwell_core.graph.links import Links
 from linkwell_core.native.library import FEATURE_COUNT, library
 from linkwell_core.paths.features import PathFeatures
-from linkwell_core.paths.links import Links
-from linkwell_core.paths.rules import Rules
+from linkwell_core.ranking.top_k import NO_ENTITY, Shortlist
 from linkwell_core.reranking.networks import Inputs
-from linkwell_core.shortlist import NO_ENTITY, Shortlist
+from linkwell_core.rules.rules import Rules
 
 CALIBRATED_DEPTH = 16
 POOL_DEPTH = 96  # the model's share of the pool

@@ -10,11 +10,11 @@ import numpy as np
 
 from linkwell_core.arrays import Floats, Ids, Ranks
 from linkwell_core.errors import ModelError
-from linkwell_core.paths.links import Links
-from linkwell_core.paths.rules import Rules
+from linkwell_core.graph.links import Links
+from linkwell_core.ranking.top_k import NO_ENTITY, Shortlist
 from linkwell_core.reranking import inputs, networks
 from linkwell_core.reranking.networks import Array, Inputs, Weights
-from linkwell_core.shortlist import NO_ENTITY, Shortlist
+from linkwell_core.rules.rules import Rules
 
 
 class Pool(NamedTuple):

@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from linkwell_core.arrays import Floats
-from linkwell_core.paths.links import Links
-from linkwell_core.paths.rules import Rules
+from linkwell_core.graph.links import Links
 from linkwell_core.reranking.networks import Weights
 from linkwell_core.reranking.pools import Judge
+from linkwell_core.rules.rules import Rules
 
 
 @dataclass(frozen=True)

@@ -14,16 +14,16 @@ from pathlib import Path
 import numpy as np
 import uvloop
 
-from linkwell_core.bundle import read_bundle
-from linkwell_core.devices import usable_cores
+from linkwell_core.bundle.storage import read_bundle
 from linkwell_core.errors import InputError, SetupError
-from linkwell_core.progress import OnProgress, Progress
-from linkwell_serving.answers import Options, answer_count
+from linkwell_core.system.devices import usable_cores
+from linkwell_core.system.progress import OnProgress, Progress
 from linkwell_serving.bench.http2 import MAX_REQUEST_BYTES
 from linkwell_serving.bench.load import Figures, at_rate, with_callers
 from linkwell_serving.generated import link_prediction_pb2 as pb
 from linkwell_serving.server.limits import check_options
 from linkwell_serving.server.settings import ServerSettings
+from linkwell_serving.types import Options, answer_count
 
 CALLERS = (1, 8, 64)  # for each worker, but for the first
 SHARES = (0.25, 0.5, 0.75)  # of the peak

@@ -5,11 +5,11 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from linkwell_core.errors import AuthenticationError, LinkwellError, OverloadedError
-from linkwell_serving.server.credentials import NEEDS_TOKEN, Credentials
 from linkwell_serving.server.log import ServerLog
 from linkwell_serving.server.metrics import Metrics
 from linkwell_serving.server.scheduler import CancelledError, ExpiredError, Scheduler, Task
 from linkwell_serving.server.service import SINGLE_METHODS, Service
+from linkwell_serving.server.transport.credentials import NEEDS_TOKEN, Credentials
 
 _CLOCK_SLACK = 0.05  # a client's clock may end a call this long before ours would
 

@@ -1,9 +1,9 @@
 """What one call may ask for, and what callers may hold."""
 
 from linkwell_core.errors import InputError
-from linkwell_core.vocabulary import MAX_NAME_LENGTH
-from linkwell_serving.answers import Options
+from linkwell_core.graph.vocabulary import MAX_NAME_LENGTH
 from linkwell_serving.generated import link_prediction_pb2 as pb
+from linkwell_serving.types import Options
 
 MAX_K = 10_000
 MAX_TYPES = 100

@@ -10,15 +10,15 @@ from typing import Any, Protocol
 import grpc
 
 from linkwell_serving.server.calls import Calls
-from linkwell_serving.server.credentials import Credentials
-from linkwell_serving.server.grpc_port import GrpcPort
-from linkwell_serving.server.health import Health
+from linkwell_serving.server.loader import Models
 from linkwell_serving.server.log import ServerLog
 from linkwell_serving.server.metrics import Metrics
-from linkwell_serving.server.models import Models
 from linkwell_serving.server.scheduler import Scheduler
 from linkwell_serving.server.service import TURN, Service
 from linkwell_serving.server.settings import ServerSettings
+from linkwell_serving.server.transport.credentials import Credentials
+from linkwell_serving.server.transport.grpc_port import GrpcPort
+from linkwell_serving.server.transport.health import Health
 from linkwell_serving.server.watchdog import TICK_SECONDS, Watchdog
 
 _QUIET_SECONDS = 1
@@ -55,7 +55,7 @@ async def answer_calls(
         scheduler.give_way = port.methods.let_catch_up
         carriers: list[_Carrier] = [port.methods]
         if settings.http_port is not None:
-            from linkwell_serving.server.http_port import http_port
+            from linkwell_serving.server.transport.http_port import http_port
 
             opened = http_port(settings, settings.http_port, calls, health, credentials, metrics)
             carriers.append(await stack.enter_async_context(opened))

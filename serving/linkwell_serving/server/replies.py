@@ -11,10 +11,10 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from linkwell_core.vocabulary import Names
+from linkwell_core.graph.vocabulary import Names
+from linkwell_core.ranking.ranker import Lookup
 from linkwell_serving.generated import link_prediction_pb2 as pb
 from linkwell_serving.predictor import Predictor
-from linkwell_serving.ranker import Lookup
 
 _MAX_CACHED = 2**16
 _FLOAT_FIELD = np.dtype([("tag", "u1"), ("value", "<f4")])

@@ -7,16 +7,16 @@ from contextlib import ExitStack
 
 import uvloop
 
-from linkwell_core.interrupts import deferred_interrupts
-from linkwell_serving.server.credentials import Credentials
-from linkwell_serving.server.health import Health, health_port
+from linkwell_core.system.interrupts import deferred_interrupts
+from linkwell_serving.server.loader import LOADING_THREAD
 from linkwell_serving.server.log import ServerLog
-from linkwell_serving.server.models import LOADING_THREAD
-from linkwell_serving.server.ports import claim_ports
 from linkwell_serving.server.process import answer_calls
 from linkwell_serving.server.scheduler import COMPUTE_THREAD
 from linkwell_serving.server.settings import ServerSettings
-from linkwell_serving.server.supervisor import supervise
+from linkwell_serving.server.transport.credentials import Credentials
+from linkwell_serving.server.transport.health import Health, health_port
+from linkwell_serving.server.transport.ports import claim_ports
+from linkwell_serving.server.workers.supervisor import supervise
 
 log = ServerLog(__name__)
 

@@ -9,15 +9,15 @@ import numpy as np
 from google.protobuf.message import DecodeError
 
 from linkwell_core.errors import InputError, OverloadedError, UnknownNameError
-from linkwell_core.paths.evidence import Evidence, in_words
-from linkwell_serving.answers import Entity, Options, Query
+from linkwell_core.ranking.ranker import Lookup
+from linkwell_core.ranking.rankings import Ranking
+from linkwell_core.rules.evidence import Evidence, in_words
 from linkwell_serving.generated import link_prediction_pb2 as pb
 from linkwell_serving.predictor import Predictor
-from linkwell_serving.ranker import Lookup
-from linkwell_serving.rankings import Ranking
 from linkwell_serving.server.limits import LIMITS, check_options, check_size
 from linkwell_serving.server.replies import Replier
 from linkwell_serving.server.scheduler import Part, Scheduler, Single, Steps
+from linkwell_serving.types import Entity, Options, Query
 
 SERVICE = pb.DESCRIPTOR.services_by_name["LinkPredictionService"]
 SINGLE_METHODS = ("PredictTail", "PredictHead")

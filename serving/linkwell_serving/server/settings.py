@@ -4,9 +4,9 @@ import ipaddress
 import socket
 from dataclasses import dataclass
 
-from linkwell_core.devices import check_device
 from linkwell_core.errors import InputError, quoted
-from linkwell_serving.answers import DEFAULT_HOST, DEFAULT_PORT
+from linkwell_core.system.devices import check_device
+from linkwell_serving.types import DEFAULT_HOST, DEFAULT_PORT
 
 DEFAULT_MAX_QUEUE = 1024
 DEFAULT_GRACE = "25s"  # Kubernetes waits 30

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from linkwell_core.bundle import FILES, MANIFEST
+from linkwell_core.bundle.storage import FILES, MANIFEST
 from linkwell_core.errors import InputError, LinkwellError, ModelError, UnavailableError
 from linkwell_serving.predictor import Predictor
 from linkwell_serving.server.log import ServerLog

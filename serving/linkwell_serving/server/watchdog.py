@@ -5,9 +5,9 @@ import threading
 from collections.abc import Sequence
 
 from linkwell_core.errors import LinkwellError, ModelError, OverloadedError
-from linkwell_serving.server.credentials import Credentials
-from linkwell_serving.server.models import Models
+from linkwell_serving.server.loader import Models
 from linkwell_serving.server.scheduler import Part, Scheduler, Steps, Task
+from linkwell_serving.server.transport.credentials import Credentials
 
 TICK_SECONDS = 0.25
 STUCK_SECONDS = 120

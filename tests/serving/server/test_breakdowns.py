@@ -86,7 +86,8 @@ def test_a_log_that_cannot_be_written_stops_nothing(tmp_path, tokens, command, k
 @pytest.mark.parametrize("kind", ["closed pipe", "full disk"])
 def test_notes_and_progress_that_cannot_be_written_stop_no_command(kind):
     program = """
-from linkwell import logs, terminal
+from linkwell.cli import logs
+from linkwell.cli import terminal
 logs.show_logs()
 with terminal.progress_display():
     terminal.remark("a note")

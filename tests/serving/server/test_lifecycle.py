@@ -14,7 +14,7 @@ import typer
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 import linkwell
-from linkwell import cli
+from linkwell.cli import main as cli
 from linkwell_serving.generated import link_prediction_pb2 as pb
 from linkwell_serving.generated.link_prediction_pb2_grpc import LinkPredictionServiceStub
 from servers import (

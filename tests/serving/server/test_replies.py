@@ -3,8 +3,8 @@ import json
 import pytest
 
 import linkwell
+from linkwell_core.ranking.ranker import Lookup
 from linkwell_serving.generated import link_prediction_pb2 as pb
-from linkwell_serving.ranker import Lookup
 from linkwell_serving.server.replies import Replier
 from support import fixed_bundle, run_cli
 

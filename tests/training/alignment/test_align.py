@@ -7,8 +7,8 @@ import pytest
 
 import linkwell
 from linkwell_training.alignment import aligner, cell_training, evidence
+from linkwell_training.runs.settings import Settings, read_settings_file
 from linkwell_training.search import cells
-from linkwell_training.settings import Settings, read_settings_file
 from support import run_cli, write_facts
 
 SIZE, SEEDS = 400, 120

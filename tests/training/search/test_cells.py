@@ -2,14 +2,14 @@ import numpy as np
 import pytest
 import torch
 
-from linkwell_core.dataset import load_dataset
-from linkwell_training.cell import MICRO_SIZES, Cell
-from linkwell_training.defaults import Shape, settings_for
+from linkwell_training.data.dataset import load_dataset
+from linkwell_training.fit.loop import Stage
+from linkwell_training.models.cell import MICRO_SIZES, Cell
+from linkwell_training.runs.defaults import Shape, settings_for
 from linkwell_training.search import cells
 from linkwell_training.search.cells import CellTrial, Draw, draw_cell, score_cell, try_cell
 from linkwell_training.search.natural_gradient import uniform
 from linkwell_training.search.trial import Bench, LinkPrediction
-from linkwell_training.stage import Stage
 
 UNIFORM = uniform(MICRO_SIZES)
 FIRST, SECOND = (((p, 0.8 - p, 0.2), *UNIFORM[1:]) for p in (0.1, 0.7))

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from linkwell_training.cell import MACRO_SIZES, MICRO_SIZES
+from linkwell_training.models.cell import MACRO_SIZES, MICRO_SIZES
 from linkwell_training.search.natural_gradient import Distribution, uniform
 
 

@@ -6,12 +6,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from linkwell_core.dataset import Dataset
-from linkwell_core.vocabulary import Names, Vocabulary
+from linkwell_core.graph.vocabulary import Names, Vocabulary
+from linkwell_training.data.dataset import Dataset
+from linkwell_training.runs.settings import FAMILIES, MODELS, Settings
 from linkwell_training.search.planner import Planner
 from linkwell_training.search.record import Plan, Record
 from linkwell_training.search.timetable import Timetable
-from linkwell_training.settings import FAMILIES, MODELS, Settings
 
 
 def graph(entities, facts):

@@ -11,14 +11,14 @@ import psutil
 import pytest
 
 import linkwell
-from linkwell import reports
-from linkwell.demo_graph import geography
-from linkwell_training.run import MEASURED, RUN, Run
-from linkwell_training.run_folder import run_folder
+from linkwell.cli import reports
+from linkwell.demo.geography import geography
+from linkwell_training.runs.folder import run_folder
+from linkwell_training.runs.settings import FAMILIES
+from linkwell_training.runs.storage import MEASURED, RUN, Run
 from linkwell_training.search.planner import Planner
 from linkwell_training.search.record import Record
 from linkwell_training.search.workers import Workers
-from linkwell_training.settings import FAMILIES
 from servers import serving
 from support import LINKWELL, LOOPBACK, facts_of, write_facts
 
@@ -193,7 +193,7 @@ def test_a_failing_trial_or_winner_costs_only_itself_and_no_trial_is_given_test_
 
     after_starting(monkeypatch, kill_the_second)
     winner = Planner.winner_settings
-    monkeypatch.setattr("linkwell_training.trainer._FINISHING_RATE", 0)
+    monkeypatch.setattr("linkwell_training.fit.trainer._FINISHING_RATE", 0)
     monkeypatch.setattr(
         Planner, "winner_settings", lambda *a: replace(winner(*a), learning_rate=1e30)
     )
@@ -219,7 +219,7 @@ def test_a_search_in_which_every_trial_fails_stops_early(cities, tmp_path):
 
 
 def test_a_cluster_without_workers_is_refused(cities, tmp_path, monkeypatch):
-    monkeypatch.setattr("linkwell_core.cluster.TIMEOUT_SECONDS", 2)
+    monkeypatch.setattr("linkwell_core.system.cluster.TIMEOUT_SECONDS", 2)
     with (
         distributed.LocalCluster(n_workers=0, **LOOPBACK) as cluster,
         pytest.raises(linkwell.UnavailableError, match="has no workers"),

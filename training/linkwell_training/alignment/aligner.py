@@ -10,10 +10,10 @@ import numpy as np
 import torch
 
 from linkwell_core.arrays import Ids
-from linkwell_core.durations import format_duration
 from linkwell_core.errors import InputError, ModelError, SetupError
-from linkwell_core.progress import OnProgress, Progress
-from linkwell_core.ranking import Metrics
+from linkwell_core.evaluation.metrics import Metrics
+from linkwell_core.system.durations import format_duration
+from linkwell_core.system.progress import OnProgress, Progress
 from linkwell_training.alignment.cell_training import FINISHING_SHARE, CellTraining
 from linkwell_training.alignment.confidence import Confidence
 from linkwell_training.alignment.evidence import Vectors
@@ -22,8 +22,8 @@ from linkwell_training.alignment.joint_cell import check_cell_fits
 from linkwell_training.alignment.matching import Matching, match_by_cosine
 from linkwell_training.alignment.neighbourhoods import unit_rows
 from linkwell_training.alignment.propagation import Propagation
+from linkwell_training.runs.settings import Settings
 from linkwell_training.search.cells import CellTrial
-from linkwell_training.settings import Settings
 
 METHODS = ("auto", "propagation", "cell")
 _MAX_ROUNDS = 6

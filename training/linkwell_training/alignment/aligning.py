@@ -13,21 +13,21 @@ import torch
 
 from linkwell_core.arrays import Ids
 from linkwell_core.errors import InputError
-from linkwell_core.facts import counted
-from linkwell_core.files import FolderKind, check_not_input, new_folder
-from linkwell_core.progress import OnProgress, ignore_progress
-from linkwell_core.ranking import Metrics
-from linkwell_core.reading.pairs import read_pairs
-from linkwell_core.reading.records import Input
-from linkwell_core.tables import escape_tsv_breaks, table_writer
-from linkwell_core.vocabulary import fully_known
+from linkwell_core.evaluation.metrics import Metrics
+from linkwell_core.graph.facts import counted
+from linkwell_core.graph.vocabulary import fully_known
+from linkwell_core.io.pairs import read_pairs
+from linkwell_core.io.records import Input
+from linkwell_core.io.writing import escape_tsv_breaks, table_writer
+from linkwell_core.system.files import FolderKind, check_not_input, new_folder
+from linkwell_core.system.progress import OnProgress, ignore_progress
 from linkwell_training.alignment.aligner import METHODS, Aligned, Aligner, Timing
 from linkwell_training.alignment.graphs import MIN_SEEDS_TO_HIDE, Seeds, Side, Sides, unpaired
 from linkwell_training.alignment.joint_cell import alignment_settings
-from linkwell_training.checks import check_choice
-from linkwell_training.hardware import choose_device
+from linkwell_training.fit.hardware import choose_device
+from linkwell_training.runs.checks import check_choice
+from linkwell_training.runs.settings import SETTINGS_FILE, write_settings_file
 from linkwell_training.search.cells import STRATEGIES
-from linkwell_training.settings import SETTINGS_FILE, write_settings_file
 
 DEFAULT_TIME_LIMIT = 10 * 60
 LIKELY = 0.5

@@ -12,10 +12,10 @@ from linkwell_core.arrays import Ids
 from linkwell_training.alignment.evidence import Vectors
 from linkwell_training.alignment.graphs import NO_PAIRS, Sides
 from linkwell_training.alignment.joint_cell import JointTask
-from linkwell_training.hardware import training_on
-from linkwell_training.model import Model
+from linkwell_training.fit.hardware import training_on
+from linkwell_training.models.model import Model
+from linkwell_training.runs.settings import Settings
 from linkwell_training.search.cells import SEARCH_WIDTH, CellTrial, Draw, score_cell, search_cells
-from linkwell_training.settings import Settings
 
 FINISHING_SHARE = 0.25
 _FINISHING_RATE = 0.5

@@ -7,7 +7,7 @@ import torch
 from scipy import sparse
 
 from linkwell_core.arrays import Floats, Ids
-from linkwell_core.graph import enumerate_runs
+from linkwell_core.graph.adjacency import enumerate_runs
 from linkwell_training.alignment.matching import OnChunk, best_columns, chunks
 from linkwell_training.alignment.neighbourhoods import Neighbourhoods, Sparse, sparse_of, unit_rows
 

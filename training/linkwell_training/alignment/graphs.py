@@ -6,10 +6,10 @@ from typing import Self
 import numpy as np
 
 from linkwell_core.arrays import Ids
-from linkwell_core.reading.records import Input
-from linkwell_core.reading.sources import read_source
-from linkwell_core.sorting import distinct_rows
-from linkwell_core.vocabulary import Names, Vocabulary
+from linkwell_core.graph.sorting import distinct_rows
+from linkwell_core.graph.vocabulary import Names, Vocabulary
+from linkwell_core.io.records import Input
+from linkwell_core.io.sources import read_source
 
 # Of the seed pairs, these shares are hidden at first: one to fit on, and one to choose by.
 _FITTING_SHARE = 0.15

@@ -10,19 +10,19 @@ from torch.nn import functional
 
 from linkwell_core.arrays import Ids, Mask
 from linkwell_core.errors import ModelError
-from linkwell_core.ranking import Metrics
+from linkwell_core.evaluation.metrics import Metrics
 from linkwell_training.alignment.evidence import Vectors
 from linkwell_training.alignment.graphs import Sides, unpaired
 from linkwell_training.alignment.matching import match_by_cosine
 from linkwell_training.alignment.neighbourhoods import unit_rows
-from linkwell_training.cell import Cell
-from linkwell_training.examples import Batch
-from linkwell_training.hardware import check_model_fits
-from linkwell_training.interstellar import Recurrence
-from linkwell_training.model import Model, rows_of
-from linkwell_training.settings import InterstellarSettings, Settings
-from linkwell_training.stage import Stage
-from linkwell_training.walks import Bias, Walker, Walks
+from linkwell_training.data.batches import Batch
+from linkwell_training.data.walks import Bias, Walker, Walks
+from linkwell_training.fit.hardware import check_model_fits
+from linkwell_training.fit.loop import Stage
+from linkwell_training.models.cell import Cell
+from linkwell_training.models.interstellar import Recurrence
+from linkwell_training.models.model import Model, rows_of
+from linkwell_training.runs.settings import InterstellarSettings, Settings
 
 _CROSSING_BIAS = 0.9  # the paper's beta
 _INITIAL_SCALE = 0.02

@@ -12,7 +12,7 @@ import torch
 from numpy.typing import NDArray
 
 from linkwell_core.arrays import Floats, Ids, Ranks
-from linkwell_core.ranking import Metrics
+from linkwell_core.evaluation.metrics import Metrics
 
 CANDIDATES = 40
 _MAX_CHUNK_SCORES = 2**22

@@ -5,7 +5,7 @@ from numpy.typing import ArrayLike
 from scipy import sparse
 
 from linkwell_core.arrays import Floats, Ids
-from linkwell_core.graph import with_reciprocals
+from linkwell_core.graph.adjacency import with_reciprocals
 from linkwell_training.alignment.graphs import Side
 
 Sparse = sparse.csr_array

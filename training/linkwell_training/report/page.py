@@ -7,9 +7,9 @@ from typing import Self
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from linkwell_core.durations import format_duration
-from linkwell_core.files import write_bytes
-from linkwell_training.run import REPORT, Run, TrainingResult
+from linkwell_core.system.durations import format_duration
+from linkwell_core.system.files import write_bytes
+from linkwell_training.runs.storage import REPORT, Run, TrainingResult
 
 _MAX_RELATIONS = 300
 _WIDTH, _HEIGHT = 260, 160  # of a chart's plotting area

@@ -2,14 +2,14 @@
 
 import numpy as np
 
-from linkwell_core.dataset import Dataset
-from linkwell_core.graph import Graph, merged
-from linkwell_core.paths.evidence import Explainer
+from linkwell_core.graph.adjacency import Graph, merged
+from linkwell_core.graph.vocabulary import fully_known
+from linkwell_core.ranking.top_k import NO_ENTITY
 from linkwell_core.reranking.stored import Reranking
-from linkwell_core.shortlist import NO_ENTITY
-from linkwell_core.vocabulary import fully_known
-from linkwell_training.frozen import Frozen
-from linkwell_training.run import Sample, SampleAnswer
+from linkwell_core.rules.evidence import Explainer
+from linkwell_training.data.dataset import Dataset
+from linkwell_training.models.scorer import Frozen
+from linkwell_training.runs.storage import Sample, SampleAnswer
 
 _QUERIES, _ANSWERS = 6, 3
 

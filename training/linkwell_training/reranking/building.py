@@ -8,19 +8,19 @@ import numpy as np
 import torch
 
 from linkwell_core.arrays import Ids, Ranks
-from linkwell_core.dataset import Dataset
-from linkwell_core.paths.mining import mine_rules, mining_seconds
-from linkwell_core.progress import OnProgress, Progress, ignore_progress
-from linkwell_core.ranking import Metrics
+from linkwell_core.evaluation.metrics import Metrics
 from linkwell_core.reranking.networks import Weights
 from linkwell_core.reranking.pools import Judge
 from linkwell_core.reranking.stored import Reranking
-from linkwell_training.frozen import Frozen
-from linkwell_training.measuring import evaluator_for
+from linkwell_core.rules.mining import mine_rules, mining_seconds
+from linkwell_core.system.progress import OnProgress, Progress, ignore_progress
+from linkwell_training.data.dataset import Dataset
+from linkwell_training.fit.validation import evaluator_for
+from linkwell_training.models.scorer import Frozen
+from linkwell_training.reranking.examples import gather_lessons
 from linkwell_training.reranking.fitting import Fitter
-from linkwell_training.reranking.lessons import gather_lessons
-from linkwell_training.run import RerankingResult
-from linkwell_training.settings import Settings
+from linkwell_training.runs.settings import Settings
+from linkwell_training.runs.storage import RerankingResult
 
 MIN_FACTS = 20
 _MAX_FACTS = 25_000  # their features take 400 MB

@@ -12,8 +12,8 @@ from torch.nn import functional
 from linkwell_core.arrays import Ids, Ranks
 from linkwell_core.reranking.networks import Inputs, Weights
 from linkwell_core.reranking.pools import Judge, count_rivals
-from linkwell_training.reranking.lessons import Lessons
-from linkwell_training.schedule import Schedule
+from linkwell_training.fit.schedule import Schedule
+from linkwell_training.reranking.examples import Lessons
 
 _FIRST_WIDTH, _SECOND_WIDTH, _CALIBRATION_WIDTH = 64, 32, 16
 _BATCH_SIZE = 64

@@ -15,13 +15,13 @@ import torch
 from torch import Tensor
 
 from linkwell_core.errors import ModelError
-from linkwell_core.ranking import Metrics
-from linkwell_training.cell import MACRO_SIZES, MATRICES, MICRO_SIZES, Cell
-from linkwell_training.examples import Batch
-from linkwell_training.interstellar import Recurrence
-from linkwell_training.model import Model
+from linkwell_core.evaluation.metrics import Metrics
+from linkwell_training.data.batches import Batch
+from linkwell_training.fit.loop import Stage
+from linkwell_training.models.cell import MACRO_SIZES, MATRICES, MICRO_SIZES, Cell
+from linkwell_training.models.interstellar import Recurrence
+from linkwell_training.models.model import Model
 from linkwell_training.search.natural_gradient import Choices, Distribution, Probabilities, uniform
-from linkwell_training.stage import Stage
 
 STRATEGIES = ("warm", "cold", "random")
 SEARCH_WIDTH = 64

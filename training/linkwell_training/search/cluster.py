@@ -4,7 +4,7 @@ import warnings
 from concurrent.futures import BrokenExecutor, CancelledError
 from typing import Any
 
-from linkwell_core.cluster import TIMEOUT_SECONDS, Cluster
+from linkwell_core.system.cluster import TIMEOUT_SECONDS, Cluster
 from linkwell_training.search.trial import Bench, Outcome, run_trial
 from linkwell_training.search.workers import Workers
 

@@ -6,14 +6,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from linkwell_core.dataset import Dataset
-from linkwell_core.durations import format_duration
 from linkwell_core.errors import InputError
-from linkwell_core.reading.records import Input
-from linkwell_training.checks import check_choice
+from linkwell_core.io.records import Input
+from linkwell_core.system.durations import format_duration
+from linkwell_training.data.dataset import Dataset
+from linkwell_training.runs.checks import check_choice
+from linkwell_training.runs.settings import MODELS, Settings, family_of, flattened
 from linkwell_training.search.cells import STRATEGIES
 from linkwell_training.search.record import Plan, Record, digest_of
-from linkwell_training.settings import MODELS, Settings, family_of, flattened
 
 DEFAULT_TIME_LIMIT = 30 * 60
 # Starting PyTorch in the search and in its workers takes about half of this.

@@ -7,10 +7,10 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
-from linkwell_core.files import write_bytes
-from linkwell_training.run import Check
+from linkwell_core.system.files import write_bytes
+from linkwell_training.runs.settings import FAMILIES, Settings
+from linkwell_training.runs.storage import Check
 from linkwell_training.search.trial import Trial
-from linkwell_training.settings import FAMILIES, Settings
 
 _COLUMNS = ("trial", "kind", "rung", "status", "mrr", "hits_at_1", "epochs", "seconds", "ended_at")
 _COLOURS = dict(zip(FAMILIES, ("#0072b2", "#e69f00", "#009e73"), strict=True))

@@ -9,15 +9,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from linkwell_training.cell import Cell
-from linkwell_training.defaults import Changes, Shape, settings_for
-from linkwell_training.measuring import chance_difference
+from linkwell_training.fit.validation import chance_difference
+from linkwell_training.models.cell import Cell
+from linkwell_training.runs.defaults import Changes, Shape, settings_for
+from linkwell_training.runs.settings import FAMILIES, Settings, family_of, flattened
 from linkwell_training.search.cells import SEARCH_SETTINGS, CellTrial, draw_cell
 from linkwell_training.search.record import Record
 from linkwell_training.search.space import Range, ranges_for, suggest
 from linkwell_training.search.timetable import WINNER_EPOCHS, Timetable
 from linkwell_training.search.trial import Trial
-from linkwell_training.settings import FAMILIES, Settings, family_of, flattened
 
 # New candidates go to the families in these proportions, from the leading one down.
 _FAMILY_SHARES = (8, 2, 1)

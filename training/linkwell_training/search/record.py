@@ -8,14 +8,14 @@ from typing import Any, Self
 import safetensors.torch
 
 from linkwell_core.arrays import pack_arrays
-from linkwell_core.dataset import Dataset
+from linkwell_core.bundle.manifest import checksum, read_manifest, write_manifest
 from linkwell_core.errors import InputError
-from linkwell_core.files import write_bytes
-from linkwell_core.manifest import checksum, read_manifest, write_manifest
-from linkwell_training.run import FORMAT_VERSION, SEARCH
+from linkwell_core.system.files import write_bytes
+from linkwell_training.data.dataset import Dataset
+from linkwell_training.fit.trainer import Rival
+from linkwell_training.runs.settings import SETTINGS_FILE
+from linkwell_training.runs.storage import FORMAT_VERSION, SEARCH
 from linkwell_training.search.trial import Outcome, Trial
-from linkwell_training.settings import SETTINGS_FILE
-from linkwell_training.trainer import Rival
 
 LEADER = "leader.safetensors"  # the best trial's weights; removed once the search is complete
 LEADERBOARD = "leaderboard.tsv"

@@ -7,20 +7,22 @@ from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from linkwell_core.dataset import Dataset, load_dataset
-from linkwell_core.durations import format_duration
 from linkwell_core.errors import InputError, ModelError
-from linkwell_core.facts import counted
-from linkwell_core.files import FolderKind
-from linkwell_core.interrupts import deferred_interrupts
+from linkwell_core.graph.facts import counted
 from linkwell_core.native.library import library
-from linkwell_core.progress import OnProgress, Progress, ignore_progress
-from linkwell_training import run as run_files
-from linkwell_training.budget import Clock
-from linkwell_training.hardware import check_memory, choose_device, free_memory, memory_needed
-from linkwell_training.measuring import can_steer
-from linkwell_training.run import Run, TrainingResult
-from linkwell_training.run_folder import Place, run_folder
+from linkwell_core.system.durations import format_duration
+from linkwell_core.system.files import FolderKind
+from linkwell_core.system.interrupts import deferred_interrupts
+from linkwell_core.system.progress import OnProgress, Progress, ignore_progress
+from linkwell_training.data.dataset import Dataset, load_dataset
+from linkwell_training.fit.hardware import check_memory, choose_device, free_memory, memory_needed
+from linkwell_training.fit.trainer import Surroundings
+from linkwell_training.fit.validation import can_steer
+from linkwell_training.runs import storage as run_files
+from linkwell_training.runs.budget import Clock
+from linkwell_training.runs.folder import Place, run_folder
+from linkwell_training.runs.settings import SETTINGS_FILE, Settings, write_settings_file
+from linkwell_training.runs.storage import Run, TrainingResult
 from linkwell_training.search import leaderboard
 from linkwell_training.search import record as search_files
 from linkwell_training.search.cluster import ClusterWorkers
@@ -30,9 +32,7 @@ from linkwell_training.search.record import Record, digest_of
 from linkwell_training.search.timetable import Timetable
 from linkwell_training.search.trial import Bench, Trial
 from linkwell_training.search.workers import LocalWorkers, Workers
-from linkwell_training.settings import SETTINGS_FILE, Settings, write_settings_file
-from linkwell_training.trainer import Surroundings
-from linkwell_training.training import announce_data, train_run
+from linkwell_training.train import announce_data, train_run
 
 _POLL_SECONDS = 0.02
 _SAVE_SECONDS = 60

@@ -7,7 +7,7 @@ from typing import Any
 import optuna
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution
 
-from linkwell_training.settings import Settings, nested
+from linkwell_training.runs.settings import Settings, nested
 
 _RANDOM_TRIALS = 4
 # A setting's list of choices, or its (low, high), on a log scale if low is above 0.

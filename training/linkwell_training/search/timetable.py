@@ -4,9 +4,9 @@ import math
 from dataclasses import dataclass
 from itertools import accumulate
 
-from linkwell_core.dataset import Dataset
-from linkwell_training.budget import MAX_RERANKING_SHARE
+from linkwell_training.data.dataset import Dataset
 from linkwell_training.reranking.building import seconds_wanted
+from linkwell_training.runs.budget import MAX_RERANKING_SHARE
 from linkwell_training.search.trial import Trial
 
 RUNGS = 3

@@ -8,19 +8,19 @@ import numpy as np
 import safetensors.torch
 import torch
 
-from linkwell_core.dataset import Dataset
 from linkwell_core.errors import ModelError, SetupError
-from linkwell_core.ranking import Metrics
-from linkwell_training.cell import Cell
-from linkwell_training.examples import Batch, Queries
-from linkwell_training.families import build_examples, copy_weights, new_model
-from linkwell_training.hardware import check_memory, choose_device, training_on
-from linkwell_training.measuring import Steering
-from linkwell_training.model import Model
+from linkwell_core.evaluation.metrics import Metrics
+from linkwell_training.data.batches import Batch, Queries
+from linkwell_training.data.dataset import Dataset
+from linkwell_training.fit.hardware import check_memory, choose_device, training_on
+from linkwell_training.fit.loop import Stage
+from linkwell_training.fit.validation import Steering
+from linkwell_training.models.cell import Cell
+from linkwell_training.models.families import build_examples, copy_weights, new_model
+from linkwell_training.models.model import Model
+from linkwell_training.runs.settings import Settings
 from linkwell_training.search.cells import Draw, try_cell
 from linkwell_training.search.natural_gradient import Probabilities
-from linkwell_training.settings import Settings
-from linkwell_training.stage import Stage
 
 Status = Literal["running", "complete", "diverged", "out of memory", "lost", "failed"]
 

@@ -1,0 +1,1 @@
+"""A tour of linkwell on a small built-in graph."""

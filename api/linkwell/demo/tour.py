@@ -1,0 +1,104 @@
+"""The whole path in a minute: facts, training, export, a server, and gRPC calls."""
+
+import os
+import socket
+import subprocess
+import sys
+import tempfile
+import threading
+import webbrowser
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from urllib.parse import urlencode
+
+from linkwell import verbs
+from linkwell.cli.terminal import progress_display, say
+from linkwell.demo.geography import geography
+from linkwell_core.errors import SetupError
+from linkwell_core.graph.facts import Fact
+from linkwell_core.rules.evidence import in_words
+from linkwell_core.system.files import check_new_folder, write_bytes
+from linkwell_serving.types import DEFAULT_HOST
+
+# Left out of the facts, and then asked for.
+_HIDDEN = (
+    Fact("Kyoto", "country", "Japan"),
+    Fact("Kraków", "currency", "złoty"),
+    Fact("Recife", "language", "Portuguese"),
+    Fact("Marrakesh", "continent", "Africa"),
+    Fact("Salzburg", "language", "German"),
+    Fact("Perth", "currency", "Australian dollar"),
+)
+# A small graph needs no more than a small model.
+_SETTINGS = {"epochs": 60, "batch_size": 64, "acre": {"width": 50, "channels": 16}}
+
+
+def run_demo(out: Path | None, keeps_serving: bool) -> None:
+    if out:
+        check_new_folder(out)
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = out or Path(scratch)
+        data, run, bundle = folder / "facts.tsv", folder / "run", folder / "bundle"
+        facts = [fact for fact in geography() if fact not in _HIDDEN]
+        write_bytes(data, "".join("\t".join(fact) + "\n" for fact in facts).encode())
+        say(f"1. Wrote {len(facts):,} facts about cities, such as {_shown(facts[3])},")
+        say(f"   and left out {len(_HIDDEN)} true ones.")
+
+        with progress_display() as on_progress:
+            result = verbs.train(data, run, config=_SETTINGS, on_progress=on_progress)
+        say(f"2. Trained AcrE: MRR {result.evaluations['test'].overall.mrr:.2f} on held-out facts.")
+        verbs.export(run, bundle)
+        say("3. Exported it to ONNX, and checked it against PyTorch.")
+        with socket.create_server((DEFAULT_HOST, 0)) as probe:
+            http_port = probe.getsockname()[1]
+        with _server(bundle, ["--http-port", str(http_port)] * keeps_serving) as address:
+            say(f"4. Serving on {address}. Asking for the facts left out, over gRPC:")
+            _ask(address)
+            if keeps_serving:
+                _explore(http_port)
+    say("Now your own file: linkwell train facts.tsv --out run")
+
+
+def _ask(address: str) -> None:
+    say()
+    right = 0
+    with verbs.connect(address) as client:
+        for head, relation, truth in _HIDDEN:
+            [best] = client.predict_tail(head, relation, k=1, explain=True)
+            right += best.entity == truth
+            verdict = "right" if best.entity == truth else f"wrong, it is {truth}"
+            question = _shown(Fact(head, relation, "?"))
+            say(f"   {question:<26} {best.entity}, probability {best.probability:.2f}: {verdict}")
+            say(f"      {in_words((best.evidence or [])[:1])}")
+    say()
+    say(f"{right} of {len(_HIDDEN)} right.")
+
+
+def _explore(port: int) -> None:
+    head, relation, _ = _HIDDEN[0]
+    url = f"http://{DEFAULT_HOST}:{port}/#{urlencode({'entity': head, 'relation': relation})}"
+    with suppress(KeyboardInterrupt):
+        say(f"5. Explore it at {url} until you press Ctrl-C.")
+        webbrowser.open(url)
+        threading.Event().wait()
+
+
+def _shown(fact: Fact) -> str:
+    return f"({', '.join(fact)})"
+
+
+@contextmanager
+def _server(bundle: Path, options: list[str]) -> Iterator[str]:
+    command = [sys.executable, "-m", "linkwell", "serve", str(bundle)]
+    command += ["--host", DEFAULT_HOST, "--port", "0", "--device", "cpu", *options]
+    # The demo's server takes no setting from the environment.
+    env = {name: value for name, value in os.environ.items() if not name.startswith("LINKWELL_")}
+    with subprocess.Popen(command, stdout=subprocess.PIPE, encoding="utf-8", env=env) as process:
+        try:
+            assert process.stdout is not None
+            if not (ready := process.stdout.readline().split()):
+                raise SetupError("the demo's server did not start")
+            yield ready[-1]
+        finally:
+            process.terminate()

@@ -1,0 +1,1 @@
+"""Measures answers against held-out facts."""

@@ -1,0 +1,1 @@
+"""Names and facts, and their indexes."""

@@ -1,0 +1,171 @@
+"""Facts indexed by query.
+
+A head query is a tail query on the reciprocal relation, whose id is the relation's plus R.
+"""
+
+from collections.abc import Iterator
+from functools import cached_property
+
+import numpy as np
+
+from linkwell_core.arrays import Ids, Mask
+from linkwell_core.graph.sorting import run_starts, sorted_pairs
+
+CATEGORIES = ("1-1", "1-n", "n-1", "m-n")
+# Bordes et al. (2013): a side is "many" from 1.5 entities per query on average.
+_MANY = 1.5
+_MAX_BATCH_ROWS = 256  # more are no faster per query
+_MAX_BATCH_VALUES = 2**22
+
+
+def with_reciprocals(facts: Ids, relation_count: int) -> Ids:
+    """`facts` [N, 3] followed by their reverses: [2N, 3] of (entity, relation, answer)."""
+    return np.concatenate([facts, facts[:, ::-1] + np.array([0, relation_count, 0])])
+
+
+def enumerate_runs(counts: Ids) -> tuple[Ids, Ids]:
+    """For runs of these lengths laid end to end, each item's run and its place in it."""
+    runs = np.arange(len(counts)).repeat(counts)
+    return runs, np.arange(len(runs)) - (counts.cumsum() - counts)[runs]
+
+
+def merged(*parts: tuple[Ids, Ids]) -> tuple[Ids, Ids]:
+    """Sorted (row, entity) pairs, from several such lists."""
+    keys = np.concatenate([rows << 32 | entities for rows, entities in parts])
+    keys.sort(kind="stable")  # which only has to merge sorted runs
+    return keys >> 32, keys & (2**32 - 1)
+
+
+class Graph:
+    """The answers that a set of facts gives to each (entity, relation), in both directions.
+
+    A query with answers is a group. `keys` [Q] names the groups, in rising order, and `firsts`
+    [Q + 1] says where each one's part of `all_answers` begins.
+    """
+
+    def __init__(self, facts: Ids, relation_count: int) -> None:
+        self.relation_count = relation_count
+        heads, relations, tails = facts.T
+        keys, answers = sorted_pairs(
+            np.append(self._key(heads, relations), self._key(tails, relations + relation_count)),
+            np.concatenate([tails, heads], dtype=np.int32),
+        )
+        self.all_answers = answers.astype(np.int32)
+        del answers
+        self.firsts: Ids = np.flatnonzero(np.append(run_starts(keys), True))
+        self.keys: Ids = keys[self.firsts[:-1]]
+        links_to_self = np.zeros(relation_count, np.bool_)
+        links_to_self[relations[heads == tails]] = True
+        self._links_to_self: Mask = np.tile(links_to_self, 2)
+
+    def __len__(self) -> int:
+        return len(self.all_answers) // 2
+
+    def facts(self) -> Ids:
+        """Sorted."""
+        entities, relations, counts = self.queries()
+        is_forward = relations < self.relation_count
+        queries = (
+            column[is_forward].repeat(counts[is_forward]) for column in (entities, relations)
+        )
+        return np.column_stack([*queries, self.all_answers[is_forward.repeat(counts)]])
+
+    def queries(self) -> tuple[Ids, Ids, Ids]:
+        """Entities, relations and answer counts [Q] of the queries that have an answer."""
+        entities, relations = np.divmod(self.keys, 2 * self.relation_count)
+        return entities, relations, np.diff(self.firsts)
+
+    def answers(self, entities: Ids, relations: Ids) -> tuple[Ids, Ids]:
+        """Every answer to the queries [B], as (row in the batch, entity), sorted."""
+        starts, counts = self.spans(entities, relations)
+        rows, places = enumerate_runs(counts)
+        return rows, self.all_answers[starts[rows] + places].astype(np.int64)
+
+    def contains(self, facts: Ids) -> Mask:
+        """Whether each of `facts` [N, 3] is in the graph."""
+        starts, counts = self.spans(facts[:, 0], facts[:, 1])
+        if not len(self):
+            return counts > 0
+        while counts.max(initial=0) > 1:  # a binary search within each group
+            halves = counts // 2
+            starts += halves * (self.all_answers[starts + halves] <= facts[:, 2])
+            counts -= halves
+        found: Mask = (counts > 0) & (self.all_answers[starts] == facts[:, 2])
+        return found
+
+    def bars_own_entity(self, relations: Ids) -> Mask:
+        """Whether a query's own entity is ineligible: its relation links nothing to itself."""
+        return ~self._links_to_self[relations]
+
+    def excluded(self, entities: Ids, relations: Ids) -> tuple[Ids, Ids]:
+        """The candidates that cannot be new answers to the queries [B], sorted like `answers`."""
+        return self.with_own_entities(self.answers(entities, relations), entities, relations)
+
+    def with_own_entities(
+        self, excluded: tuple[Ids, Ids], entities: Ids, relations: Ids
+    ) -> tuple[Ids, Ids]:
+        """Sorted (row, entity) pairs, with each query's own entity put in where it is barred."""
+        barred = np.flatnonzero(self.bars_own_entity(relations))
+        return merged(excluded, (barred, entities[barred]))
+
+    def answer_counts(self, entities: Ids, relations: Ids) -> Ids:
+        return self.spans(entities, relations)[1]
+
+    def batches(self, entities: Ids, relations: Ids, depth: int) -> Iterator[slice]:
+        """Parts of the queries whose answers, and `depth` more values each, take bounded memory."""
+        totals = (self.answer_counts(entities, relations) + depth).cumsum()
+        start = 0
+        while start < len(totals):
+            room = _MAX_BATCH_VALUES + (totals[start - 1] if start else 0)
+            fitting = int(totals.searchsorted(room, "right"))
+            end = min(start + _MAX_BATCH_ROWS, max(start + 1, fitting))
+            yield slice(start, end)
+            start = end
+
+    def reciprocals(self, relations: Ids) -> Ids:
+        return (relations + self.relation_count) % (2 * self.relation_count)
+
+    def degrees(self, entity_count: int) -> Ids:
+        return np.bincount(self.all_answers, minlength=entity_count)
+
+    def relation_sizes(self) -> Ids:
+        """The facts [2R] of each relation, and of each reciprocal."""
+        size = 2 * self.relation_count
+        return np.bincount(self.keys % size, np.diff(self.firsts), size).astype(np.int64)
+
+    def relations_between(self, head: int, tail: int) -> Ids:
+        relations = np.arange(self.relation_count)
+        facts = np.column_stack(np.broadcast_arrays(head, relations, tail))
+        return np.flatnonzero(self.contains(facts))
+
+    def seen_answers(self, relation: int) -> Ids:
+        """The entities that answer any query of `relation`."""
+        relations, answers = self._seen
+        return answers[slice(*relations.searchsorted([relation, relation + 1]))]
+
+    @cached_property
+    def _seen(self) -> tuple[Ids, Ids]:
+        entities, relations, _ = self.queries()
+        return sorted_pairs(self.reciprocals(relations), entities)
+
+    def categories(self) -> list[str]:
+        """Each relation's category, from its mean number of heads per tail and tails per head."""
+        _, relations, counts = self.queries()
+        size = 2 * self.relation_count
+        queries = np.bincount(relations, minlength=size).clip(1)
+        many_tails, many_heads = np.split(
+            np.bincount(relations, counts, size) / queries >= _MANY, 2
+        )
+        return [CATEGORIES[kind] for kind in many_tails + 2 * many_heads]
+
+    def spans(self, entities: Ids, relations: Ids) -> tuple[Ids, Ids]:
+        """Where each query's answers start, and how many there are. With none, a group near it."""
+        keys = self._key(entities, relations)
+        if not len(self.keys):
+            return np.zeros_like(keys), np.zeros_like(keys)
+        groups = self.keys[:-1].searchsorted(keys)
+        starts = self.firsts[groups]
+        return starts, (self.firsts[groups + 1] - starts) * (self.keys[groups] == keys)
+
+    def _key(self, entities: Ids, relations: Ids) -> Ids:
+        return entities * (2 * self.relation_count) + relations

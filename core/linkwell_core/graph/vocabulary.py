@@ -1,0 +1,229 @@
+"""The mapping between names and ids, with the names' labels and the entities' types."""
+
+import heapq
+import json
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+from rapidfuzz import fuzz, process
+
+from linkwell_core.arrays import Ids
+from linkwell_core.errors import InputError, UnknownNameError, quoted
+from linkwell_core.graph.facts import Descriptions, Fact, Facts
+
+UNKNOWN = -1
+MAX_NAME_LENGTH = 4096  # in a query; a longer name is taken only if the graph has it
+_MAX_LISTED = 8
+_SUGGESTED = 3
+_COMPARED_AT_ONCE = 1024  # RapidFuzz keeps other threads waiting until it returns
+# Of a message, which gRPC sends in a header of at most 8 KiB, at up to 12 bytes a character.
+_MAX_LISTING_LENGTH = 450
+
+Labels = Mapping[str, Sequence[str]]
+
+
+class Names:
+    """The names of one kind; a name's id is its position."""
+
+    def __init__(self, kind: str, names: Iterable[str], labels: Labels | None = None) -> None:
+        self.kind = kind
+        self.names = list(names)
+        self.ids = dict(zip(self.names, range(len(self.names)), strict=True))
+        self.labels = (
+            {name: labels[name] for name in self.names if name in labels} if labels else {}
+        )
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def label(self, at: int) -> str | None:
+        labels = self.labels.get(self.names[at])
+        return labels[0] if labels else None
+
+    def shown(self, at: int) -> str:
+        return self.label(at) or self.names[at]
+
+    def id(self, name: str, *, suggest: bool = True) -> int:
+        """The id of a name, or else of a label. Suggesting near ones scans them all."""
+        if not isinstance(name, str) or not name:
+            raise InputError(f"the {self.kind} must be a name (text, not empty), not {name!r}")
+        if (found := self.ids.get(name)) is not None:
+            return found
+        if len(name) > MAX_NAME_LENGTH:
+            raise InputError(
+                f"the {self.kind} has {len(name):,} characters, and a name may have "
+                f"{MAX_NAME_LENGTH:,}"
+            )
+        fitting = self.by_label.get(name.casefold(), [])
+        fitting = [at for at in fitting if name in self.labels[self.names[at]]] or fitting
+        if len(fitting) == 1:
+            return fitting[0]
+        if fitting:
+            raise InputError(
+                f"the label {quoted(name)} fits {len(fitting):,} names; give one of "
+                f"{self._listed(fitting)}"
+            )
+        message = f"unknown {self.kind} {quoted(name)}"
+        if suggest and (nearest := self._nearest(name)):
+            message += f"; nearest known names: {self._listed(nearest)}"
+        raise UnknownNameError(message)
+
+    @cached_property
+    def by_label(self) -> dict[str, list[int]]:
+        """By labels in folded case."""
+        ids = defaultdict(list)
+        for name, labels in self.labels.items():
+            for label in {label.casefold() for label in labels}:
+                ids[label].append(self.ids[name])
+        return dict(ids)
+
+    @cached_property
+    def texts(self) -> tuple[list[str], list[int]]:
+        """Every name and label, and whose each is."""
+        labelled = [(text, self.ids[name]) for name, own in self.labels.items() for text in own]
+        texts = self.names + [text for text, _ in labelled]
+        return texts, [*range(len(self)), *(at for _, at in labelled)]
+
+    def _nearest(self, name: str) -> list[int]:
+        texts, owners = self.texts
+        matches = (
+            (-similarity, start + at)
+            for start in range(0, len(texts), _COMPARED_AT_ONCE)
+            for _, similarity, at in process.extract(
+                name[:200],
+                texts[start : start + _COMPARED_AT_ONCE],
+                scorer=fuzz.ratio,
+                processor=str.casefold,
+                limit=_SUGGESTED,
+            )
+            if similarity > 0
+        )
+        return list(dict.fromkeys(owners[at] for _, at in heapq.nsmallest(_SUGGESTED, matches)))
+
+    def _listed(self, ids: list[int]) -> str:
+        listed: list[str] = []
+        for at in ids[:_MAX_LISTED]:
+            labels = ", ".join(self.labels.get(self.names[at], ())[:2])
+            text = quoted(self.names[at]) + (f" ({labels:.80})" if labels else "")
+            if listed and sum(map(len, [*listed, text])) > _MAX_LISTING_LENGTH:
+                break
+            listed.append(text)
+        more = f" and {len(ids) - len(listed):,} more" if len(ids) > len(listed) else ""
+        return ", ".join(listed) + more
+
+
+class Types:
+    """An entity has any number of types."""
+
+    def __init__(self, members: Mapping[str, Sequence[int]], labels: Labels | None = None) -> None:
+        self.names = Names("type", sorted(members), labels)
+        self.members = [np.array(members[name], np.int64) for name in self.names.names]
+
+    def of(self, entity: int) -> list[int]:
+        entities, types = self._pairs
+        kinds: list[int] = types[slice(*entities.searchsorted([entity, entity + 1]))].tolist()
+        return kinds
+
+    def with_their_kind(self, entities: Ids) -> Ids:
+        """`entities`, and every entity that shares a type with one of them, sorted."""
+        owners, types = self._pairs
+        return np.union1d(entities, owners[np.isin(types, types[np.isin(owners, entities)])])
+
+    @cached_property
+    def _pairs(self) -> tuple[Ids, Ids]:
+        entities = np.concatenate([np.empty(0, np.int64), *self.members])
+        types = np.arange(len(self.members)).repeat([len(ids) for ids in self.members] or 0)
+        order = entities.argsort(kind="stable")
+        return entities[order], types[order]
+
+
+@dataclass(frozen=True)
+class Vocabulary:
+    entities: Names
+    relations: Names
+    types: Types = field(default_factory=lambda: Types({}))
+
+    @classmethod
+    def of(cls, facts: Sequence[Fact]) -> Self:
+        """Ids follow the sorted names, so they do not depend on the order of the rows."""
+        facts = Facts.of(facts)
+        entities, relations = facts.names_in(0, 2), facts.names_in(1)
+        return cls(Names("entity", sorted(entities)), Names("relation", sorted(relations)))
+
+    @classmethod
+    def from_json(cls, content: bytes) -> Self:
+        stored = json.loads(content)
+        labels = stored.get("labels")
+        return cls(
+            Names("entity", stored["entities"], labels),
+            Names("relation", stored["relations"], labels),
+            Types(stored.get("types", {}), labels),
+        )
+
+    def to_json(self) -> bytes:
+        members = zip(self.types.names.names, self.types.members, strict=True)
+        stored = {
+            "entities": self.entities.names,
+            "relations": self.relations.names,
+            "labels": self._labels(),
+            "types": {name: ids.tolist() for name, ids in members},
+        }
+        return json.dumps({k: v for k, v in stored.items() if v}, ensure_ascii=False).encode()
+
+    def described(self, descriptions: Descriptions) -> Self:
+        """The same ids. Where `descriptions` give a name labels or types, those replace its own."""
+        labels, members = (
+            descriptions.short_names | self._labels() | descriptions.labels,
+            defaultdict(list),
+        )
+        types, has_types = self.types, bool(self.types.members)
+        for at, name in enumerate(self.entities.names):
+            own = [types.names.names[kind] for kind in types.of(at)] if has_types else []
+            for kind in descriptions.types.get(name, own):
+                members[kind].append(at)
+        return type(self)(
+            Names("entity", self.entities.names, labels),
+            Names("relation", self.relations.names, labels),
+            Types(members, labels),
+        )
+
+    def descriptions(self) -> Descriptions:
+        described = Descriptions({name: list(own) for name, own in self._labels().items()})
+        for kind, members in zip(self.types.names.names, self.types.members, strict=True):
+            for at in members:
+                described.add(self.entities.names[at], [], [kind])
+        return described
+
+    def encode(self, facts: Sequence[Fact]) -> Ids:
+        """Ids [N, 3] of `facts`, with UNKNOWN for a name that is not here."""
+        facts = Facts.of(facts)
+        entities, relations = (
+            np.array([kind.ids.get(name, UNKNOWN) for name in facts.names], np.int64)
+            for kind in (self.entities, self.relations)
+        )
+        ids: Ids = entities[facts.codes]
+        ids[:, 1] = relations[facts.codes[:, 1]]
+        return ids
+
+    def decode(self, facts: Ids) -> list[Fact]:
+        entities, relations = self.entities.names, self.relations.names
+        return [Fact(entities[h], relations[r], entities[t]) for h, r, t in facts.tolist()]
+
+    def unknown_names(self, facts: Sequence[Fact]) -> list[str]:
+        places = np.argwhere(self.encode(facts) == UNKNOWN).tolist()
+        return sorted({facts[row][column] for row, column in places})
+
+    def _labels(self) -> dict[str, Sequence[str]]:
+        return self.types.names.labels | self.relations.labels | self.entities.labels
+
+
+def fully_known(facts: Ids) -> Ids:
+    """The rows of `facts` [N, 3] that have no UNKNOWN id."""
+    if facts.min(initial=0) != UNKNOWN:
+        return facts
+    known: Ids = facts[(facts != UNKNOWN).all(axis=1)]
+    return known

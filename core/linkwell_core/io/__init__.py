@@ -1,0 +1,1 @@
+"""Reads what users bring, in every format, and writes tables."""

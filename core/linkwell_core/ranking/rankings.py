@@ -1,0 +1,65 @@
+"""Answers by id: of one query as lists, and of a batch as arrays."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import accumulate, chain, pairwise
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from linkwell_core.arrays import Floats, Ids, Mask
+from linkwell_core.rules.evidence import Evidence
+
+
+class Ranking(NamedTuple):
+    """A query's answers, by falling score and then rising id."""
+
+    ids: list[int]
+    scores: list[float]
+    probabilities: list[float | None]
+    known: list[bool]
+    evidence: Sequence[Sequence[Evidence] | None]  # None unless asked for
+
+
+@dataclass(frozen=True)
+class Rankings:
+    """The answers [A] of a batch, end to end, so that writing them needs no work for each."""
+
+    firsts: list[int]  # [B + 1]: where each query's begin
+    ids: Ids
+    scores: Floats
+    probabilities: Floats  # NaN where there is none
+    known: Mask
+    evidence: Sequence[Sequence[Evidence] | None]
+
+    @classmethod
+    def of(cls, rankings: Sequence[Ranking]) -> Self:
+        columns: list[Any] = [
+            [*chain.from_iterable(ranking[at] for ranking in rankings)]
+            for at in range(len(Ranking._fields))
+        ]
+        ids, scores, chances, known, evidence = columns
+        return cls(
+            [0, *accumulate(len(ranking.ids) for ranking in rankings)],
+            np.array(ids, np.int64),
+            np.array(scores, np.float32),
+            np.array(chances, np.float32),
+            np.array(known, np.bool_),
+            evidence,
+        )
+
+    @classmethod
+    def of_new(cls, is_kept: Mask, ids: Ids, scores: Floats, probabilities: Floats) -> Self:
+        """From the start of each row of arrays [B, K]."""
+        firsts = [0, *is_kept.sum(axis=1).cumsum().tolist()]
+        columns = ids[is_kept], scores[is_kept], probabilities[is_kept]
+        return cls(firsts, *columns, np.zeros(firsts[-1], np.bool_), [None] * firsts[-1])
+
+    def __len__(self) -> int:
+        return len(self.firsts) - 1
+
+    def __iter__(self) -> Iterator[Ranking]:
+        chances = np.where(np.isnan(self.probabilities), np.array(None), self.probabilities)
+        columns = [array.tolist() for array in (self.ids, self.scores, chances, self.known)]
+        for start, end in pairwise(self.firsts):
+            yield Ranking._make(column[start:end] for column in (*columns, self.evidence))

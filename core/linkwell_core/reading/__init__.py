@@ -1,1 +1,0 @@
-"""Reads what users bring: facts, queries, labels and pairs, in every format."""

@@ -1,0 +1,1 @@
+"""The scorer that serves: ONNX Runtime and FAISS."""

@@ -1,0 +1,119 @@
+"""Answers any number of queries into a file, in constant memory."""
+
+import time
+from collections import deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from itertools import chain, islice
+from pathlib import Path
+from typing import NamedTuple
+
+from threadpoolctl import threadpool_limits
+
+from linkwell_core.io.writing import choose_format
+from linkwell_core.ranking.ranker import BATCH_SIZE, Lookup
+from linkwell_core.system.devices import usable_cores
+from linkwell_core.system.files import new_file
+from linkwell_core.system.progress import OnProgress, Progress, ignore_progress
+from linkwell_serving.bulk.answer_files import AnswerFormat, Chunk, Rendered
+from linkwell_serving.bulk.queries import Asked, Queries
+from linkwell_serving.predictor import Predictor
+from linkwell_serving.types import Options
+
+_MAX_CHUNK_PREDICTIONS = 100_000
+_MAX_WORKERS = 16  # more would only wait for the one thread that reads and writes
+
+
+@dataclass(frozen=True)
+class BulkResult:
+    queries: int
+    failed: int
+    first_error: str | None
+
+
+class Order(NamedTuple):
+    """All that a process needs to answer any part of a job."""
+
+    bundle: Path
+    device: str
+    rerank: bool
+    exact: bool
+    options: Options
+    suffix: str
+
+
+class Answered(NamedTuple):
+    rendered: Rendered
+    queries: int
+    errors: list[str]
+
+
+# Answers chunks of rows, in their order.
+Spread = Callable[["BulkJob", Iterator[Asked]], Iterator[Answered]]
+
+
+def over_cores(job: "BulkJob", rows: Iterator[Asked]) -> Iterator[Answered]:
+    """Each core answers its own chunk, which beats sharing every product among them."""
+    workers, running = min(usable_cores(), _MAX_WORKERS), deque[Future[Answered]]()
+    with threadpool_limits(1, "blas"), ThreadPoolExecutor(workers, "linkwell-bulk") as executor:
+        for chunk in job.chunks(rows, BATCH_SIZE):
+            running.append(executor.submit(job.answer, chunk))
+            if len(running) > 2 * workers:
+                yield running.popleft().result()
+        yield from (future.result() for future in running)
+
+
+class BulkJob:
+    def __init__(self, order: Order) -> None:
+        self.order = order
+        self.predictor = Predictor(order.bundle, order.device, 1, order.rerank, order.exact)
+        self._wanted = self.predictor.checked(order.options)
+        self._format = AnswerFormat(order.suffix, self.predictor.vocabulary.entities, order.options)
+
+    def write(
+        self,
+        queries: Queries,
+        out: Path,
+        force: bool = False,
+        on_progress: OnProgress = ignore_progress,
+        spread: Spread = over_cores,
+    ) -> BulkResult:
+        """Write the answers in input order. A bad query becomes an error entry."""
+        vocabulary = self.predictor.vocabulary
+        choose_format(out, chain(vocabulary.entities.names, vocabulary.relations.names))
+        done, failed, first_error, started = 0, 0, None, time.monotonic()
+        with (
+            new_file(out, force) as scratch,
+            scratch.open("wb") as file,
+            self._format.writer(file) as write,
+        ):
+            for rendered, count, errors in spread(self, queries.rows):
+                write(rendered)
+                done, failed = done + count, failed + len(errors)
+                first_error = first_error or next(iter(errors), None)
+                on_progress(_progress(done, queries.estimated_count, time.monotonic() - started))
+        return BulkResult(done, failed, first_error)
+
+    def chunks(self, rows: Iterator[Asked], most: int) -> Iterator[list[Asked]]:
+        size = min(most, max(1, _MAX_CHUNK_PREDICTIONS // self._wanted.k))
+        return iter(lambda: list(islice(rows, size)), [])
+
+    def answer(self, rows: list[Asked]) -> Answered:
+        readable = [row.query for row in rows if not row.problem]
+        resolved = self.predictor.resolve_all(readable, self._wanted)
+        lookups, outcomes = [o for o in resolved if isinstance(o, Lookup)], iter(resolved)
+        errors = [
+            problem or (None if isinstance(o := next(outcomes), Lookup) else f"line {line}: {o}")
+            for _, line, problem in rows
+        ]
+        found = [lookup.entity for lookup in lookups], self.predictor.search(lookups)
+        chunk = Chunk([row.query for row in rows], errors, *found)
+        return Answered(self._format.render(chunk), len(rows), [*filter(None, errors)])
+
+
+def _progress(done: int, total: int | None, seconds: float) -> Progress:
+    detail = f"{done:,} queries"
+    if not total:
+        return Progress("predicting", detail=detail)
+    return Progress("predicting", done / total, seconds * (total / done - 1), detail)

@@ -1,0 +1,1 @@
+"""Carries the service over gRPC and HTTP."""

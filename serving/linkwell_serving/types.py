@@ -1,0 +1,170 @@
+"""Queries, answers and defaults, the same for a local predictor and a remote one."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
+from contextlib import suppress
+from dataclasses import dataclass
+from numbers import Integral
+from typing import Any, NamedTuple, TypedDict, TypeVar, Unpack
+
+from linkwell_core.errors import InputError, LinkwellError
+from linkwell_core.rules.evidence import Evidence
+
+DEFAULT_K = 10
+DEFAULT_PATHS = 3
+MAX_PATHS = 100
+DEFAULT_HOST = "127.0.0.1"
+DEFAULT_PORT = 50051
+DEFAULT_TIMEOUT = 60.0
+
+NameList = str | Iterable[str] | None
+Named = TypeVar("Named")
+
+
+class Query(NamedTuple):
+    """A fact with either its head or its tail left out."""
+
+    head: str | None
+    relation: str
+    tail: str | None = None
+
+
+class Asking(TypedDict, total=False):
+    """The keywords of a prediction; `Options` says what they mean."""
+
+    include_known: bool
+    explain: bool
+    types: NameList
+    candidates: NameList
+    seen: bool
+
+
+class Options(NamedTuple):
+    k: int = DEFAULT_K
+    include_known: bool = False
+    explain: bool = False
+    # Each of these that is given narrows the candidates.
+    types: tuple[str, ...] = ()  # to the entities of any of them
+    candidates: tuple[str, ...] = ()
+    seen: bool = False  # to the entities that the relation has on the wanted side
+
+    @classmethod
+    def of(cls, k: int, **asking: Unpack[Asking]) -> "Options":
+        given: dict[str, Any] = dict(asking)
+        for name in ("types", "candidates"):
+            given[name] = name_list(name, given.get(name))
+        return cls(k, **given)
+
+
+class Prediction(NamedTuple):
+    entity: str
+    score: float
+    # The chance that this is the missing answer, given that one is missing. None for a known
+    # fact, and from a model that had too few validation facts to be calibrated.
+    probability: float | None = None
+    known: bool = False
+    # None unless asked for, and empty where no path supports the answer.
+    evidence: Sequence[Evidence] | None = None
+    label: str | None = None
+
+
+class RelationPrediction(NamedTuple):
+    relation: str
+    score: float  # the logarithm of its share among those offered; not calibrated
+    known: bool
+    label: str | None
+
+
+class Entity(NamedTuple):
+    name: str
+    label: str | None
+    types: list[str]  # by label, where they have one
+    fact_count: int
+    similarity: float | None = None  # a cosine, from `similar_entities`
+
+
+class KnownAnswers(NamedTuple):
+    """The known facts of an entity in one relation and direction."""
+
+    relation: str
+    relation_label: str | None
+    side: str  # "tail" or "head": where these entities stand
+    total: int
+    entities: list[Entity]  # the best connected few
+
+
+class EntityFacts(NamedTuple):
+    entity: Entity
+    known: list[KnownAnswers]
+
+
+class TripleScore(NamedTuple):
+    """A triple's tail as a prediction that includes the known facts has it."""
+
+    score: float
+    probability: float | None
+    rank: int | None  # from 1; None if the tail is never offered
+    known: bool
+
+
+class Explanation(NamedTuple):
+    triple: TripleScore
+    evidence: list[Evidence]  # empty where no path supports the triple
+
+
+class Answer(NamedTuple):
+    """One query's outcome in a batch: predictions, best first, or an error."""
+
+    predictions: list[Prediction]
+    error: LinkwellError | None = None
+
+
+@dataclass(frozen=True)
+class ModelInfo:
+    model_version: str
+    model: str
+    device: str
+    entity_count: int
+    known_fact_count: int
+    relations: list[str]
+    metrics: dict[str, float]
+    reranks: bool
+    rule_count: int
+    relation_labels: dict[str, str]
+    types: list[str]
+    type_labels: dict[str, str]
+
+
+def as_query(names: Iterable[Any]) -> Query:
+    return as_names(Query, names, "query")
+
+
+def as_names(make: Callable[..., Named], names: Any, kind: str) -> Named:
+    if not isinstance(names, str | bytes | Mapping | Set):  # which would unpack into nonsense
+        with suppress(TypeError):
+            return make(*names)
+    raise InputError(f"a {kind} is (head, relation, tail), not {names!r:.120}")
+
+
+def name_list(role: str, names: NameList) -> tuple[str, ...]:
+    """None is no limit. An empty list is refused, since gRPC could not tell it from that."""
+    if names is None:
+        return ()
+    listed = (
+        tuple(names) if isinstance(names, Iterable) and not isinstance(names, str) else (names,)
+    )
+    if not listed or not all(isinstance(name, str) for name in listed):
+        raise InputError(f"{role} must be one or more names, or None for no limit")
+    return listed
+
+
+def answer_count(k: int, entity_count: int) -> int:
+    """How many answers `k` asks for. 0 is what an unset gRPC field holds."""
+    if not isinstance(k, int | Integral) or k < 0:
+        raise InputError(f"k must be a whole number that is not negative, not {k!r}")
+    return min(int(k) or DEFAULT_K, entity_count)
+
+
+def path_count(max_paths: int) -> int:
+    if not isinstance(max_paths, int | Integral) or not 0 <= max_paths <= MAX_PATHS:
+        raise InputError(f"the number of paths must be from 0 to {MAX_PATHS}, not {max_paths!r}")
+    return int(max_paths) or DEFAULT_PATHS

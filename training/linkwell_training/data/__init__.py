@@ -1,0 +1,1 @@
+"""Facts split for training, and their batches."""

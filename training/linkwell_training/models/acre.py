@@ -1,0 +1,196 @@
+"""AcrE (Ren et al., 2020), in the form that produced the paper's figures.
+
+An entity and a relation vector make one image, which dilated convolutions, in series or in
+parallel, turn into a query vector. C is the number of channels, and P the image's 2D pixels.
+"""
+
+import copy
+import math
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from linkwell_training.models.model import Model, rows_of
+from linkwell_training.runs.settings import AcreSettings
+
+_KERNEL = 3
+_INITIAL_SCALE = 0.05
+# Past this many values, computing a relation's share of the features beats storing it.
+_MAX_FOLDED_RELATION_VALUES = 2**24
+
+
+def _convolution(inputs: int, channels: int, dilation: int) -> nn.Conv2d:
+    return nn.Conv2d(inputs, channels, _KERNEL, padding=dilation, dilation=dilation, bias=False)
+
+
+class SerialConvolutions(nn.Module):
+    """Each convolution reads the last one's output; then the image is added to every channel.
+
+    The first one's channels are mixtures of nine shifted copies of the image. So the second
+    reads those copies, with the mixtures folded into its kernel: by default 9 inputs, not 32.
+    """
+
+    def __init__(self, settings: AcreSettings) -> None:
+        super().__init__()
+        self.residual = settings.residual
+        self.dilations = settings.dilations
+        self.layers = nn.ModuleList(
+            _convolution(settings.channels if at else 1, settings.channels, dilation)
+            for at, dilation in enumerate(settings.dilations)
+        )
+
+    def forward(self, image: Tensor) -> Tensor:
+        """[B, 1, H, W] to [B, C, P]."""
+        maps, dilations = image, self.dilations
+        kernels: list[Tensor] = [layer.get_parameter("weight") for layer in self.layers]
+        if len(kernels) > 1:
+            maps = _shifted_copies(image, dilations[0]).unflatten(2, image.shape[2:])
+            folded = torch.einsum("ocyx,ct->otyx", kernels[1], kernels[0].flatten(1))
+            kernels, dilations = [folded, *kernels[2:]], dilations[1:]
+        for kernel, dilation in zip(kernels, dilations, strict=True):
+            maps = maps.contiguous(memory_format=torch.channels_last)
+            maps = functional.conv2d(maps, kernel, padding=dilation, dilation=dilation)
+        return (maps + image if self.residual else maps).flatten(2).contiguous()
+
+
+class ParallelConvolutions(nn.Module):
+    """Each convolution reads the image; one linear layer, shared by the channels, joins them.
+
+    A channel is a mixture of nine shifted copies of the image, and the layer is linear. So it
+    is applied to the copies, before they are mixed: by default 28 products in place of 128.
+    """
+
+    def __init__(self, settings: AcreSettings) -> None:
+        super().__init__()
+        self.residual = settings.residual
+        self.dilations = settings.dilations
+        self.layers = nn.ModuleList(
+            _convolution(1, settings.channels, dilation) for dilation in settings.dilations
+        )
+        pixels, parts = 2 * settings.width, len(settings.dilations) + settings.residual
+        self.join = nn.Linear(parts * pixels, pixels) if settings.combine == "concat" else None
+
+    def forward(self, image: Tensor) -> Tensor:
+        """[B, 1, H, W] to [B, C, P]."""
+        copies = [_shifted_copies(image, dilation) for dilation in self.dilations]  # [B, 9, P]
+        mixtures = [layer.get_parameter("weight").flatten(1) for layer in self.layers]  # [C, 9]
+        # What every channel gets alike: the residual, and the layer's bias.
+        common = image.flatten(2) if self.residual else torch.zeros_like(image.flatten(2))
+        if self.join is not None:
+            blocks = list(self.join.weight.split(self.join.out_features, dim=1))
+            if self.residual:
+                common = functional.linear(common, blocks.pop(0))
+            common = common + self.join.bias
+            copies = [functional.linear(*pair) for pair in zip(copies, blocks, strict=True)]
+        mixture = torch.cat([torch.ones_like(mixtures[0][:, :1]), *mixtures], dim=1)
+        return torch.bmm(mixture.expand(len(image), -1, -1), torch.cat([common, *copies], dim=1))
+
+
+def _shifted_copies(image: Tensor, dilation: int) -> Tensor:
+    """What each tap of a kernel sees: [B, 1, H, W] to [B, 9, P]."""
+    height, width = image.shape[2:]
+    padded = functional.pad(image, (dilation,) * 4)
+    shifts = range(0, _KERNEL * dilation, dilation)
+    copies = [padded[:, :, y : y + height, x : x + width] for y in shifts for x in shifts]
+    return torch.cat(copies, dim=1).flatten(2)
+
+
+class Network(nn.Module):
+    """Joined entity and relation vectors [B, 2D] to query vectors [B, D]."""
+
+    def __init__(self, settings: AcreSettings, is_serial: bool) -> None:
+        super().__init__()
+        pixels = 2 * settings.width
+        # The image is as square as it can be: 20 by 20 for the paper's width.
+        self.height = max(h for h in range(1, math.isqrt(pixels) + 1) if pixels % h == 0)
+        self.input_norm = nn.BatchNorm2d(1)
+        self.input_dropout = nn.Dropout(settings.input_dropout)
+        self.convolutions = (SerialConvolutions if is_serial else ParallelConvolutions)(settings)
+        self.channel_norm = nn.BatchNorm1d(settings.channels)
+        self.channel_dropout = nn.Dropout1d(settings.channel_dropout)
+        self.projection = nn.Linear(settings.channels * pixels, settings.width)
+        self.hidden_dropout = nn.Dropout(settings.hidden_dropout)
+        self.hidden_norm = nn.BatchNorm1d(settings.width)
+
+    def features(self, pairs: Tensor) -> Tensor:
+        """The input [B, C, P] of the first ReLU. Outside training it is affine in `pairs`."""
+        image = self.input_dropout(self.input_norm(pairs.view(len(pairs), 1, self.height, -1)))
+        features: Tensor = self.channel_norm(self.convolutions(image))
+        return features
+
+    def forward(self, pairs: Tensor) -> Tensor:
+        features = self.channel_dropout(self.features(pairs).relu_()).flatten(1)  # [B, C * P]
+        return torch.relu(self.hidden_norm(self.hidden_dropout(self.projection(features))))
+
+
+class AcrE(Model):
+    """One entity table serves input and output."""
+
+    def __init__(
+        self, entity_count: int, relation_count: int, settings: AcreSettings, is_serial: bool
+    ) -> None:
+        super().__init__(
+            torch.randn(entity_count, settings.width) * _INITIAL_SCALE,
+            torch.randn(relation_count, settings.width) * _INITIAL_SCALE,
+            has_bias=True,
+        )
+        self.network = Network(settings, is_serial)
+
+    def encode(self, entities: Tensor, relations: Tensor) -> Tensor:
+        entity = rows_of(self.entities, entities)
+        relation = functional.embedding(relations, self.relations)
+        queries: Tensor = self.network(torch.cat([entity, relation], dim=1))
+        return queries
+
+    @property
+    def values_per_query(self) -> int:
+        return self.network.projection.in_features
+
+    def serving_encoder(self) -> nn.Module:
+        return FoldedEncoder(self).eval()
+
+
+class FoldedEncoder(nn.Module):
+    """The trained encoder as relu(W relu(A e + B[r]) + c), with a last column of ones."""
+
+    @torch.no_grad()
+    def __init__(self, model: AcrE) -> None:
+        super().__init__()
+        network = copy.deepcopy(model.network).double().eval()
+        width = model.embedding_width
+        # An affine map is fixed by its values at the origin and at the unit vectors.
+        origin = network.features(torch.zeros(1, 2 * width).double()).flatten(1)
+        slopes = network.features(torch.eye(2 * width).double()).flatten(1) - origin  # [2D, C * P]
+
+        self.entities = _constant(model.entities)
+        self.stores_relations = len(model.relations) * origin.numel() <= _MAX_FOLDED_RELATION_VALUES
+        if self.stores_relations:
+            self.slopes = _constant(slopes[:width])
+            self.relations = _constant(model.relations.double() @ slopes[width:] + origin)
+        else:
+            self.slopes = _constant(torch.cat([slopes, origin]))
+            self.relations = _constant(functional.pad(model.relations, (0, 1), value=1.0))
+
+        norm = network.hidden_norm
+        shift = norm(torch.zeros(1, width).double())
+        scale = norm(torch.ones(1, width).double()) - shift
+        # The extra output is relu(0 + 1), which picks up the table's bias column.
+        self.weight = _constant(functional.pad(network.projection.weight.T * scale, (0, 1)))
+        self.bias = _constant(
+            functional.pad(network.projection.bias * scale + shift, (0, 1), value=1.0)[0]
+        )
+
+    def forward(self, entities: Tensor, relations: Tensor) -> Tensor:
+        """Ids [B] and [B] to query vectors [B, D + 1]."""
+        entity = functional.embedding(entities, self.entities)
+        relation = functional.embedding(relations, self.relations)
+        if self.stores_relations:
+            features = torch.addmm(relation, entity, self.slopes)
+        else:
+            features = torch.cat([entity, relation], dim=1) @ self.slopes
+        return torch.relu(torch.addmm(self.bias, torch.relu(features), self.weight))
+
+
+def _constant(values: Tensor) -> nn.Parameter:
+    return nn.Parameter(values.detach().float().contiguous(), requires_grad=False)

@@ -1,0 +1,109 @@
+"""Divides a time limit among fitting, re-ranking, measuring and finishing."""
+
+import logging
+import math
+import time
+from dataclasses import dataclass
+from typing import Self
+
+from linkwell_core.system.durations import format_duration
+from linkwell_training.data.dataset import Dataset
+from linkwell_training.fit.validation import MAX_STEERING_FACTS, evaluator_for
+from linkwell_training.models.families import scorer
+from linkwell_training.models.model import Model
+from linkwell_training.reranking.building import SECONDS_PER_POOL, indexing_seconds, seconds_wanted
+from linkwell_training.runs.settings import Settings
+
+# Finishing on all the facts gets this many steps, or seconds, for each one of fitting.
+FINISHING_SHARE = 0.15
+_MAX_MEASURING_SHARE = 0.15
+MAX_RERANKING_SHARE = 0.25
+_MAX_SHARE_WITHOUT_RERANKER = 0.05  # for rules and probabilities
+# A test fact is scored for its ranks, for its pool, and for the top answer's calibration.
+_SCORINGS, _POOLS = 2.5, 3.5
+_MIN_TRAINING_SHARE = 0.25
+_MAX_CHECK_SHARE = 0.02
+_TIMED_FACTS = 128
+_MIN_STEERING_FACTS = 100
+_PACE_MARGIN = 0.9
+_SAFETY = 1.3
+_SAVED_PARAMETERS_PER_SECOND = 5e6
+_EXIT_SECONDS = 1.5
+
+log = logging.getLogger(__name__)
+
+
+class Clock:
+    """Seconds that a run has used, summed over resumes."""
+
+    def __init__(self, started: float, earlier: float = 0.0) -> None:
+        self._origin = started - earlier
+
+    def __call__(self) -> float:
+        return time.monotonic() - self._origin
+
+
+@dataclass(frozen=True)
+class Budget:
+    """Deadlines on the run's clock, and how much evaluation fits beside them."""
+
+    fitting_deadline: float | None
+    finishing_deadline: float | None
+    steering_facts: int
+    measured_share: float
+    reranking_reserve: float = math.inf  # seconds
+
+    @classmethod
+    def plan(
+        cls, settings: Settings, clock: Clock, model: Model, dataset: Dataset, mines: bool = True
+    ) -> Self:
+        if (limit := settings.time_limit) is None:
+            return cls(None, None, len(dataset.valid), 1.0)
+        per_fact = _seconds_per_fact(model, dataset) * _SAFETY
+        most = MAX_RERANKING_SHARE if settings.rerank else _MAX_SHARE_WITHOUT_RERANKER
+        reranking = min(seconds_wanted(dataset, settings, per_fact), most * limit) * mines
+        per_test_fact = _SCORINGS * per_fact + _POOLS * SECONDS_PER_POOL * settings.rerank
+        full_measuring = per_fact * len(dataset.valid) + per_test_fact * len(dataset.test)
+        measuring = min(full_measuring, _MAX_MEASURING_SHARE * limit)
+        steering_facts = max(_MIN_STEERING_FACTS, int(_MAX_CHECK_SHARE * limit / per_fact))
+        last_check = per_fact * min(steering_facts, MAX_STEERING_FACTS, len(dataset.valid))
+        saving = sum(p.numel() for p in model.parameters()) / _SAVED_PARAMETERS_PER_SECOND
+
+        indexing = 2 * indexing_seconds(dataset)  # for re-ranking, and again for measuring
+
+        end = limit - saving - _EXIT_SECONDS
+        training = end - clock() - reranking - measuring - last_check - saving - indexing
+        # Re-ranking gives up half of its time before the limit is broken.
+        given = min(reranking / 2, max(0.0, _MIN_TRAINING_SHARE * limit - training))
+        reranking, training = reranking - given, training + given
+        if (shortfall := _MIN_TRAINING_SHARE * limit - training) > 1e-6:
+            log.warning(
+                "loading left little of the time limit; this run will take about %s",
+                format_duration(limit + shortfall),
+            )
+            training, end = training + shortfall, end + shortfall
+        finishes = dataset.needs_finishing
+        fitting_deadline = clock() + training / (1 + FINISHING_SHARE * finishes)
+        share = measuring / full_measuring if full_measuring else 1.0
+        return cls(fitting_deadline, end, steering_facts, share, reranking + indexing / 2)
+
+    def reranking_seconds(self, now: float) -> float:
+        """Its reserve and what fitting left over; after an interrupt, at least half the reserve."""
+        if self.fitting_deadline is None:
+            return math.inf
+        return max(self.fitting_deadline + self.reranking_reserve - now, self.reranking_reserve / 2)
+
+    def finishing_steps(self, wanted: int, now: float, steps_per_second: float) -> int:
+        """As many of the `wanted` steps as should end before the deadline."""
+        if self.finishing_deadline is None:
+            return wanted
+        affordable = _PACE_MARGIN * (self.finishing_deadline - now) * steps_per_second
+        return max(1, min(wanted, int(affordable)))
+
+
+def _seconds_per_fact(model: Model, dataset: Dataset) -> float:
+    evaluator, facts = evaluator_for(dataset, ("valid",)), dataset.train[:_TIMED_FACTS]
+    evaluator.ranks(scorer(model), facts[:8])  # the first call pays for start-up
+    started = time.perf_counter()
+    evaluator.ranks(scorer(model), facts)
+    return (time.perf_counter() - started) / len(facts)
