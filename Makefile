@@ -4,17 +4,16 @@ BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.linkwell-installed
 READY := $(VENV)/.linkwell-ready
 STUBS ?= serving
-NATIVE := core/linkwell_core/native
 # Root ignores file modes, which would hide faults that every other user meets.
 OVERRIDES := -dac_override,-dac_read_search,-fowner
 AS_USER := $(if $(filter 0,$(shell id -u)),setpriv --bounding-set=$(OVERRIDES) --inh-caps=$(OVERRIDES))
 
-.PHONY: demo native test lint stubs check-stubs check-deploy check-install
+.PHONY: demo test lint stubs check-stubs check-deploy check-install
 
-demo: native
+demo: $(INSTALLED)
 	$(BIN)/linkwell demo
 
-test: $(READY) native
+test: $(READY)
 	OMP_NUM_THREADS=1 $(AS_USER) $(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadfile
 
 lint: $(READY) check-stubs
@@ -39,11 +38,6 @@ check-deploy: $(READY)
 
 check-install:
 	PYTHON=$(PYTHON) bash .ci/check-install
-
-native: $(NATIVE)/libnative.so
-
-$(NATIVE)/libnative.so: $(wildcard $(NATIVE)/*pp) hatch_build.py | $(INSTALLED)
-	test $@ -nt "$$(ls -t $^ | head -1)" || $(BIN)/pip install -q --no-deps -e .
 
 $(INSTALLED): pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)

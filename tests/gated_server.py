@@ -11,9 +11,9 @@ import time
 from pathlib import Path
 
 import grpc._server
+from linkwell_serving.backends.encoder import Encoder
 
 from linkwell.cli import main as cli
-from linkwell_serving.backends.encoder import Encoder
 from linkwell_serving.predictor import Predictor
 from linkwell_serving.server import watchdog
 from linkwell_serving.server.scheduler import Scheduler

@@ -12,6 +12,7 @@ from onnx import TensorProto, helper, numpy_helper
 
 from linkwell import Prediction
 from linkwell_core.bundle import storage as bundle
+from linkwell_core.bundle.contents import Contents, Probes
 from linkwell_core.graph.facts import Fact
 from linkwell_core.graph.vocabulary import Names, Vocabulary
 from linkwell_training.models.cell import MACRO_SIZES, MICRO_SIZES, Cell
@@ -67,24 +68,29 @@ def sample_cells(count):
 
 
 def make_bundle(path, entities, relations, facts, table, entity_parts, relation_parts):
-    """A bundle of no model family: its query vector is an entity's part plus a relation's."""
-    table, entity_parts, relation_parts = (
-        np.asarray(values, np.float32) for values in (table, entity_parts, relation_parts)
-    )
+    """A bundle of no model family: its query vector is an entity's part plus a relation's.
+
+    Unless those parts are the table itself, they follow it in each row, where no query scores them.
+    """
+    width, is_table = np.shape(table)[1], entity_parts is table
+    rows = np.asarray(table if is_table else np.hstack([table, entity_parts]), np.float32)
+    picks_part = np.eye(rows.shape[1], k=0 if is_table else -width, dtype=np.float32)
+    relation_parts = np.pad(np.float32(relation_parts), ((0, 0), (0, rows.shape[1] - width)))
+    shape = ["B", rows.shape[1]]
     graph = helper.make_graph(
         [
-            helper.make_node("Gather", ["entity_parts", "entity"], ["left"]),
+            helper.make_node("MatMul", ["vector", "picks_part"], ["left"]),
             helper.make_node("Gather", ["relation_parts", "relation"], ["right"]),
             helper.make_node("Add", ["left", "right"], ["query"]),
         ],
         "encoder",
         [
-            helper.make_tensor_value_info(n, TensorProto.INT64, ["B"])
-            for n in ("entity", "relation")
+            helper.make_tensor_value_info("vector", TensorProto.FLOAT, shape),
+            helper.make_tensor_value_info("relation", TensorProto.INT64, ["B"]),
         ],
-        [helper.make_tensor_value_info("query", TensorProto.FLOAT, ["B", table.shape[1]])],
+        [helper.make_tensor_value_info("query", TensorProto.FLOAT, shape)],
         [
-            numpy_helper.from_array(entity_parts, "entity_parts"),
+            numpy_helper.from_array(picks_part, "picks_part"),
             numpy_helper.from_array(relation_parts, "relation_parts"),
         ],
     )
@@ -92,17 +98,18 @@ def make_bundle(path, entities, relations, facts, table, entity_parts, relation_
     model = helper.make_model(graph, ir_version=10, opset_imports=[helper.make_opsetid("", 20)])
     onnx.save(model, path / bundle.ENCODER)
     vocabulary = Vocabulary(Names("entity", entities), Names("relation", relations))
-    scores = (entity_parts[:1] + relation_parts[:1]) @ table.T
+    scores = (rows[:1] @ picks_part + relation_parts[:1]) @ rows.T
     best = np.argsort(-scores)[:, :3]
     zero = np.zeros(1, np.int64)
-    contents = bundle.Contents(
+    contents = Contents(
         model="sum",
         vocabulary=vocabulary,
-        table=table,
-        embedding_width=table.shape[1],
+        table=rows,
+        embedding_width=width,
         learnt_facts=vocabulary.encode(facts),
         other_known_facts=vocabulary.encode([]),
-        probes=bundle.Probes(zero, zero, best, np.take_along_axis(scores, best, 1)),
+        retracted_facts=vocabulary.encode([]),
+        probes=Probes(zero, zero, best, np.take_along_axis(scores, best, 1)),
         metrics={"test_mrr": 0.5},
     )
     bundle.write_bundle(path, contents)

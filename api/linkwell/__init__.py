@@ -26,6 +26,7 @@ from linkwell_core.errors import (
     UnknownNameError,
 )
 from linkwell_core.graph.facts import Fact
+from linkwell_core.ranking.rankings import TripleScore
 from linkwell_core.rules.evidence import Evidence
 from linkwell_core.system.progress import Progress
 from linkwell_serving.types import (
@@ -38,7 +39,6 @@ from linkwell_serving.types import (
     Prediction,
     Query,
     RelationPrediction,
-    TripleScore,
 )
 
 __all__ = [

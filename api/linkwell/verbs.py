@@ -12,22 +12,22 @@ from typing import TYPE_CHECKING, Any
 
 from linkwell_core.errors import InputError, SetupError
 from linkwell_core.io.records import Input, as_input
+from linkwell_core.ranking.options import DEFAULT_K
 from linkwell_core.system.durations import parse_duration
 from linkwell_core.system.files import check_new_file, check_not_input
 from linkwell_core.system.progress import OnProgress, ignore_progress
 from linkwell_serving.server.settings import DEFAULT_GRACE, DEFAULT_MAX_QUEUE, ServerSettings
 from linkwell_serving.types import (
     DEFAULT_HOST,
-    DEFAULT_K,
     DEFAULT_PORT,
     DEFAULT_TIMEOUT,
     NameList,
-    Options,
     name_list,
+    predict_options,
 )
 
 if TYPE_CHECKING:
-    from linkwell_core.evaluation.evaluator import Evaluation
+    from linkwell_core.evaluation.results import Evaluation
     from linkwell_export.export import ExportResult
     from linkwell_serving.bench.sizing import Sizing
     from linkwell_serving.bulk.job import BulkResult
@@ -386,7 +386,7 @@ def predict(
     source = _optional(queries)
     check_not_input(Path(out), source)
     check_new_file(Path(out), force)
-    options = Options.of(
+    options = predict_options(
         k,
         include_known=include_known,
         explain=explain,

@@ -7,9 +7,11 @@ import safetensors.numpy
 from numpy.typing import NDArray
 
 Ids = NDArray[np.int64]
+SmallIds = NDArray[np.int32]
 Floats = NDArray[np.float32]
 Ranks = NDArray[np.float64]
 Mask = NDArray[np.bool_]
+Pairs = tuple[Ids, Ids]  # the row of a query in its batch, and an entity; sorted
 
 
 def row_norms(vectors: Floats) -> Floats:

@@ -8,26 +8,24 @@ from pathlib import Path
 
 import torch
 
-from linkwell_core.arrays import Ids
 from linkwell_core.bundle import storage as bundle
-from linkwell_core.bundle.storage import Approximation
+from linkwell_core.bundle.contents import Approximation, Contents
 from linkwell_core.errors import InputError
 from linkwell_core.graph.links import Links
 from linkwell_core.io.labels import with_labels
 from linkwell_core.io.records import Input
-from linkwell_core.reranking.stored import Reranking
-from linkwell_core.rules.mining import recounted
+from linkwell_core.rules.counting import Counter
 from linkwell_core.system.files import new_file, new_folder
 from linkwell_export.approximate.gate import approximate
-from linkwell_export.onnx import write_encoder
+from linkwell_export.onnx import write_encoder, write_network
 from linkwell_export.parity import check_parity, make_probes
 from linkwell_export.torchserve import SUFFIX, write_archive
 from linkwell_serving.predictor import Predictor
 from linkwell_training.fit.validation import Steering
-from linkwell_training.models.families import scorer
 from linkwell_training.models.model import Model
-from linkwell_training.models.scorer import Frozen
+from linkwell_training.models.scorer import TorchScorer
 from linkwell_training.reranking.building import build_reranking
+from linkwell_training.reranking.stored import Reranking
 from linkwell_training.runs.storage import FINISHED, MEASURED, Run, TrainingResult
 
 log = logging.getLogger(__name__)
@@ -72,11 +70,14 @@ def _export_into(folder: Path, runs: Sequence[Path], labels: Input | None) -> Ex
         vocabulary = with_labels(vocabulary, labels, notes)
     for note in notes:
         log.warning("%s", note)
-    contents = replace(_contents(run, result, model), vocabulary=vocabulary)
-    write_encoder(model.serving_encoder(), contents.table, folder)
+    reranking, trained = _reranking(run, result), TorchScorer(model, as_exported=False)
+    contents = replace(_contents(run, result, model, reranking), vocabulary=vocabulary)
+    write_encoder(model, folder / bundle.ENCODER)
+    for name, network in reranking.networks.items():
+        write_network(network, folder / bundle.NETWORKS[name])
     bundle.write_bundle(folder, contents)
     predictor = Predictor(folder, "cpu")
-    difference = check_parity(predictor, scorer(model))
+    difference = check_parity(predictor.ranker, trained, reranking, contents.learnt_facts)
     version, approximation, findings = approximate(predictor, run.dataset.joined("valid"))
     return ExportResult(folder, run.path, version, difference, None, approximation, findings)
 
@@ -107,21 +108,24 @@ def _best_run(runs: list[Run]) -> Run:
     return max(usable, key=served_mrr)
 
 
-def _contents(run: Run, result: TrainingResult, model: Model) -> bundle.Contents:
+def _contents(run: Run, result: TrainingResult, model: Model, reranking: Reranking) -> Contents:
     dataset = run.dataset
     learnt_splits = dataset.finishing_splits if result.finished_on_facts else ("train",)
     learnt = dataset.joined(*learnt_splits)
     other_splits = [split for split in dataset.known_splits if split not in learnt_splits]
-    return bundle.Contents(
+    return Contents(
         model=run.settings.model,
         vocabulary=dataset.vocabulary,
         table=model.table().numpy(),
         embedding_width=model.embedding_width,
         learnt_facts=learnt,
         other_known_facts=dataset.joined(*other_splits),
-        probes=make_probes(scorer(model), learnt, len(dataset.vocabulary.relations)),
+        probes=make_probes(
+            TorchScorer(model, as_exported=False), learnt, len(dataset.vocabulary.relations)
+        ),
         metrics=_metrics(result),
-        reranking=_reranking(run, learnt),
+        rules=reranking.rules,
+        networks=reranking.layouts,
         retracted_facts=dataset.barred,
     )
 
@@ -137,14 +141,16 @@ def _metrics(result: TrainingResult) -> dict[str, float]:
     return metrics
 
 
-def _reranking(run: Run, learnt: Ids) -> Reranking:
+def _reranking(run: Run, result: TrainingResult) -> Reranking:
     dataset, reranking = run.dataset, run.load_reranking()
     if reranking is None:
         log.info("%s has no rules or probabilities yet; fitting them for the bundle.", run.path)
         with torch.random.fork_rng([]):
-            reranking, _ = build_reranking(Frozen(run.load_model(MEASURED)), dataset, run.settings)
-    if len(learnt) == len(dataset.train):
+            reranking, _ = build_reranking(
+                TorchScorer(run.load_model(MEASURED)), dataset, run.settings
+            )
+    if not result.finished_on_facts:
         return reranking
     # Evidence quotes the counts, so they must be those of the graph that the bundle walks.
-    links = Links(dataset.graph(*dataset.finishing_splits), len(dataset.vocabulary.entities))
-    return replace(reranking, rules=recounted(links, reranking.rules))
+    links = Links.of(dataset.graph(*dataset.finishing_splits), len(dataset.vocabulary.entities))
+    return replace(reranking, rules=Counter(links).counted(reranking.rules))

@@ -1,51 +1,52 @@
-"""Compares a bundle, through the real predictor, with the PyTorch model that it came from."""
+"""Compares a bundle, as it will serve, with the PyTorch model that it came from."""
 
 import numpy as np
 
 from linkwell_core.arrays import Ids
-from linkwell_core.bundle.storage import Probes
+from linkwell_core.bundle.contents import Probes
 from linkwell_core.errors import ModelError
-from linkwell_core.evaluation.evaluator import Scorer
 from linkwell_core.graph.adjacency import with_reciprocals
+from linkwell_core.ranking.ranker import Ranker
+from linkwell_core.ranking.scorer import Scorer
 from linkwell_core.ranking.top_k import NO_ENTITY, best_of
-from linkwell_serving.predictor import SCORE_TOLERANCE, Predictor, score_error
+from linkwell_serving.backends.scorer import SCORE_TOLERANCE, score_error
+from linkwell_training.reranking.stored import Reranking
 
 _PROBE_COUNT = 8
 _K = 10
 # One query, and sizes on both sides of where the libraries switch kernels.
 _BATCH_SIZES = (1, 2, 3, 17, 64, 169)
+_SCORES_PER_EXCLUSION = 8  # by their memory
 
 
-def make_probes(score: Scorer, facts: Ids, relation_count: int) -> Probes:
+def make_probes(scorer: Scorer, facts: Ids, relation_count: int) -> Probes:
     entities, relations = _queries(facts, relation_count, _PROBE_COUNT)
-    scores = score(entities, relations)
+    scores = scorer.score_all(scorer.encode(entities, relations))
     if not np.isfinite(scores).all():
         raise ModelError("the model gives NaN or infinite scores, so it is not exported")
     return Probes(entities, relations, *best_of(scores, min(_K, scores.shape[1])))
 
 
-def check_parity(predictor: Predictor, score: Scorer) -> float:
-    """The largest relative score difference; an error if the answers are not PyTorch's."""
-    facts, vocabulary = predictor.bundle.contents.learnt_facts, predictor.vocabulary
-    worst = 0.0
+def check_parity(served: Ranker, trained: Scorer, reranking: Reranking, facts: Ids) -> float:
+    """The largest relative score difference on queries of `facts`; an error if it is too large."""
+    knowledge, worst = served.knowledge, 0.0
     for size in _BATCH_SIZES:
-        entities, relations = _queries(facts, len(vocabulary.relations), size)
-        fitting = next(predictor.known.batches(entities, relations, len(vocabulary.entities) // 8))
+        entities, relations = _queries(facts, knowledge.relation_count, size)
+        depth = knowledge.entity_count // _SCORES_PER_EXCLUSION
+        fitting = next(knowledge.batches(entities, relations, depth))
         entities, relations = entities[fitting], relations[fitting]
-        expected = score(entities, relations)  # [B, E]
-        errors = [score_error(predictor.score_all(entities, relations), expected)]
+        top, scores = served.scan(entities, relations, knowledge.excluded(entities, relations), _K)
+        _, best, expected = trained.scan(trained.encode(entities, relations), _K, top.excluded)
+        errors = [score_error(scores, expected)]
 
-        k = min(_K, len(vocabulary.entities))
-        excluded = predictor.ranker.excluded(entities, relations)
-        scale = np.abs(expected).max(axis=1).clip(1)
-        expected[excluded] = -np.inf
-        found = predictor.ranker.shortlist(entities, relations, excluded, k).ids
-        for row, ids, best, unit in zip(
-            expected, found, best_of(expected, k)[1], scale, strict=True
-        ):
-            ids, best = ids[ids != NO_ENTITY], best[np.isfinite(best)]
-            is_whole = len(best) == len(ids)
-            errors.append(np.abs(row[ids] - best).max(initial=0) / unit if is_whole else np.inf)
+        found = top.ids[:, :_K]
+        picked = np.where(found == NO_ENTITY, -np.inf, np.take_along_axis(expected, found, axis=1))
+        misses = np.subtract(picked, best, out=np.zeros_like(best), where=picked != best)
+        errors.append((np.abs(misses).max(axis=1) / np.abs(expected).max(axis=1).clip(1)).max())
+        for name, network in reranking.networks.items():
+            _, inputs = served.describe(top, network.layout)
+            logits = (own.logits(inputs) for own in (served.networks[name], network.for_ranker()))
+            errors.append(score_error(*(own * inputs.is_present for own in logits)))
 
         worst = float(np.max([worst, *errors]))
         if not worst <= SCORE_TOLERANCE:

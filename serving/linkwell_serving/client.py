@@ -7,16 +7,17 @@ from typing import Any, Self, TypeVar, Unpack
 
 import grpc
 from grpc_health.v1 import health_pb2, health_pb2_grpc
+from msgspec.structs import asdict
 
 from linkwell_core.errors import InputError, error_for_status
 from linkwell_core.graph.facts import Fact
-from linkwell_core.rules.evidence import Evidence
+from linkwell_core.ranking.options import DEFAULT_K
+from linkwell_core.ranking.rankings import TripleScore
+from linkwell_core.rules.evidence import DEFAULT_PATHS, Evidence
 from linkwell_serving.batches import as_queries, as_triples
 from linkwell_serving.generated import link_prediction_pb2 as pb
 from linkwell_serving.generated.link_prediction_pb2_grpc import LinkPredictionServiceStub
 from linkwell_serving.types import (
-    DEFAULT_K,
-    DEFAULT_PATHS,
     Answer,
     Asking,
     Entity,
@@ -25,15 +26,14 @@ from linkwell_serving.types import (
     KnownAnswers,
     ModelInfo,
     NameList,
-    Options,
     Prediction,
     Query,
     RelationPrediction,
-    TripleScore,
     answer_count,
     as_query,
     name_list,
     path_count,
+    predict_options,
 )
 
 _MAX_UINT32 = 2**32 - 1
@@ -216,7 +216,7 @@ def _query_message(query: Query) -> pb.Query | InputError:
 
 
 def _options(k: int, asking: Asking) -> dict[str, Any]:
-    options = Options.of(k, **asking)._asdict()
+    options = asdict(predict_options(k, **asking))
     return {"k": answer_count(options.pop("k"), _MAX_UINT32), "options": options}
 
 

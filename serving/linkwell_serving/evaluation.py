@@ -5,11 +5,9 @@ from pathlib import Path
 
 import numpy as np
 
-from linkwell_core.arrays import Ids
 from linkwell_core.errors import InputError
-from linkwell_core.evaluation.evaluator import Evaluation, Evaluator, Serving
-from linkwell_core.graph.adjacency import Graph
-from linkwell_core.graph.sorting import distinct_rows
+from linkwell_core.evaluation.evaluator import Evaluator
+from linkwell_core.evaluation.results import Evaluation
 from linkwell_core.graph.vocabulary import fully_known
 from linkwell_core.io.downloads import located
 from linkwell_core.io.records import Input
@@ -23,7 +21,7 @@ def evaluate_bundle(
     predictor: Predictor, data: Input, split: str | None = None, columns: str | None = None
 ) -> Evaluation:
     """Measure on a file, or on a folder's `split` (by default test, or else valid)."""
-    vocabulary, contents = predictor.vocabulary, predictor.bundle.contents
+    vocabulary = predictor.vocabulary
     source = read_source(data, columns)
     for note in source.notes:
         log.warning("%s", note)
@@ -38,29 +36,18 @@ def evaluate_bundle(
     else:
         split, facts = Path(str(data)).name, splits["train"]
 
-    learnt = Graph(contents.learnt_facts, len(vocabulary.relations))
-    if seen := int(learnt.contains(fully_known(facts)).sum()):
+    if seen := int(predictor.knowledge.base.graph.contains(fully_known(facts)).sum()):
         raise InputError(
             f"the model learnt from {seen:,} of the {len(facts):,} facts to measure in {data}, "
             "which would flatter it; give only facts that it has not seen, or evaluate its run"
         )
-    true_facts = fully_known(np.concatenate([contents.known_facts, *splits.values()]))
-    true = Graph(distinct_rows(true_facts), len(vocabulary.relations))
-    serving = _serving(predictor, fully_known(facts))
-    evaluator = Evaluator(
-        vocabulary, learnt, true, Graph(contents.retracted_facts, learnt.relation_count)
-    )
-    return evaluator.evaluate(predictor.score_all, split, facts, serving)
-
-
-def _serving(predictor: Predictor, facts: Ids) -> Serving:
-    judges, index = predictor.judges, predictor.index
-    if judges and (fitted := int(predictor.known.contains(facts).sum())):
+    ranker = predictor.ranker
+    if ranker.network and (fitted := int(ranker.knowledge.contains(fully_known(facts)).sum())):
         log.warning(
             "measuring without re-ranking or probabilities, which were fitted on validation "
             "facts: %s of these are among them",
             f"{fitted:,}",
         )
-        judges = []
-    demote = index.demote if index.inverted else None
-    return Serving(predictor.known, predictor.ranker.shortlist, judges, demote)
+        ranker = ranker.without(*ranker.networks)
+    true = fully_known(np.concatenate([*splits.values()]))
+    return Evaluator(ranker, true).evaluate(split, facts)

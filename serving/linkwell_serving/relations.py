@@ -6,13 +6,11 @@ softmax, the second from the head's known facts. The tail's side is alike, and t
 averaged in logarithms.
 """
 
-from functools import cached_property
-
 import numpy as np
 
-from linkwell_core.arrays import Floats, Ids, Ranks
-from linkwell_core.evaluation.evaluator import Scorer
-from linkwell_core.graph.adjacency import Graph
+from linkwell_core.arrays import Floats, Ids
+from linkwell_core.graph.knowledge import Knowledge
+from linkwell_core.ranking.scorer import Scorer
 
 MAX_RELATIONS = 32  # that the model is asked about: those that the counts favour
 _MAX_SCORES = 2**22
@@ -20,40 +18,39 @@ _MAX_SCORES = 2**22
 _SMOOTHING = 1.0
 
 
-class RelationRanker:
-    def __init__(self, known: Graph, entity_count: int) -> None:
-        self._known, self._entity_count = known, entity_count
+def rank_relations(
+    scorer: Scorer, knowledge: Knowledge, head: int, tail: int, include_known: bool
+) -> list[tuple[int, float, bool]]:
+    """Relations, best first, each with the logarithm of its share and whether the fact is known."""
+    count = knowledge.relation_count
+    facts = np.column_stack(np.broadcast_arrays(head, np.arange(count), tail))
+    is_known = knowledge.contains(facts)
+    allowed = np.flatnonzero(~knowledge.bars(facts) & (include_known | ~is_known))
+    prior = _log_use(knowledge, head, allowed) + _log_use(knowledge, tail, allowed + count)
+    best = np.argsort(-prior, kind="stable")[:MAX_RELATIONS]
+    if not len(relations := allowed[best]):
+        return []
+    step = max(1, _MAX_SCORES // knowledge.entity_count)
+    fits = [
+        _log_chance(scorer, head, part, tail) + _log_chance(scorer, tail, part + count, head)
+        for part in np.split(relations, range(step, len(relations), step))
+    ]
+    logits = (prior[best] + np.concatenate(fits)) / 2
+    order = np.lexsort((relations, -logits))
+    shares = (logits[order] - np.logaddexp.reduce(logits)).astype(np.float32)
+    columns = relations[order], shares, is_known[relations[order]]
+    return list(zip(*(column.tolist() for column in columns), strict=True))
 
-    def rank(self, score: Scorer, head: int, tail: int, allowed: Ids) -> tuple[Ids, Floats]:
-        """Some of the `allowed` relations, best first, and the logarithm of each one's share."""
-        count = self._known.relation_count
-        prior = self._log_use(head, allowed) + self._log_use(tail, allowed + count)
-        best = np.argsort(-prior, kind="stable")[:MAX_RELATIONS]
-        relations = allowed[best]
-        if not len(relations):
-            return relations, np.empty(0, np.float32)
-        fit = self._log_chance(score, head, relations, tail) + self._log_chance(
-            score, tail, relations + count, head
-        )
-        logits = (prior[best] + fit) / 2
-        order = np.lexsort((relations, -logits))
-        return relations[order], (logits[order] - np.logaddexp.reduce(logits)).astype(np.float32)
 
-    @cached_property
-    def _shares(self) -> Ranks:
-        sizes = self._known.relation_sizes()
-        shares: Ranks = sizes / sizes.sum()
-        return shares
+def _log_use(knowledge: Knowledge, entity: int, relations: Ids) -> Floats:
+    counts = knowledge.answer_counts(np.full(len(relations), entity), relations)
+    sizes = knowledge.relation_sizes
+    logs: Floats = np.log(counts + _SMOOTHING * sizes[relations] / sizes.sum())
+    return logs
 
-    def _log_use(self, entity: int, relations: Ids) -> Floats:
-        counts = self._known.answer_counts(np.full(len(relations), entity), relations)
-        logs: Floats = np.log(counts + _SMOOTHING * self._shares[relations])
-        return logs
 
-    def _log_chance(self, score: Scorer, entity: int, relations: Ids, answer: int) -> Floats:
-        step, logs = max(1, _MAX_SCORES // self._entity_count), []
-        for part in np.split(relations, range(step, len(relations), step)):
-            scores = score(np.full(len(part), entity), part)
-            scores -= scores.max(axis=1, keepdims=True)
-            logs.append(scores[:, answer] - np.log(np.exp(scores).sum(axis=1)))
-        return np.concatenate(logs)
+def _log_chance(scorer: Scorer, entity: int, relations: Ids, answer: int) -> Floats:
+    scores = scorer.score_all(scorer.encode(np.full(len(relations), entity), relations))
+    scores -= scores.max(axis=1, keepdims=True)
+    logs: Floats = scores[:, answer] - np.log(np.exp(scores).sum(axis=1))
+    return logs

@@ -6,12 +6,13 @@ import os
 from typing import Any
 
 from linkwell_core.errors import InputError, UnknownNameError
+from linkwell_core.ranking.options import PredictOptions
 from linkwell_core.ranking.ranker import Lookup
 from linkwell_core.ranking.rankings import Ranking
 from linkwell_serving.bulk.answer_files import json_evidence
 from linkwell_serving.predictor import Predictor
 from linkwell_serving.server.limits import check_options, check_size
-from linkwell_serving.types import Options, Query
+from linkwell_serving.types import Query, predict_options
 
 _FIELDS: dict[str, type] = {
     "head": str,
@@ -65,12 +66,14 @@ class Handler:
                 raise InputError(f"unknown field {name!r:.120}; known are {', '.join(_FIELDS)}")
             if type(value) is not _FIELDS[name]:
                 raise InputError(f"{name} must be a {_FIELDS[name].__name__}, not {value!r:.120}")
-        asking = {name: given[name] for name in Options._fields[1:] if name in given}
-        options = Options.of(given.get("k", 0), **asking)
+        asking = {
+            name: given[name] for name in PredictOptions.__struct_fields__[1:] if name in given
+        }
+        options = predict_options(given.get("k", 0), **asking)
         check_options(options)
         query = Query(given.get("head"), given.get("relation", ""), given.get("tail"))
         lookup = self._model.resolve(query, self._model.checked(options))
-        check_size(1, lookup.k, lookup.explain)
+        check_size(1, lookup.options.k, lookup.options.explain)
         return lookup
 
     def _reply(self, ranking: Ranking) -> dict[str, Any]:

@@ -7,10 +7,10 @@ from numbers import Integral
 from typing import Any, NamedTuple, TypedDict, TypeVar, Unpack
 
 from linkwell_core.errors import InputError, LinkwellError
-from linkwell_core.rules.evidence import Evidence
+from linkwell_core.ranking.options import DEFAULT_K, PredictOptions
+from linkwell_core.ranking.rankings import TripleScore
+from linkwell_core.rules.evidence import DEFAULT_PATHS, Evidence
 
-DEFAULT_K = 10
-DEFAULT_PATHS = 3
 MAX_PATHS = 100
 DEFAULT_HOST = "127.0.0.1"
 DEFAULT_PORT = 50051
@@ -29,7 +29,7 @@ class Query(NamedTuple):
 
 
 class Asking(TypedDict, total=False):
-    """The keywords of a prediction; `Options` says what they mean."""
+    """The keywords of a prediction; `PredictOptions` says what they mean."""
 
     include_known: bool
     explain: bool
@@ -38,21 +38,11 @@ class Asking(TypedDict, total=False):
     seen: bool
 
 
-class Options(NamedTuple):
-    k: int = DEFAULT_K
-    include_known: bool = False
-    explain: bool = False
-    # Each of these that is given narrows the candidates.
-    types: tuple[str, ...] = ()  # to the entities of any of them
-    candidates: tuple[str, ...] = ()
-    seen: bool = False  # to the entities that the relation has on the wanted side
-
-    @classmethod
-    def of(cls, k: int, **asking: Unpack[Asking]) -> "Options":
-        given: dict[str, Any] = dict(asking)
-        for name in ("types", "candidates"):
-            given[name] = name_list(name, given.get(name))
-        return cls(k, **given)
+def predict_options(k: int, **asking: Unpack[Asking]) -> PredictOptions:
+    given: dict[str, Any] = dict(asking)
+    for name in ("types", "candidates"):
+        given[name] = name_list(name, given.get(name))
+    return PredictOptions(k=k, **given)
 
 
 class Prediction(NamedTuple):
@@ -95,15 +85,6 @@ class KnownAnswers(NamedTuple):
 class EntityFacts(NamedTuple):
     entity: Entity
     known: list[KnownAnswers]
-
-
-class TripleScore(NamedTuple):
-    """A triple's tail as a prediction that includes the known facts has it."""
-
-    score: float
-    probability: float | None
-    rank: int | None  # from 1; None if the tail is never offered
-    known: bool
 
 
 class Explanation(NamedTuple):

@@ -6,13 +6,13 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from linkwell_core.native.library import FEATURE_COUNT, MAX_LENGTH, NONE, library
+from linkwell_core.paths.features import WALK_WIDTH, PathFeatures
 
 from linkwell_core.errors import DamagedError
 from linkwell_core.graph.adjacency import Graph
 from linkwell_core.graph.links import Links
 from linkwell_core.graph.vocabulary import Names, Vocabulary
-from linkwell_core.native.library import FEATURE_COUNT, MAX_LENGTH, NONE, library
-from linkwell_core.paths.features import WALK_WIDTH, PathFeatures
 from linkwell_core.rules import mining
 from linkwell_core.rules.evidence import Explainer
 from linkwell_core.rules.mining import mine_rules, recounted

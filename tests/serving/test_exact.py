@@ -2,12 +2,12 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from linkwell_core.native.library import library
+from linkwell_serving.exact import FlatSearch
 
 from linkwell_core.errors import ModelError
-from linkwell_core.native.library import library
 from linkwell_serving.backends import scan
 from linkwell_serving.backends.scan import Scan
-from linkwell_serving.exact import FlatSearch
 
 REGISTERS = [
     pytest.param(bits, marks=pytest.mark.skipif(library().scan_bits() < bits, reason="too wide"))

@@ -12,8 +12,8 @@ import linkwell
 from linkwell import Prediction, Query
 from linkwell_core.bundle import storage as bundle
 from linkwell_core.ranking import ranker
+from linkwell_core.ranking.options import PredictOptions
 from linkwell_serving.backends.scorer import Index
-from linkwell_serving.types import Options
 from support import fixed_bundle, scored
 
 SCORES = {"a": 9, "b": 8, "c": 7, "d": 6, "e": -1, "f": -5}
@@ -75,7 +75,7 @@ ks = st.sampled_from([1, 2, 10, 100, 2100, 5000])
 @given(st.lists(st.tuples(queries, ks, st.booleans()), min_size=1, max_size=12))
 def test_a_mixed_batch_equals_brute_force(predictor, world, requests):
     lookups = [
-        predictor.resolve(query, predictor.checked(Options(*options)))
+        predictor.resolve(query, predictor.checked(PredictOptions(*options)))
         for query, *options in requests
     ]
     for ranking, request in zip(predictor.search(lookups), requests, strict=True):

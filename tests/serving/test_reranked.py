@@ -7,11 +7,11 @@ from itertools import pairwise
 import grpc
 import numpy as np
 import pytest
+from linkwell_core.native import library
+from linkwell_core.reranking.inputs import POOL_SIZE
 
 import linkwell
 from linkwell import Query
-from linkwell_core.native import library
-from linkwell_core.reranking.inputs import POOL_SIZE
 from linkwell_core.rules.evidence import NO_EVIDENCE
 from linkwell_serving.generated import link_prediction_pb2 as pb
 from linkwell_serving.generated import link_prediction_pb2_grpc as pb_grpc

@@ -13,7 +13,6 @@ import torch
 from linkwell_core.errors import InputError
 from linkwell_core.graph.facts import counted
 from linkwell_core.io.records import Input
-from linkwell_core.native.library import library
 from linkwell_core.system.durations import format_duration
 from linkwell_core.system.files import writing
 from linkwell_core.system.interrupts import deferred_interrupts
@@ -54,7 +53,6 @@ def train(job: TrainingJob, on_progress: OnProgress = ignore_progress) -> Traini
 def _lead(
     job: TrainingJob, device: torch.device, on_progress: OnProgress, team: Team
 ) -> TrainingResult:
-    library()  # which is first needed when training is over
     with writing(job.out):
         if (job.out / SEARCH).is_file():
             raise InputError(

@@ -12,7 +12,7 @@ from linkwell_core.graph.facts import Fact, counted
 from linkwell_core.io.labels import with_labels
 from linkwell_core.io.records import Input
 from linkwell_core.io.sources import Source, read_source
-from linkwell_core.rules.mining import recounted
+from linkwell_core.rules.counting import Counter
 from linkwell_core.system.interrupts import deferred_interrupts
 from linkwell_core.system.progress import OnProgress
 from linkwell_training.data.near_misses import announce_new_names
@@ -98,7 +98,7 @@ def _update_in(place: Place, job: UpdateJob, on_progress: OnProgress) -> Trainin
     new_rate = max(1, lineage.learning_rate / rate)  # new names learn at the first training's
     start = Start(weights, revision.unseen, new_rows, new_rate)
     if lineage.changed_since_fit and (reranking := old.load_reranking()):
-        rules = recounted(dataset.links, reranking.rules)
+        rules = Counter(dataset.knowledge.base.links).counted(reranking.rules)
         reranking = replace(reranking, rules=rules)
         start = replace(start, reranking=reranking, reranking_result=old.result().reranking)
 

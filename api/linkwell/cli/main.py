@@ -35,8 +35,10 @@ from linkwell.cli.terminal import progress_display, remark, say
 from linkwell_core.errors import InputError, LinkwellError, is_out_of_memory
 from linkwell_core.graph.facts import Fact, counted
 from linkwell_core.io.delimited import read_names
+from linkwell_core.ranking.options import DEFAULT_K
+from linkwell_core.rules.evidence import DEFAULT_PATHS
 from linkwell_core.system.files import check_not_input
-from linkwell_serving.types import DEFAULT_K, DEFAULT_PATHS, Asking, Query
+from linkwell_serving.types import Asking, Query
 
 _INTERRUPTED = 130  # Typer's exit code for Ctrl-C
 

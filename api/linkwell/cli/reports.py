@@ -12,8 +12,8 @@ from linkwell_core.rules.evidence import NO_EVIDENCE, Evidence
 from linkwell_core.system.durations import format_duration
 
 if TYPE_CHECKING:
-    from linkwell_core.evaluation.evaluator import Evaluation
     from linkwell_core.evaluation.metrics import Metrics
+    from linkwell_core.evaluation.results import Evaluation
     from linkwell_serving.bench.sizing import Sizing
     from linkwell_serving.types import Entity, Explanation, Prediction, RelationPrediction
     from linkwell_training.alignment.aligning import AlignmentResult

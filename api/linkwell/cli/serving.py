@@ -16,8 +16,9 @@ from linkwell.cli.options import Bundle, Device, Exact, NoRerank, option
 from linkwell.cli.terminal import drop_failed_writes, progress_display, say
 from linkwell_core.errors import SetupError
 from linkwell_core.graph.facts import counted
+from linkwell_core.ranking.options import DEFAULT_K
 from linkwell_serving.server.settings import DEFAULT_GRACE, DEFAULT_MAX_QUEUE, address_of
-from linkwell_serving.types import DEFAULT_HOST, DEFAULT_K, DEFAULT_PORT
+from linkwell_serving.types import DEFAULT_HOST, DEFAULT_PORT
 
 Host = Annotated[str, option("--host", "The address to listen on.")]
 

@@ -2,9 +2,8 @@
 
 import numpy as np
 
-from linkwell_core.arrays import Ids, Ranks
+from linkwell_core.arrays import Ids, Pairs, Ranks
 from linkwell_core.graph.adjacency import Graph
-from linkwell_core.ranking.top_k import Excluded
 
 
 class MostFrequent:
@@ -15,7 +14,7 @@ class MostFrequent:
         self._span = counts.max(initial=0) + 1
         self._sorted = np.sort(reciprocals * self._span + counts)
 
-    def ranks(self, relations: Ids, answers: Ids, excluded: Excluded) -> Ranks:
+    def ranks(self, relations: Ids, answers: Ids, excluded: Pairs) -> Ranks:
         """Ranks [B] of `answers` among the entities that are not `excluded`. Ties count half."""
         reciprocals = self._learnt.reciprocals(relations)
         own, first = self._learnt.answer_counts(answers, reciprocals), reciprocals * self._span

@@ -6,29 +6,26 @@ from typing import Self
 
 import numpy as np
 
-from linkwell_core.arrays import Floats, Ids, Mask, Ranks
+from linkwell_core.arrays import Floats, Ids, Mask, Pairs, Ranks
 from linkwell_core.errors import ModelError
+from linkwell_core.ranking.top_k import count_rivals
 
 _CALIBRATION_BINS = 10
 
 
-def filtered_rank(scores: Floats, answers: Ids, skipped: tuple[Ids, Ids]) -> Ranks:
-    """Rank [B] of `answers` [B] in `scores` [B, E], passing over `skipped` (rows, entities).
-
-    Overwrites the skipped scores.
+def filtered_rank(scores: Floats, answers: Ids, skipped: Pairs) -> Ranks:
+    """Rank [B] of `answers` [B] in `scores` [B, E]. A `skipped` entity is no rival, and a skipped
+    answer is a miss. Sets the skipped scores to minus infinity.
     """
+    scores[skipped] = -np.inf
+    target = scores[np.arange(len(answers)), answers]  # from the same product as its rivals
+    return np.where(target > -np.inf, count_rivals(scores, target) + 0.5, np.inf)
+
+
+def check_finite(scores: Floats) -> Floats:
     if not np.isfinite(scores).all():
         raise ModelError("the model gave a NaN or infinite score, so it cannot be measured")
-    rows = np.arange(len(answers))
-    target = scores[rows, answers][:, None]  # [B, 1], from the same product as its rivals
-    scores[skipped] = -np.inf
-    scores[rows, answers] = -np.inf
-    better = np.count_nonzero(scores > target, axis=1)
-    tied = np.count_nonzero(scores == target, axis=1)
-    scores[rows, answers] = target[:, 0]
-    # Ties count half, or a constant scorer would earn a perfect MRR.
-    ranks: Ranks = 1 + better + tied / 2
-    return ranks
+    return scores
 
 
 @dataclass(frozen=True)

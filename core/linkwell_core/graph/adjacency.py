@@ -3,19 +3,16 @@
 A head query is a tail query on the reciprocal relation, whose id is the relation's plus R.
 """
 
-from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
 
-from linkwell_core.arrays import Ids, Mask
+from linkwell_core.arrays import Ids, Mask, Pairs
 from linkwell_core.graph.sorting import run_starts, sorted_pairs
 
 CATEGORIES = ("1-1", "1-n", "n-1", "m-n")
 # Bordes et al. (2013): a side is "many" from 1.5 entities per query on average.
 _MANY = 1.5
-_MAX_BATCH_ROWS = 256  # more are no faster per query
-_MAX_BATCH_VALUES = 2**22
 
 
 def with_reciprocals(facts: Ids, relation_count: int) -> Ids:
@@ -29,10 +26,13 @@ def enumerate_runs(counts: Ids) -> tuple[Ids, Ids]:
     return runs, np.arange(len(runs)) - (counts.cumsum() - counts)[runs]
 
 
-def merged(*parts: tuple[Ids, Ids]) -> tuple[Ids, Ids]:
-    """Sorted (row, entity) pairs, from several such lists."""
+def merged(*parts: Pairs) -> Pairs:
+    """The distinct pairs of all the `parts`."""
+    if len(parts) == 1:
+        return parts[0]
     keys = np.concatenate([rows << 32 | entities for rows, entities in parts])
     keys.sort(kind="stable")  # which only has to merge sorted runs
+    keys = keys[run_starts(keys)]
     return keys >> 32, keys & (2**32 - 1)
 
 
@@ -56,7 +56,7 @@ class Graph:
         self.keys: Ids = keys[self.firsts[:-1]]
         links_to_self = np.zeros(relation_count, np.bool_)
         links_to_self[relations[heads == tails]] = True
-        self._links_to_self: Mask = np.tile(links_to_self, 2)
+        self.links_to_self: Mask = np.tile(links_to_self, 2)  # for each relation and reciprocal
 
     def __len__(self) -> int:
         return len(self.all_answers) // 2
@@ -75,8 +75,8 @@ class Graph:
         entities, relations = np.divmod(self.keys, 2 * self.relation_count)
         return entities, relations, np.diff(self.firsts)
 
-    def answers(self, entities: Ids, relations: Ids) -> tuple[Ids, Ids]:
-        """Every answer to the queries [B], as (row in the batch, entity), sorted."""
+    def answers(self, entities: Ids, relations: Ids) -> Pairs:
+        """Every answer to the queries [B]."""
         starts, counts = self.spans(entities, relations)
         rows, places = enumerate_runs(counts)
         return rows, self.all_answers[starts[rows] + places].astype(np.int64)
@@ -93,34 +93,8 @@ class Graph:
         found: Mask = (counts > 0) & (self.all_answers[starts] == facts[:, 2])
         return found
 
-    def bars_own_entity(self, relations: Ids) -> Mask:
-        """Whether a query's own entity is ineligible: its relation links nothing to itself."""
-        return ~self._links_to_self[relations]
-
-    def excluded(self, entities: Ids, relations: Ids) -> tuple[Ids, Ids]:
-        """The candidates that cannot be new answers to the queries [B], sorted like `answers`."""
-        return self.with_own_entities(self.answers(entities, relations), entities, relations)
-
-    def with_own_entities(
-        self, excluded: tuple[Ids, Ids], entities: Ids, relations: Ids
-    ) -> tuple[Ids, Ids]:
-        """Sorted (row, entity) pairs, with each query's own entity put in where it is barred."""
-        barred = np.flatnonzero(self.bars_own_entity(relations))
-        return merged(excluded, (barred, entities[barred]))
-
     def answer_counts(self, entities: Ids, relations: Ids) -> Ids:
         return self.spans(entities, relations)[1]
-
-    def batches(self, entities: Ids, relations: Ids, depth: int) -> Iterator[slice]:
-        """Parts of the queries whose answers, and `depth` more values each, take bounded memory."""
-        totals = (self.answer_counts(entities, relations) + depth).cumsum()
-        start = 0
-        while start < len(totals):
-            room = _MAX_BATCH_VALUES + (totals[start - 1] if start else 0)
-            fitting = int(totals.searchsorted(room, "right"))
-            end = min(start + _MAX_BATCH_ROWS, max(start + 1, fitting))
-            yield slice(start, end)
-            start = end
 
     def reciprocals(self, relations: Ids) -> Ids:
         return (relations + self.relation_count) % (2 * self.relation_count)
@@ -132,11 +106,6 @@ class Graph:
         """The facts [2R] of each relation, and of each reciprocal."""
         size = 2 * self.relation_count
         return np.bincount(self.keys % size, np.diff(self.firsts), size).astype(np.int64)
-
-    def relations_between(self, head: int, tail: int) -> Ids:
-        relations = np.arange(self.relation_count)
-        facts = np.column_stack(np.broadcast_arrays(head, relations, tail))
-        return np.flatnonzero(self.contains(facts))
 
     def seen_answers(self, relation: int) -> Ids:
         """The entities that answer any query of `relation`."""

@@ -1,17 +1,46 @@
 """The graph as arrays that compiled code can walk."""
 
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
-from linkwell_core.arrays import Ids, Mask
+from linkwell_core.arrays import Ids, SmallIds
 from linkwell_core.errors import DamagedError
 from linkwell_core.graph.adjacency import Graph
-from linkwell_core.graph.sorting import run_starts, sorted_pairs
-from linkwell_core.native.library import LinkArrays, addresses
+from linkwell_core.graph.sorting import run_starts
+from linkwell_core.system.compiling import inlined
 
 _ENTITIES_AT_ONCE = 2**15
+
+
+class Links(NamedTuple):
+    """A link is a fact or its reverse. A group is an entity's links under one relation.
+
+    Each `first_` array says where an owner's part of the next array begins.
+    """
+
+    relation_count: int  # without the reciprocals
+    first_group: Ids  # [E + 1]
+    group_relations: SmallIds
+    first_answer: Ids  # of each group
+    answers: SmallIds  # rising within a group
+    first_neighbour: Ids  # [E + 1]
+    neighbours: SmallIds  # an entity's distinct answers, whatever the relation
+
+    @classmethod
+    def of(cls, graph: Graph, entity_count: int) -> Self:
+        """It shares the largest arrays with `graph`, whose facts must be distinct."""
+        answers, size = graph.all_answers, 2 * graph.relation_count
+        if graph.keys.min(initial=0) < 0 or answers.max(initial=0) >= entity_count:
+            raise DamagedError("a stored fact has an id that belongs to no name")
+        first_group = graph.keys.searchsorted(np.arange(entity_count + 1) * size)
+        groups = first_group, (graph.keys % size).astype(np.int32), graph.firsts, answers
+        return cls(size // 2, *groups, *_neighbours(graph.firsts[first_group], answers))
+
+    @property
+    def entity_count(self) -> int:
+        return len(self.first_group) - 1
 
 
 def firsts(owners: NDArray[Any], owner_count: int) -> Ids:
@@ -19,44 +48,7 @@ def firsts(owners: NDArray[Any], owner_count: int) -> Ids:
     return np.concatenate([[0], np.bincount(owners, minlength=owner_count).cumsum()])
 
 
-class Links:
-    """A graph of distinct facts, with each entity's groups and neighbours. It shares the arrays."""
-
-    def __init__(self, graph: Graph, entity_count: int) -> None:
-        answers, size = graph.all_answers, 2 * graph.relation_count
-        self.graph, self.entity_count, self.relation_count = graph, entity_count, size // 2
-        first_group = graph.keys.searchsorted(np.arange(entity_count + 1) * size)
-        if graph.keys.min(initial=0) < 0 or answers.max(initial=0) >= entity_count:
-            raise DamagedError("a stored fact has an id that belongs to no name")
-        first_answer = graph.firsts[first_group]
-        self.degrees = np.diff(first_answer)
-        # Kept, because `arrays` holds only their addresses.
-        self._arrays = (
-            first_group,
-            (graph.keys % size).astype(np.int32),
-            graph.firsts,
-            answers,
-            *_neighbours(first_answer, answers),
-        )
-        self.arrays = LinkArrays((entity_count, self.relation_count), addresses(*self._arrays))
-
-    def some_answers(self, entities: Ids, relations: Ids, count: int) -> tuple[Ids, Mask]:
-        """Evenly spaced answers [B, count], repeated if there are fewer, and who has any [B]."""
-        starts, sizes = self.graph.spans(entities, relations)
-        spaced = np.arange(count) * sizes[:, None] // count
-        return self.graph.all_answers[starts[:, None] + spaced].astype(np.int64), sizes > 0
-
-    def shuffled_starts(self) -> tuple[Ids, Ids]:
-        """Each relation's entities in a fixed random order, after where each relation's begin."""
-        relations = self._arrays[1].astype(np.int64)
-        shuffled = np.random.default_rng(0).permutation(len(relations))
-        order = shuffled[sorted_pairs(relations[shuffled], np.arange(len(shuffled)))[1]]
-        size = 2 * self.relation_count
-        return firsts(relations, size), self.graph.keys[order] // size
-
-
-def _neighbours(first_answer: Ids, answers: NDArray[np.int32]) -> tuple[Ids, NDArray[np.int32]]:
-    """Each entity's distinct answers, whatever the relation, after where each one's begin."""
+def _neighbours(first_answer: Ids, answers: SmallIds) -> tuple[Ids, SmallIds]:
     counts, neighbours = [], []
     for start in range(0, len(first_answer) - 1, _ENTITIES_AT_ONCE):
         bounds = first_answer[start : start + _ENTITIES_AT_ONCE + 1]
@@ -66,3 +58,51 @@ def _neighbours(first_answer: Ids, answers: NDArray[np.int32]) -> tuple[Ids, NDA
         counts.append(np.bincount(pairs >> 32, minlength=len(bounds) - 1))
         neighbours.append(pairs.astype(np.int32))
     return np.concatenate([[0], *counts]).cumsum(), np.concatenate(neighbours)
+
+
+@inlined
+def at(array: Any, place: Any) -> Any:
+    """`array[place]`, without the test for a negative place, which a hot loop cannot afford."""
+    return array[np.uint64(place)]
+
+
+@inlined
+def _last_up_to(rising: SmallIds, start: int, size: int, value: int) -> int:
+    # Most of a walk's time is spent here, and this search has no branch to mispredict.
+    while size > 1:
+        half = size >> 1
+        start += half * (at(rising, start + half) <= value)
+        size -= half
+    return start
+
+
+@inlined
+def holds(rising: Any, start: int, size: int, value: int) -> bool:
+    """Whether `value` is among the `size` values from `start` on."""
+    return size > 0 and at(rising, _last_up_to(rising, start, size, value)) == value
+
+
+@inlined
+def answers_of(links: Links, entity: int, relation: int) -> tuple[int, int]:
+    """Where they start in `links.answers`, and how many there are."""
+    first = at(links.first_group, entity)
+    count = at(links.first_group, entity + 1) - first
+    if count == 0:
+        return 0, 0
+    group = _last_up_to(links.group_relations, first, count, relation)
+    start = at(links.first_answer, group)
+    size = at(links.first_answer, group + 1) - start
+    return start, size * (at(links.group_relations, group) == relation)
+
+
+@inlined
+def neighbours_of(links: Links, entity: int) -> tuple[int, int]:
+    """Where they start in `links.neighbours`, and how many there are."""
+    start = at(links.first_neighbour, entity)
+    return start, at(links.first_neighbour, entity + 1) - start
+
+
+@inlined
+def reciprocal_of(links: Links, relation: int) -> int:
+    count = links.relation_count
+    return relation + count if relation < count else relation - count

@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from linkwell_core.arrays import Ids, Mask
+from linkwell_core.arrays import Ids, Mask, SmallIds
 
 _LARGEST = 2**63 - 1
 _ROWS_BEFORE_SIFTING = 2**20
 
 
-def row_keys(rows: Ids) -> Ids:
+def row_keys(rows: Ids | SmallIds) -> Ids:
     """A number [N] for each of `rows` [N, C], in their order. Ids start from -1."""
     keys = np.zeros(len(rows), np.int64)
     for column in rows.T:

@@ -11,6 +11,15 @@ from linkwell_core.arrays import Floats, Ids, Mask
 from linkwell_core.rules.evidence import Evidence
 
 
+class TripleScore(NamedTuple):
+    """A triple's tail as a prediction that includes the known facts has it."""
+
+    score: float
+    probability: float | None
+    rank: int | None  # from 1; None if the tail is never offered
+    known: bool
+
+
 class Ranking(NamedTuple):
     """A query's answers, by falling score and then rising id."""
 

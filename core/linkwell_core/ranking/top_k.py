@@ -1,29 +1,48 @@
-"""A model's best candidates for a batch of queries."""
+"""A model's best entities for a batch of queries."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from linkwell_core.arrays import Floats, Ids, Mask
+from linkwell_core.arrays import Floats, Ids, Mask, Pairs, Ranks
 
 NO_ENTITY = -1
+NOTHING: Pairs = np.empty(0, np.int64), np.empty(0, np.int64)
 
-Excluded = tuple[Ids, Ids]  # (row of a batch, entity that it may not be offered), sorted
 
-
-class Shortlist(NamedTuple):
-    """Candidates by falling score and then rising id, padded with NO_ENTITY at minus infinity."""
+class TopK(NamedTuple):
+    """Entities by falling score and then rising id, padded with NO_ENTITY at minus infinity."""
 
     entities: Ids  # [B]
     relations: Ids  # [B]
-    excluded: Excluded
-    vectors: Floats  # [B, D]
+    excluded: Pairs
+    vectors: Floats  # [B, D]: the queries, encoded
     ids: Ids  # [B, K]
     scores: Floats  # [B, K]
 
 
+def in_order(ids: Ids, scores: Floats, k: int) -> tuple[Ids, Floats]:
+    """The top [B, k] among `ids` [B, N], sorted as one number each, which is the fastest way."""
+    keys = _rising_bits((0 - scores).view(np.int32)).astype(np.int64) << 32 | ids & 0xFFFFFFFF
+    keys.sort(axis=1)
+    keys = keys[:, :k]
+    ids = keys.astype(np.int32).astype(np.int64)
+    scores = 0 - _rising_bits((keys >> 32).astype(np.int32)).view(np.float32)
+    if k > keys.shape[1]:
+        missing = (0, 0), (0, k - keys.shape[1])
+        ids = np.pad(ids, missing, constant_values=NO_ENTITY)
+        scores = np.pad(scores, missing, constant_values=-np.inf)
+    return ids, scores
+
+
+def _rising_bits(bits: np.ndarray) -> np.ndarray:
+    """The bits of floats as integers that rise with them, and back again."""
+    flipped: np.ndarray = bits ^ (bits >> 31 & 0x7FFFFFFF)
+    return flipped
+
+
 def best_of(scores: Floats, k: int) -> tuple[Ids, Floats]:
-    """The ids and scores [B, k] of a shortlist, from `scores` [B, E] with exclusions at -inf."""
+    """The top ids and scores [B, k], from `scores` [B, E] with exclusions at minus infinity."""
     count, size = scores.shape
     # The kth best of the maxima of some blocks is a floor that few scores pass, and finding it
     # takes a fraction of the time of a partition.
@@ -40,7 +59,7 @@ def best_of(scores: Floats, k: int) -> tuple[Ids, Floats]:
     return ids, best
 
 
-def rows_of(excluded: Excluded, chosen: Ids, size: int) -> Excluded:
+def rows_of(excluded: Pairs, chosen: Ids, size: int) -> Pairs:
     """The exclusions of the `chosen` rows of a batch, renumbered from 0."""
     if len(chosen) == size:
         return excluded
@@ -50,9 +69,19 @@ def rows_of(excluded: Excluded, chosen: Ids, size: int) -> Excluded:
     return rows[rows >= 0], excluded[1][rows >= 0]
 
 
-def is_excluded(ids: Ids, excluded: Excluded) -> Mask:
+def is_excluded(ids: Ids, excluded: Pairs) -> Mask:
     """For each of `ids` [B, K]."""
     barred = np.append(excluded[0] << 32 | excluded[1], -2)
     keys = np.arange(len(ids))[:, None] << 32 | ids
     found: Mask = barred[barred[:-1].searchsorted(keys)] == keys
     return found
+
+
+def count_rivals(scores: Floats, target: Floats) -> Ranks:
+    """How many of `scores` [B, N] are above each row's `target` [B].
+
+    Ties count half, or a constant scorer would earn a perfect MRR.
+    """
+    better = np.count_nonzero(scores > target[:, None], axis=1)
+    rivals: Ranks = better + np.count_nonzero(scores == target[:, None], axis=1) / 2
+    return rivals

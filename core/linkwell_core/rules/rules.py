@@ -5,13 +5,9 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
 
-from linkwell_core.arrays import Floats, Ids, Mask
-from linkwell_core.errors import DamagedError
-from linkwell_core.native.library import MAX_LENGTH, NONE
-
-Bodies = NDArray[np.int32]  # [N, MAX_LENGTH]: relations or their reciprocals, padded with NONE
+from linkwell_core.arrays import Floats, Ids, Mask, SmallIds
+from linkwell_core.rules.walking import MAX_LENGTH, NONE
 
 # Imagined cases in which a rule failed, so that 2 of 2 does not outrank 400 of 500.
 _DOUBT = 5
@@ -22,7 +18,7 @@ class Rules:
     """A rule says that where its body leads from a head to a tail, its relation joins them."""
 
     relations: Ids  # [N], never a reciprocal
-    bodies: Bodies
+    bodies: SmallIds  # [N, MAX_LENGTH]: relations or their reciprocals, padded with NONE
     cases: Ids  # the pairs of entities that the body joins
     support: Ids  # the cases that the relation joins too
     sampled: Mask  # whether the cases are a sample of all
@@ -31,7 +27,7 @@ class Rules:
     hit_rates: Floats
 
     @classmethod
-    def uncounted(cls, relations: Ids, bodies: Bodies, hit_rates: Floats) -> Self:
+    def uncounted(cls, relations: Ids, bodies: SmallIds, hit_rates: Floats) -> Self:
         zeros = np.zeros(len(relations), np.int64)
         return cls(relations, bodies, zeros, zeros, zeros.astype(np.bool_), hit_rates)
 
@@ -54,19 +50,21 @@ class Rules:
         """Confidence, lowered where there are few cases."""
         return (self.support / (self.cases + _DOUBT)).astype(np.float32)
 
-    def check(self, relation_count: int) -> None:
-        """Refuse what compiled code could not walk safely."""
+    def fit(self, relation_count: int) -> bool:
+        """Whether compiled code could walk them safely."""
         bodies, relations = self.bodies, self.relations
-        if not (
+        return bool(
             bodies.shape == (len(self), MAX_LENGTH)
+            and bodies.dtype == np.int32
             and ((bodies >= NONE) & (bodies < 2 * relation_count)).all()
             and (bodies[:, 0] != NONE).all()
             and ((relations >= 0) & (relations < relation_count)).all()
-        ):
-            raise DamagedError("a stored rule has an id that belongs to no relation")
+            and self.hit_rates.shape == (len(self), 2)
+            and self.cases.shape == self.support.shape == relations.shape
+        )
 
 
-def reversed_bodies(bodies: Bodies, relation_count: int) -> Bodies:
+def reversed_bodies(bodies: SmallIds, relation_count: int) -> SmallIds:
     """The same paths, walked from their other end."""
     places = (bodies != NONE).sum(axis=1, keepdims=True) - 1 - np.arange(MAX_LENGTH)
     reciprocals = (np.take_along_axis(bodies, places, axis=1) + relation_count) % (
@@ -75,7 +73,7 @@ def reversed_bodies(bodies: Bodies, relation_count: int) -> Bodies:
     return np.where(places >= 0, reciprocals, NONE).astype(np.int32)
 
 
-def walking_order(bodies: Bodies) -> Ids:
-    """Bodies that start alike come together, so that a walk takes their shared steps once."""
+def walking_order(bodies: SmallIds) -> Ids:
+    """SmallIds that start alike come together, so that a walk takes their shared steps once."""
     order: Ids = np.lexsort(bodies.T[::-1])
     return order

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from linkwell_core.arrays import Floats, Ids
-from linkwell_core.bundle.storage import Lists
+from linkwell_core.bundle.contents import Lists
 from linkwell_core.ranking.top_k import NO_ENTITY
 from linkwell_serving.backends.inverted import quadratic_form
 from linkwell_serving.backends.runtime import faiss

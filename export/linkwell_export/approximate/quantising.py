@@ -14,11 +14,9 @@ from onnx_ir.passes.common import NameFixPass, RemoveUnusedNodesPass
 
 from linkwell_core.arrays import Floats
 from linkwell_core.bundle.storage import ENCODER, FAST_ENCODER
+from linkwell_serving.backends.scan import coded
 
 _MIN_WEIGHTS = 2**18
-# Without VNNI, x86 adds two neighbouring products in 16 bits. Inputs reach 255, so two
-# neighbouring weights may add up to 128 before that sum is clipped.
-_MAX_PAIR = 127
 _MICROSOFT = "com.microsoft"
 
 Op = Callable[..., Any]
@@ -61,10 +59,7 @@ def _in_8_bits(node: ir.Node, op: Op) -> Any:
     values, weights = node.inputs[0], _weights_of(node)
     assert values is not None
     assert weights is not None
-    source, places = values.producer(), None
-    if source and _reads_rows_by_id(source):  # queries of one entity then share its product
-        distinct, _, places, _ = op("Unique", source.inputs[1], outputs=4)
-        values = op("Gather", source.inputs[0], distinct)
+    source = values.producer()
     if source and source.op_type == "Relu":  # which rounding to unsigned codes does as well
         values = sizes = source.inputs[0]
         zero, steps = np.uint8(0), np.float32(255)
@@ -73,26 +68,12 @@ def _in_8_bits(node: ir.Node, op: Op) -> Any:
     largest = op("Max", op("ReduceMax", sizes, np.array([1])), np.float32(1e-20))  # [B, 1]
     one = np.float32(1)
     codes = op("QuantizeLinear", op("Mul", values, op("Div", steps, largest)), one, zero)
-    coded, scales = _coded(weights)
-    product = op("MatMulIntegerToFloat", codes, coded, one, scales / steps, zero, domain=_MICROSOFT)
+    rounded, scales = coded(weights)
+    product = op(
+        "MatMulIntegerToFloat", codes, rounded, one, scales / steps, zero, domain=_MICROSOFT
+    )
     product = op("Mul", product, largest)
-    if places is not None:
-        product = op("Gather", product, places)
     return op("Add", product, node.inputs[2]) if len(node.inputs) > 2 else product
-
-
-def _reads_rows_by_id(node: ir.Node) -> bool:
-    ids = node.inputs[-1]
-    is_rows = node.op_type == "Gather" and not node.attributes.get_int("axis", 0)
-    return bool(is_rows and ids and ids.is_graph_input())
-
-
-def _coded(weights: Floats) -> tuple[Any, Floats]:
-    """Codes [K, N], and each column's scale [N]."""
-    pairs = np.pad(weights, ((0, len(weights) % 2), (0, 0))).reshape(-1, 2, weights.shape[1])
-    largest = np.maximum(np.abs(pairs.sum(axis=1)).max(axis=0), np.abs(weights).max(axis=0))
-    scales = largest.clip(1e-20) / _MAX_PAIR
-    return np.round(weights / scales).astype(np.int8, order="C"), scales
 
 
 def _builder(tape: ir.tape.Tape, graph: ir.Graph) -> Op:
@@ -103,11 +84,9 @@ def _builder(tape: ir.tape.Tape, graph: ir.Graph) -> Op:
         graph.register_initializer(constant := ir.val(tensor.name, const_value=tensor))
         return constant
 
-    def op(kind: str, *inputs: Any, outputs: int = 1, domain: str = "") -> Any:
-        values = [*map(value, inputs)]
-        results = tape.op_multi_out(kind, values, num_outputs=outputs, domain=domain)
-        for at, result in enumerate(results):
-            result.name = f"coded_{len(graph.initializers)}_{len(tape.nodes)}_{at}"
-        return results[0] if outputs == 1 else results
+    def op(kind: str, *inputs: Any, domain: str = "") -> Any:
+        result = tape.op(kind, [*map(value, inputs)], domain=domain)
+        result.name = f"coded_{len(graph.initializers)}_{len(tape.nodes)}"
+        return result
 
     return op

@@ -7,10 +7,9 @@ from dataclasses import dataclass
 from importlib.metadata import distributions
 
 from linkwell_core.errors import SetupError
-from linkwell_core.native.library import library
 from linkwell_core.system.devices import check_device, usable_cores
 from linkwell_serving.backends.driver import NO_DRIVER, NO_GPU, driver_obstacle
-from linkwell_serving.backends.runtime import choose_device, faiss, onnxruntime
+from linkwell_serving.backends.runtime import HAS_FAISS, choose_device, faiss, onnxruntime
 
 _BUILDS = {"cpu": ("onnxruntime", "faiss-cpu"), "gpu": ("onnxruntime-gpu", "faiss-gpu")}
 _PYTORCH_CUDNN = "nvidia-cudnn-cu13"
@@ -37,7 +36,9 @@ def diagnose(device: str = "auto") -> Diagnosis:
     findings["GPUs"] = "; ".join(f"{name}, driver {driver}" for name, driver in gpus) or "none"
     problems = misfits(versions, [driver for _, driver in gpus] if device != "cpu" else [])
     try:
-        library(), onnxruntime(), faiss()
+        onnxruntime()
+        if HAS_FAISS:
+            faiss()
         choice = choose_device(device)
         findings["Serving device"] = f"{choice.device}, because {choice.reason}"
         if device == "auto" and choice.device == "cpu" and not problems:

@@ -6,11 +6,16 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from typing import Any
 
-from linkwell_core.arrays import Floats, Ids
+import numpy as np
+
+from linkwell_core.arrays import Floats, Ids, Mask, Pairs
 from linkwell_core.errors import SetupError
+from linkwell_core.ranking.scorer import best_rows
+from linkwell_core.ranking.top_k import NO_ENTITY, best_of, is_excluded, rows_of
 from linkwell_serving.backends.runtime import faiss, faiss_threads
 
 _BLAS_FROM_QUERIES = 4
+_MAX_PRODUCT_SCORES = 2**22
 _GPU_SCRATCH_BYTES = 256 * 2**20
 
 # FAISS's GPU resources belong to one thread. All indexes share both, so a reload takes no
@@ -20,19 +25,55 @@ _gpu_thread = ThreadPoolExecutor(1, "linkwell-gpu")
 _retired: list[list[Any]] = []
 
 
+class FlatSearch:
+    """Exclusions apply after the search, since FAISS on a GPU ignores an IDSelector."""
+
+    def __init__(self, table: Floats, device: str, threads: int) -> None:
+        self._table = table
+        self._flat = GpuFlat(table) if device == "cuda" else CpuFlat(table, threads)
+
+    def search(self, vectors: Floats, k: int, excluded: Pairs) -> tuple[Ids, Floats]:
+        count, size = len(vectors), len(self._table)
+        ids, scores = np.full((count, k), NO_ENTITY), np.full((count, k), -np.inf, np.float32)
+        # One more than is needed shows whether a tie continues past the end.
+        depths = np.minimum(k + np.bincount(excluded[0], minlength=count) + 1, size)
+        needs_product = depths > self._flat.max_depth
+        if len(rows := np.flatnonzero(~needs_product)):
+            part = vectors[rows], k, rows_of(excluded, rows, count), int(depths[rows].max())
+            ids[rows], scores[rows], needs_product[rows] = self._search_index(*part)
+        rest, step = np.flatnonzero(needs_product), max(1, _MAX_PRODUCT_SCORES // size)
+        for start in range(0, len(rest), step):
+            rows = rest[start : start + step]
+            products = vectors[rows] @ self._table.T  # [B, E]
+            products[rows_of(excluded, rows, count)] = -np.inf
+            found = best_of(products, k)[0]
+            ids[rows], scores[rows] = best_rows(self._table, vectors[rows], found, k)
+        return ids, scores
+
+    def _search_index(
+        self, vectors: Floats, k: int, excluded: Pairs, depth: int
+    ) -> tuple[Ids, Floats, Mask]:
+        """Also says for which rows FAISS cut through a tie that reaches the top k."""
+        _, found = self._flat.search(vectors, depth)  # [B, depth]
+        floors = best_rows(self._table, vectors, found[:, -1:], 1)[1][:, 0]
+        found[is_excluded(found, excluded)] = NO_ENTITY
+        ids, scores = best_rows(self._table, vectors, found, k)
+        return ids, scores, (scores[:, -1] <= floors) & (depth < len(self._table))
+
+
 class CpuFlat:
-    max_depth = 64  # past this, a plain product is faster
+    """It searches the table where it lies, with no copy."""
+
+    max_depth = 256  # past this, a plain product is faster
 
     def __init__(self, table: Floats, threads: int) -> None:
-        self._threads = threads
-        self._index = faiss().IndexFlatIP(table.shape[1])
-        self._index.add(table)
+        self._table, self._threads = table, threads
         # By default FAISS scans the table once a query until a batch has hundreds.
         faiss().cvar.distance_compute_blas_threshold = _BLAS_FROM_QUERIES * table.shape[1]
 
     def search(self, vectors: Floats, depth: int) -> tuple[Floats, Ids]:
         with faiss_threads(self._threads):
-            scores, ids = self._index.search(vectors, depth)
+            scores, ids = faiss().knn(vectors, self._table, depth, faiss().METRIC_INNER_PRODUCT)
         return scores, ids
 
 

@@ -1,7 +1,8 @@
 """Imports ONNX Runtime and FAISS with safe settings, and chooses the device."""
 
 import os
-from collections.abc import Iterator
+import sys
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache
 from importlib import import_module
@@ -9,12 +10,18 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, NamedTuple
 
-from linkwell_core.bundle.storage import ENCODER_DATA, TABLE
-from linkwell_core.errors import SetupError
+import numpy as np
+from numpy.typing import NDArray
+
+from linkwell_core.bundle.manifest import Source
+from linkwell_core.errors import ModelError, SetupError
 from linkwell_core.system.devices import check_device
 from linkwell_serving.backends.driver import driver_obstacle
 
 CUDA_PROVIDER = "CUDAExecutionProvider"
+# On macOS, FAISS and PyTorch each bring an OpenMP library, and crash together in one process.
+# So FAISS is not used there at all, and the scan serves every search.
+HAS_FAISS = sys.platform != "darwin"
 
 _CUDA_OPTIONS = {
     "use_tf32": "0",  # TF32 shifts scores enough to change ranks
@@ -22,6 +29,7 @@ _CUDA_OPTIONS = {
     "cudnn_conv_algo_search": "HEURISTIC",
 }
 _GPU_WORKING_BYTES = 2**30  # beside the weights, for the values of one batch
+_GPU_BATCH_SIZE = 256
 _ERRORS_ONLY = 3
 
 
@@ -85,7 +93,37 @@ def cuda_obstacle() -> str | None:
     return None
 
 
-def open_session(path: Path, device: str, threads: int) -> Any:
+class Session:
+    """An ONNX model with one output, as a function of its inputs [B, ...] in their order."""
+
+    def __init__(
+        self, model: Source, device: str, threads: int, cpu_batch_size: int, pads: bool = False
+    ) -> None:
+        """If it `pads`, every batch on a GPU has one size, so that nothing is planned twice."""
+        self._session = open_session(model, device, threads)
+        self._names = [given.name for given in self._session.get_inputs()]
+        self._batch_size = _GPU_BATCH_SIZE if device == "cuda" else cpu_batch_size
+        self._pads = pads and device == "cuda"
+
+    def __call__(self, *inputs: NDArray[Any]) -> NDArray[Any]:
+        count, size = len(inputs[0]), self._batch_size
+        if self._pads:
+            inputs = tuple(
+                np.resize(own, (count + -count % size, *own.shape[1:])) for own in inputs
+            )
+        parts = [self._run(own[at : at + size] for own in inputs) for at in range(0, count, size)]
+        return (parts[0] if len(parts) == 1 else np.concatenate(parts))[:count]
+
+    def _run(self, inputs: Iterable[NDArray[Any]]) -> NDArray[Any]:
+        feed = dict(zip(self._names, inputs, strict=True))
+        try:
+            output: NDArray[Any] = self._session.run(None, feed)[0]
+        except Exception as error:  # ONNX Runtime's errors share no other base class
+            raise ModelError(f"ONNX Runtime cannot run the model: {error}") from error
+        return output
+
+
+def open_session(model: Source, device: str, threads: int) -> Any:
     """A session that runs on `device`, and stays there."""
     ort = onnxruntime()
     options = ort.SessionOptions()
@@ -98,15 +136,16 @@ def open_session(path: Path, device: str, threads: int) -> Any:
     providers: list[Any] = ["CPUExecutionProvider"]
     if device == "cuda":
         ort.preload_dlls()
-        files = path, path.with_name(TABLE), path.with_name(ENCODER_DATA)
-        weights = sum(file.stat().st_size for file in files if file.exists())
+        weights = model.stat().st_size if isinstance(model, Path) else len(model)
         limit = {"gpu_mem_limit": str(2 * weights + _GPU_WORKING_BYTES)}
         providers.insert(0, (CUDA_PROVIDER, _CUDA_OPTIONS | limit))
     try:
-        session = ort.InferenceSession(path, options, providers, enable_fallback=False)
+        session = ort.InferenceSession(model, options, providers, enable_fallback=False)
     except Exception as error:  # ONNX Runtime's errors share no other base class
-        raise SetupError(f"ONNX Runtime cannot load {path} on {device}: {error}") from error
+        name = model if isinstance(model, Path) else "a model"
+        raise SetupError(f"ONNX Runtime cannot load {name} on {device}: {error}") from error
     session.disable_fallback()
+    session._model_bytes = None  # kept only for that fallback, and as large as the model
     # A CUDA provider that fails to start is dropped without an error.
     if device == "cuda" and session.get_providers()[0] != CUDA_PROVIDER:
         raise SetupError(

@@ -1,62 +1,92 @@
-"""Finds the table rows with the highest inner product, leaving out excluded ones."""
+"""The scorer that serves: a bundle's encoder in ONNX Runtime, and a search of its table."""
+
+from typing import Protocol
 
 import numpy as np
 
-from linkwell_core.arrays import Floats, Ids
-from linkwell_core.graph.adjacency import merged
-from linkwell_core.ranking.top_k import NO_ENTITY, Excluded, Shortlist, rows_of
-from linkwell_core.reranking.inputs import POOL_DEPTH
+from linkwell_core.arrays import Floats, Ids, Pairs
+from linkwell_core.bundle.contents import Approximation, Lists
+from linkwell_core.bundle.manifest import Source
+from linkwell_core.bundle.storage import ENCODER, FAST_ENCODER, Bundle
+from linkwell_core.errors import DamagedError, ModelError
+from linkwell_core.ranking.scorer import TableScorer
+from linkwell_core.ranking.top_k import NOTHING
+from linkwell_serving.backends.flat import FlatSearch
 from linkwell_serving.backends.inverted import InvertedFile
-from linkwell_serving.exact import exact_search
+from linkwell_serving.backends.runtime import HAS_FAISS, Session, spinning_threads
+from linkwell_serving.backends.scan import Scan
+
+# Probe scores may differ from PyTorch's by this share of the query's largest score (at least 1).
+SCORE_TOLERANCE = 2e-4
+INT8_TOLERANCE = 0.05
+_CPU_BATCH_SIZE = 64  # past this, the encoder's hidden values leave the processor's cache
 
 
-class Index:
-    """Exact, unless it has an inverted file.
+class Search(Protocol):
+    def search(self, vectors: Floats, k: int, excluded: Pairs) -> tuple[Ids, Floats]: ...
 
-    That one always gives the same number of a query's best, so that no answer depends on k. The
-    other entities follow by an exact search, and any that it missed score just below its last.
-    """
 
-    def __init__(self, table: Floats, device: str, threads: int) -> None:
-        self.table, self.exact = table, exact_search(table, device, threads)
+class OnnxScorer(TableScorer):
+    def __init__(self, bundle: Bundle, device: str, threads: int, exact: bool) -> None:
+        """If `exact`, or on a GPU, it searches FAISS's flat index and approximates nothing."""
+        super().__init__(bundle.contents.table, bundle.contents.embedding_width)
+        self._bundle, self._device, self._threads = bundle, device, threads
+        is_fast = device == "cpu" and not exact
+        self.approximation: Approximation | None = bundle.approximation if is_fast else None
+        is_coded = bool(self.approximation and self.approximation.int8_encoder)
+        self.use_encoder(bundle.files[FAST_ENCODER if is_coded else ENCODER](), is_coded)
+        self.exact: Search
+        if is_fast or not HAS_FAISS:
+            self.exact = Scan(self._table, spinning_threads(threads))
+        else:
+            self.exact = FlatSearch(self._table, device, spinning_threads(threads))
         self.inverted: InvertedFile | None = None
+        if self.approximation and bundle.lists and HAS_FAISS:
+            self.use_lists(bundle.lists, self.approximation.probes)
 
-    @property
-    def least_depth(self) -> int:
-        """Of a shortlist for `demote`."""
-        return POOL_DEPTH if self.inverted else 1
+    def use_encoder(self, model: Source, is_coded: bool) -> None:
+        self._encoder = Session(model, self._device, self._threads, _CPU_BATCH_SIZE, pads=True)
+        self._tolerance = INT8_TOLERANCE if is_coded else SCORE_TOLERANCE
 
-    def search(self, vectors: Floats, k: int, excluded: Excluded) -> tuple[Ids, Floats]:
-        """The ids and scores [B, k] of a shortlist for `vectors` [B, D]."""
-        if not self.inverted:
-            return self.exact.search(vectors, k, excluded)
-        ids, scores = self.inverted.search(vectors, POOL_DEPTH, excluded)
-        if len(short := np.flatnonzero(ids[:, -1] == NO_ENTITY)):
-            own = rows_of(excluded, short, len(ids))
-            ids[short], scores[short] = self.exact.search(vectors[short], POOL_DEPTH, own)
-        if k <= POOL_DEPTH:
-            return ids[:, :k], scores[:, :k]
-        rows, places = np.nonzero(ids != NO_ENTITY)
-        taken = merged(excluded, (rows, ids[rows, places]))
-        later, lower = self.exact.search(vectors, k - POOL_DEPTH, taken)
-        lower = _below(lower, scores[:, -1:], np.arange(k - POOL_DEPTH))
-        return np.hstack([ids, later]), np.hstack([scores, lower])
+    def use_lists(self, lists: Lists, probes: int) -> InvertedFile:
+        threads = spinning_threads(self._threads)
+        self.inverted = InvertedFile(self._table, lists, probes, self.exact.search, threads)
+        return self.inverted
 
-    def demote(self, scores: Floats, shortlist: Shortlist) -> None:
-        """Turn the model's `scores` [B, E] into those that `search` gives."""
-        if not self.inverted:
-            return
-        for row, (own, ids, floor) in enumerate(
-            zip(scores, shortlist.ids, shortlist.scores[:, POOL_DEPTH - 1], strict=True)
-        ):
-            barred = shortlist.excluded[1][shortlist.excluded[0] == row]
-            missed = np.setdiff1d(np.flatnonzero(own >= floor), np.append(ids[:POOL_DEPTH], barred))
-            missed = missed[np.argsort(-own[missed], kind="stable")]
-            own[missed] = _below(own[missed], floor, np.arange(len(missed)))
+    def encode(self, entities: Ids, relations: Ids) -> Floats:
+        """The ids must be in range: CUDA reads zeros for others."""
+        vectors: Floats = self._encoder(self._table[entities], relations)
+        if not np.isfinite(vectors).all():
+            raise ModelError("the encoder gave a NaN or infinite value")
+        return vectors
+
+    def top_k(self, vectors: Floats, k: int, excluded: Pairs) -> tuple[Ids, Floats]:
+        return (self.inverted or self.exact).search(vectors, k, excluded)
+
+    def scan(self, vectors: Floats, k: int, excluded: Pairs) -> tuple[Ids, Floats, Floats]:
+        scores = self.score_all(vectors)
+        if self.inverted:
+            return *self.inverted.search_among(scores, vectors, k, excluded), scores
+        return *self.top_k(vectors, k, excluded), scores
+
+    def replay_probes(self) -> None:
+        """Refuse to serve unless the encoder and the search give what PyTorch gave."""
+        probes, path = self._bundle.contents.probes, self._bundle.path
+        self._bundle.table_file.check()
+        vectors = self.encode(probes.entities, probes.relations)
+        if vectors.shape != (len(probes.entities), self._table.shape[1]) or vectors.dtype != "f4":
+            raise DamagedError(f"the encoder of {path} does not fit its table")
+        _, best = self.exact.search(vectors, probes.answers.shape[1], NOTHING)
+        # Scores are compared, not ids, because entities within rounding may swap places.
+        error = score_error(np.stack([self.score(vectors, probes.answers), best]), probes.scores)
+        if not error <= self._tolerance:
+            raise ModelError(
+                f"{path} does not reproduce its trained model on {self._device}: "
+                f"scores are off by {error:.2g}, and {self._tolerance:g} is allowed"
+            )
 
 
-def _below(scores: Floats, floor: Floats, places: Ids) -> Floats:
-    """Falling `scores`, with those that reach `floor` put the least steps below it, in order."""
-    steps = np.spacing(2 * np.abs(np.nan_to_num(floor, neginf=0)).clip(1e-6))
-    lowered: Floats = np.minimum(scores, floor - steps * (1 + places.astype(np.float32)))
-    return lowered
+def score_error(scores: Floats, expected: Floats) -> float:
+    """The largest difference from `expected` [B, K], relative to the size of its row."""
+    scale = np.abs(expected).max(axis=1, keepdims=True).clip(1)
+    return float((np.abs(scores - expected) / scale).max())

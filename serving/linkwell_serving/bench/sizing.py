@@ -16,6 +16,7 @@ import uvloop
 
 from linkwell_core.bundle.storage import read_bundle
 from linkwell_core.errors import InputError, SetupError
+from linkwell_core.ranking.options import PredictOptions
 from linkwell_core.system.devices import usable_cores
 from linkwell_core.system.progress import OnProgress, Progress
 from linkwell_serving.bench.http2 import MAX_REQUEST_BYTES
@@ -23,7 +24,7 @@ from linkwell_serving.bench.load import Figures, at_rate, with_callers
 from linkwell_serving.generated import link_prediction_pb2 as pb
 from linkwell_serving.server.limits import check_options
 from linkwell_serving.server.settings import ServerSettings
-from linkwell_serving.types import Options, answer_count
+from linkwell_serving.types import answer_count
 
 CALLERS = (1, 8, 64)  # for each worker, but for the first
 SHARES = (0.25, 0.5, 0.75)  # of the peak
@@ -44,7 +45,7 @@ class Sizing:
 def size(settings: ServerSettings, k: int, seconds: float, on_progress: OnProgress) -> Sizing:
     if seconds > _MAX_SECONDS:
         raise InputError(f"--time-limit may be at most {_MAX_SECONDS // 60}m")
-    check_options(Options(answer_count(k, sys.maxsize)))
+    check_options(PredictOptions(k=answer_count(k, sys.maxsize)))
     bundle, workers = Path(settings.bundles), settings.workers
     options = [f"--device={settings.device}", f"--workers={workers}"]
     options += ["--no-rerank"] * (not settings.rerank) + ["--exact"] * settings.exact

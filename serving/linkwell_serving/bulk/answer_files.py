@@ -12,9 +12,10 @@ import pyarrow.compute as pc
 from linkwell_core.graph.adjacency import enumerate_runs
 from linkwell_core.graph.vocabulary import Names
 from linkwell_core.io.writing import as_lines, escape_tsv_breaks, table_writer
+from linkwell_core.ranking.options import PredictOptions
 from linkwell_core.ranking.rankings import Rankings
 from linkwell_core.rules.evidence import Evidence, in_words
-from linkwell_serving.types import Options, Query
+from linkwell_serving.types import Query
 
 Rendered = Any  # bytes of JSON lines, or an Arrow table
 
@@ -50,7 +51,7 @@ class Chunk(NamedTuple):
 class AnswerFormat:
     """`known` and `evidence` are written only when `options` ask, and labels if any exist."""
 
-    def __init__(self, suffix: str, entities: Names, options: Options) -> None:
+    def __init__(self, suffix: str, entities: Names, options: PredictOptions) -> None:
         self._suffix, self._is_tsv = suffix, suffix == ".tsv"
         wanted = {"known": options.include_known, "evidence": options.explain}
         wanted |= dict.fromkeys(("query_label", "label"), bool(entities.labels))

@@ -11,15 +11,16 @@ from typing import NamedTuple
 
 from threadpoolctl import threadpool_limits
 
+from linkwell_core.graph.knowledge import MAX_BATCH_SIZE
 from linkwell_core.io.writing import choose_format
-from linkwell_core.ranking.ranker import BATCH_SIZE, Lookup
+from linkwell_core.ranking.options import PredictOptions
+from linkwell_core.ranking.ranker import Lookup
 from linkwell_core.system.devices import usable_cores
 from linkwell_core.system.files import new_file
 from linkwell_core.system.progress import OnProgress, Progress, ignore_progress
 from linkwell_serving.bulk.answer_files import AnswerFormat, Chunk, Rendered
 from linkwell_serving.bulk.queries import Asked, Queries
 from linkwell_serving.predictor import Predictor
-from linkwell_serving.types import Options
 
 _MAX_CHUNK_PREDICTIONS = 100_000
 _MAX_WORKERS = 16  # more would only wait for the one thread that reads and writes
@@ -39,7 +40,7 @@ class Order(NamedTuple):
     device: str
     rerank: bool
     exact: bool
-    options: Options
+    options: PredictOptions
     suffix: str
 
 
@@ -57,7 +58,7 @@ def over_cores(job: "BulkJob", rows: Iterator[Asked]) -> Iterator[Answered]:
     """Each core answers its own chunk, which beats sharing every product among them."""
     workers, running = min(usable_cores(), _MAX_WORKERS), deque[Future[Answered]]()
     with threadpool_limits(1, "blas"), ThreadPoolExecutor(workers, "linkwell-bulk") as executor:
-        for chunk in job.chunks(rows, BATCH_SIZE):
+        for chunk in job.chunks(rows, MAX_BATCH_SIZE):
             running.append(executor.submit(job.answer, chunk))
             if len(running) > 2 * workers:
                 yield running.popleft().result()
@@ -68,7 +69,7 @@ class BulkJob:
     def __init__(self, order: Order) -> None:
         self.order = order
         self.predictor = Predictor(order.bundle, order.device, 1, order.rerank, order.exact)
-        self._wanted = self.predictor.checked(order.options)
+        self._checked = self.predictor.checked(order.options)
         self._format = AnswerFormat(order.suffix, self.predictor.vocabulary.entities, order.options)
 
     def write(
@@ -96,12 +97,12 @@ class BulkJob:
         return BulkResult(done, failed, first_error)
 
     def chunks(self, rows: Iterator[Asked], most: int) -> Iterator[list[Asked]]:
-        size = min(most, max(1, _MAX_CHUNK_PREDICTIONS // self._wanted.k))
+        size = min(most, max(1, _MAX_CHUNK_PREDICTIONS // self._checked.options.k))
         return iter(lambda: list(islice(rows, size)), [])
 
     def answer(self, rows: list[Asked]) -> Answered:
         readable = [row.query for row in rows if not row.problem]
-        resolved = self.predictor.resolve_all(readable, self._wanted)
+        resolved = self.predictor.resolve_all(readable, self._checked)
         lookups, outcomes = [o for o in resolved if isinstance(o, Lookup)], iter(resolved)
         errors = [
             problem or (None if isinstance(o := next(outcomes), Lookup) else f"line {line}: {o}")

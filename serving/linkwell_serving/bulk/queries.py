@@ -50,7 +50,7 @@ def all_queries(predictor: Predictor, relation: str | None = None) -> Queries:
     chosen = range(len(relations)) if relation is None else [relations.id(relation)]
 
     def heads(relation: int) -> Ids:
-        seen = predictor.known.seen_answers(relation + len(relations))
+        seen = predictor.knowledge.seen_answers(relation + len(relations))
         return predictor.vocabulary.types.with_their_kind(seen)
 
     # An entity's queries come together, so that the encoder shares its part of their work.

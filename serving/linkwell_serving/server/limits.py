@@ -2,8 +2,8 @@
 
 from linkwell_core.errors import InputError
 from linkwell_core.graph.vocabulary import MAX_NAME_LENGTH
+from linkwell_core.ranking.options import PredictOptions
 from linkwell_serving.generated import link_prediction_pb2 as pb
-from linkwell_serving.types import Options
 
 MAX_K = 10_000
 MAX_TYPES = 100
@@ -25,7 +25,7 @@ LIMITS = pb.Limits(
 )
 
 
-def check_options(options: Options) -> None:
+def check_options(options: PredictOptions) -> None:
     if options.k > MAX_K:
         raise InputError(f"k may be at most {MAX_K:,}, not {options.k:,}")
     for name, most in (("types", MAX_TYPES), ("candidates", MAX_BATCH_SIZE)):

@@ -8,16 +8,16 @@ from pathlib import Path
 from threadpoolctl import threadpool_limits
 
 from linkwell_core.graph.facts import counted
+from linkwell_core.ranking.options import PredictOptions
 from linkwell_core.ranking.ranker import Lookup
 from linkwell_core.system.devices import usable_cores
-from linkwell_serving.backends.runtime import choose_device, faiss, spinning_threads
+from linkwell_serving.backends.runtime import choose_device, spinning_threads
 from linkwell_serving.predictor import Predictor
 from linkwell_serving.server.log import ServerLog
 from linkwell_serving.server.metrics import Metrics
 from linkwell_serving.server.service import TURN
 from linkwell_serving.server.settings import ServerSettings
 from linkwell_serving.server.versions import Versions
-from linkwell_serving.types import DEFAULT_K
 
 LOADING_THREAD = "linkwell-load"
 _POLL_SECONDS = 1
@@ -49,9 +49,9 @@ class Models:
 
     def _watch(self) -> None:
         try:
-            faiss()  # only the libraries that are loaded get the limit
+            self._load_first()
+            # Only the libraries that are loaded by now get the limit.
             with threadpool_limits(spinning_threads(self._threads), "blas"):
-                self._load_first()
                 self._first.set_result(None)
                 while not self._stop.wait(_POLL_SECONDS):
                     self._poll()
@@ -78,7 +78,7 @@ class Models:
         model = Predictor(path, self._device, self._threads, settings.rerank, settings.exact)
         probes = model.bundle.contents.probes
         queries = zip(probes.entities.tolist(), probes.relations.tolist(), strict=True)
-        lookups = [Lookup(*query, DEFAULT_K) for query in queries]
+        lookups = [Lookup(*query, PredictOptions()) for query in queries]
         model.search((lookups * TURN)[:TURN])
         _ = model.vocabulary.entities.by_label  # or the first call by label would hold up the rest
         return model

@@ -32,7 +32,7 @@ class Replier:
     def __call__(self, lookups: Sequence[Lookup]) -> list[bytes]:
         """Each one's PredictTailResponse, which has the bytes of a PredictHeadResponse."""
         model, rankings = self.model, self.model.search(lookups)
-        numbers = [rankings.scores, rankings.probabilities][: 1 + bool(model.judges)]
+        numbers = [rankings.scores, rankings.probabilities][: 1 + bool(model.ranker.network)]
         fields = np.empty((len(rankings.ids), len(numbers)), _FLOAT_FIELD)
         fields["tag"], fields["value"] = _TAGS[: len(numbers)], np.column_stack(numbers)
 

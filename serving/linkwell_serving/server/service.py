@@ -9,6 +9,7 @@ import numpy as np
 from google.protobuf.message import DecodeError
 
 from linkwell_core.errors import InputError, OverloadedError, UnknownNameError
+from linkwell_core.ranking.options import PredictOptions
 from linkwell_core.ranking.ranker import Lookup
 from linkwell_core.ranking.rankings import Ranking
 from linkwell_core.rules.evidence import Evidence, in_words
@@ -17,7 +18,7 @@ from linkwell_serving.predictor import Predictor
 from linkwell_serving.server.limits import LIMITS, check_options, check_size
 from linkwell_serving.server.replies import Replier
 from linkwell_serving.server.scheduler import Part, Scheduler, Single, Steps
-from linkwell_serving.types import Entity, Options, Query
+from linkwell_serving.types import Entity, Query
 
 SERVICE = pb.DESCRIPTOR.services_by_name["LinkPredictionService"]
 SINGLE_METHODS = ("PredictTail", "PredictHead")
@@ -61,13 +62,14 @@ class Service:
         return self._predict(query, _options(request), pb.PredictHeadResponse, model)
 
     def PredictRelation(self, request: pb.PredictRelationRequest, model: Predictor) -> Steps:
-        check_options(Options(request.k))
+        check_options(PredictOptions(k=request.k))
         arguments, include_known = (request.head, request.tail, request.k), request.include_known
         found = yield Part(lambda: model.predict_relation(*arguments, include_known=include_known))
         return pb.PredictRelationResponse(predictions=[answer._asdict() for answer in found])
 
     def PredictBatch(self, request: pb.PredictBatchRequest, model: Predictor) -> Steps:
-        options = yield from _wanted(_options(request), model)
+        checked = yield from _wanted(_options(request), model)
+        options = checked.options
         check_size(len(request.queries), options.k, options.explain)
         response = pb.PredictBatchResponse()
         errors = 0
@@ -75,7 +77,7 @@ class Service:
         def answer(part: Sequence[pb.Query]) -> None:
             nonlocal errors
             queries = [Query(query.head, query.relation, query.tail) for query in part]
-            for outcome in model.rank_batch(queries, options, errors):
+            for outcome in model.rank_batch(queries, checked, errors):
                 if isinstance(outcome, InputError):
                     errors += 1
                     error = pb.QueryError(status=outcome.status, message=str(outcome))
@@ -104,13 +106,13 @@ class Service:
         return pb.ExplainResponse(evidence=_evidence(evidence), triple=triple._asdict())
 
     def FindEntities(self, request: pb.FindEntitiesRequest, model: Predictor) -> Steps:
-        check_options(Options(request.k, types=tuple(request.types)))
+        check_options(PredictOptions(k=request.k, types=tuple(request.types)))
         types = list(request.types) or None
         found = yield Part(lambda: model.find_entities(request.text, request.k, types=types))
         return pb.FindEntitiesResponse(entities=map(_entity, found))
 
     def SimilarEntities(self, request: pb.SimilarEntitiesRequest, model: Predictor) -> Steps:
-        check_options(Options(request.k, types=tuple(request.types)))
+        check_options(PredictOptions(k=request.k, types=tuple(request.types)))
         types = list(request.types) or None
         found = yield Part(lambda: model.similar_entities(request.entity, request.k, types=types))
         return pb.SimilarEntitiesResponse(entities=map(_entity, found))
@@ -125,7 +127,7 @@ class Service:
         return pb.GetModelInfoResponse(**vars(model.model_info()), limits=LIMITS)
 
     def _predict(
-        self, query: Query, options: Options, kind: type[OneAnswer], model: Predictor
+        self, query: Query, options: PredictOptions, kind: type[OneAnswer], model: Predictor
     ) -> Steps:
         wanted = yield from _wanted(options, model)
         try:
@@ -137,12 +139,12 @@ class Service:
                     yield Part(lambda: model.resolve(query, wanted))
             raise
         is_cheap = _is_cheap(lookup, model)
-        if is_cheap and not (lookup.explain or lookup.include_known):
+        if is_cheap and not (lookup.options.explain or lookup.options.include_known):
             return (yield Single(Replier(model), lookup))
         if is_cheap:
             ranking = yield Single(model.search, lookup)
         else:
-            check_size(1, lookup.k, lookup.explain)
+            check_size(1, lookup.options.k, lookup.options.explain)
             [ranking] = yield Part(lambda: model.search([lookup]))
         _fill(response := kind(), ranking, model)
         return response
@@ -156,15 +158,21 @@ def _in_parts(work: Callable[[Sequence[Item]], None], items: Sequence[Item], siz
 
 def _options(
     request: pb.PredictTailRequest | pb.PredictHeadRequest | pb.PredictBatchRequest,
-) -> Options:
+) -> PredictOptions:
     if not request.HasField("options"):
-        return Options(request.k)
+        return PredictOptions(k=request.k)
     given = request.options
-    limits = tuple(given.types), tuple(given.candidates), given.seen
-    return Options(request.k, given.include_known, given.explain, *limits)
+    return PredictOptions(
+        k=request.k,
+        include_known=given.include_known,
+        explain=given.explain,
+        types=tuple(given.types),
+        candidates=tuple(given.candidates),
+        seen=given.seen,
+    )
 
 
-def _wanted(options: Options, model: Predictor) -> Steps:
+def _wanted(options: PredictOptions, model: Predictor) -> Steps:
     check_options(options)
     if options.candidates or options.types:  # these take too long for the thread that reads calls
         return (yield Part(lambda: model.checked(options)))
@@ -182,12 +190,12 @@ def _cost(k: int, explain: bool) -> int:
 
 def _is_cheap(lookup: Lookup, model: Predictor) -> bool:
     """Whether it can share a batch without holding up the rest."""
-    if lookup.is_narrowed or _cost(lookup.k, lookup.explain) > 1:
+    if lookup.is_filtered or _cost(lookup.options.k, lookup.options.explain) > 1:
         return False
-    if not lookup.include_known:
+    if not lookup.options.include_known:
         return True
     query = np.array([lookup.entity]), np.array([lookup.relation])
-    return bool(model.known.answer_counts(*query)[0] <= _KNOWN_PER_QUERY)
+    return bool(model.knowledge.answer_counts(*query)[0] <= _KNOWN_PER_QUERY)
 
 
 def _fill(message: OneAnswer | pb.QueryResult, ranking: Ranking, model: Predictor) -> None:

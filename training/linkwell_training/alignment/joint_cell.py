@@ -85,11 +85,11 @@ class JointCell(Model):
         self.recurrence = Recurrence(settings.cell, width)
         self.dropout = nn.Dropout(settings.dropout)
 
-    def encode(self, entities: Tensor, relations: Tensor) -> Tensor:
+    def encode(self, vectors: Tensor, relations: Tensor) -> Tensor:
         """Walks [B, L] to each step's vector [B * L, D]."""
-        s = self.norms["s"](rows_of(self.entities, entities.flatten()))
+        s = self.norms["s"](vectors.flatten(0, -2))
         r = self.norms["r"](functional.embedding(relations.flatten(), self.relations))
-        v = self.recurrence(*(self.dropout(x).view(*entities.shape, -1) for x in (s, r)))
+        v = self.recurrence(*(self.dropout(x).view(*relations.shape, -1) for x in (s, r)))
         queries: Tensor = self.norms["v"](v.flatten(0, 1))
         return queries
 

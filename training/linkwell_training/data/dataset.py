@@ -11,7 +11,7 @@ from linkwell_core.arrays import Ids
 from linkwell_core.errors import InputError, quoted
 from linkwell_core.graph.adjacency import Graph
 from linkwell_core.graph.facts import Fact, counted
-from linkwell_core.graph.links import Links
+from linkwell_core.graph.knowledge import Knowledge
 from linkwell_core.graph.sorting import distinct_rows
 from linkwell_core.graph.vocabulary import Vocabulary, fully_known
 from linkwell_core.io.labels import with_labels
@@ -46,23 +46,18 @@ class Dataset:
         """The facts of `splits` whose names are all in the vocabulary."""
         return fully_known(np.concatenate([_NO_FACTS, *(self.splits[split] for split in splits)]))
 
+    @cached_property
+    def knowledge(self) -> Knowledge:
+        """What a model knows while it is validated: the training facts. Its indexes are shared."""
+        return Knowledge.of(self.vocabulary, self.train).overlaid(_NO_FACTS, self.barred)
+
     def graph(self, *splits: str) -> Graph:
-        """Of `joined`. It is built once, and shared."""
-        if splits not in self._graphs:
-            self._graphs[splits] = Graph(self.joined(*splits), len(self.vocabulary.relations))
-        return self._graphs[splits]
-
-    @cached_property
-    def links(self) -> Links:
-        """Of the training facts."""
-        return Links(self.graph("train"), len(self.vocabulary.entities))
-
-    @cached_property
-    def _graphs(self) -> dict[tuple[str, ...], Graph]:
-        return {}
+        if splits == ("train",):
+            return self.knowledge.base.graph
+        return Graph(self.joined(*splits), len(self.vocabulary.relations))
 
     def __getstate__(self) -> dict[str, Any]:
-        """Without the indexes, which hold addresses, and are quicker built than sent."""
+        """Without the indexes, which are quicker built than sent."""
         return vars(replace(self))
 
     @property

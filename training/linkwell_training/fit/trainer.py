@@ -11,13 +11,12 @@ import torch
 
 from linkwell_core.arrays import Ids
 from linkwell_core.errors import ModelError
-from linkwell_core.reranking.stored import Reranking
 from linkwell_core.system.progress import OnProgress, Progress
 from linkwell_training.data.batches import Examples
 from linkwell_training.fit.distributed import Team
 from linkwell_training.fit.loop import Position, Stage
 from linkwell_training.fit.schedule import Schedule
-from linkwell_training.fit.validation import Steering, measure_held_out
+from linkwell_training.fit.validation import Steering, evaluator_for, measure_held_out
 from linkwell_training.models.families import (
     Weights,
     build_examples,
@@ -25,11 +24,12 @@ from linkwell_training.models.families import (
     model_from,
     new_model,
 )
-from linkwell_training.models.scorer import Frozen
+from linkwell_training.models.scorer import TorchScorer
 from linkwell_training.report.doubts import doubts
 from linkwell_training.report.page import write_report
 from linkwell_training.report.samples import sample_answers
 from linkwell_training.reranking.building import build_reranking
+from linkwell_training.reranking.stored import Reranking
 from linkwell_training.runs.budget import FINISHING_SHARE, Budget, Clock
 from linkwell_training.runs.checkpoint import Checkpoint
 from linkwell_training.runs.storage import (
@@ -222,7 +222,7 @@ class Trainer:
         """Fit what goes with the chosen weights, and then measure them together."""
         state = self._state
         self._model.load_state_dict(state.best)
-        model = Frozen(self._model)
+        model = TorchScorer(self._model)
         if state.result.reranking is None or (reranking := self._run.load_reranking()) is None:
             seconds = state.budget.reranking_seconds(self._clock())
             reranking, result = build_reranking(
@@ -244,7 +244,8 @@ class Trainer:
         )
         self._note(evaluations=evaluations)
         if main := state.result.main_evaluation:
-            self._note(samples=sample_answers(model, reranking, self._dataset, main.split))
+            ranker = evaluator_for(model, reranking, self._dataset, main.split).ranker
+            self._note(samples=sample_answers(ranker, self._dataset.measured(main.split)))
         self._note(warnings=doubts(self._dataset, main))
 
     def _report_or_stop(self, progress: Progress) -> None:
@@ -277,7 +278,7 @@ class Trainer:
                 100 * stage.epochs,
             )
         self._run.save_tensors(FINISHED, copy_weights(self._model))
-        self._note(finished_on_facts=len(self._dataset.graph(*splits)))
+        self._note(finished_on_facts=len(self._dataset.joined(*splits)))
 
     def _plan_finishing(self, examples: Examples) -> Position:
         state, now = self._state, self._clock()

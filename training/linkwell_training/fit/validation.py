@@ -6,18 +6,19 @@ from pathlib import Path
 
 import numpy as np
 
-from linkwell_core.arrays import Floats, Ids
+from linkwell_core.arrays import Ids
 from linkwell_core.errors import InputError
-from linkwell_core.evaluation.evaluator import Evaluation, Evaluator, Scorer, Serving
+from linkwell_core.evaluation.evaluator import Evaluator
 from linkwell_core.evaluation.metrics import Metrics
-from linkwell_core.graph.adjacency import Graph
+from linkwell_core.evaluation.results import Evaluation
 from linkwell_core.graph.vocabulary import fully_known
-from linkwell_core.reranking.stored import Reranking
+from linkwell_core.ranking.ranker import Ranker
+from linkwell_core.ranking.scorer import Scorer
 from linkwell_training.data.dataset import SPLITS, Dataset
 from linkwell_training.fit.hardware import choose_device
-from linkwell_training.models.families import scorer
 from linkwell_training.models.model import Model
-from linkwell_training.models.scorer import Frozen
+from linkwell_training.models.scorer import TorchScorer
+from linkwell_training.reranking.stored import Reranking
 from linkwell_training.runs.storage import MEASURED, Run
 
 MAX_STEERING_FACTS = 3000
@@ -30,11 +31,6 @@ def sample_of(facts: Ids, count: int) -> Ids:
     if count >= len(facts):
         return facts
     return facts[np.sort(np.random.default_rng(0).permutation(len(facts))[:count])]
-
-
-def evaluator_for(dataset: Dataset, filter_splits: tuple[str, ...] = SPLITS) -> Evaluator:
-    learnt, true = dataset.graph("train"), dataset.graph(*filter_splits)
-    return Evaluator(dataset.vocabulary, learnt, true, Graph(dataset.barred, true.relation_count))
 
 
 def chance_difference(facts: int) -> float:
@@ -54,63 +50,53 @@ class Steering:
     def __init__(self, dataset: Dataset, max_facts: int = MAX_STEERING_FACTS) -> None:
         self.facts = sample_of(dataset.measured("valid"), min(max_facts, MAX_STEERING_FACTS))
         self.is_trusted = can_steer(dataset)
-        self._evaluator = evaluator_for(dataset, ("train", "valid"))
+        self._knowledge, self._held_out = dataset.knowledge, dataset.joined("valid")
 
     def metrics(self, model: Model) -> Metrics:
-        """As served, since that is what users get."""
-        return Metrics.of(self._evaluator.ranks(scorer(model), self.facts)[1])
+        """Of the model's own order of what may be offered."""
+        ranker = Ranker(TorchScorer(model, as_exported=False), self._knowledge)
+        return Metrics.of(Evaluator(ranker, self._held_out).model_ranks(self.facts))
+
+
+def evaluator_for(
+    scorer: Scorer, reranking: Reranking | None, dataset: Dataset, split: str
+) -> Evaluator:
+    """Validation facts get no networks, which were fitted on them. To a test they are known."""
+    knowledge, held_out = dataset.knowledge, dataset.joined("valid", "test")
+    if split == "test":
+        knowledge = knowledge.overlaid(dataset.joined("valid"), dataset.barred)
+    ranker = reranking.ranker(scorer, knowledge) if reranking else Ranker(scorer, knowledge)
+    return Evaluator(ranker if split == "test" else ranker.without(*ranker.networks), held_out)
 
 
 def measure_held_out(
-    model: Frozen,
+    scorer: Scorer,
     reranking: Reranking,
     dataset: Dataset,
     share: float,
     on_scored: Callable[[float], None],
 ) -> dict[str, Evaluation]:
     """Evaluate `share` of each held-out split. `on_scored` hears the fraction done."""
-    parts = {
-        split: sample_of(facts, max(1, round(share * len(facts))))
-        for split in SPLITS[1:]
-        if len(facts := dataset.measured(split))
-    }
-    score = _counting(model.scores, 2 * sum(map(len, parts.values())), on_scored)
-    evaluator = evaluator_for(dataset)
-    return {
-        split: evaluator.evaluate(score, split, facts, _serving(model, reranking, dataset, split))
-        for split, facts in parts.items()
-    }
+    splits = [split for split in SPLITS[1:] if len(dataset.measured(split))]
+    evaluations: dict[str, Evaluation] = {}
+
+    def report(fraction: float) -> None:
+        on_scored((len(evaluations) + fraction) / len(splits))
+
+    for split in splits:
+        facts = dataset.measured(split)
+        facts = sample_of(facts, max(1, round(share * len(facts))))
+        evaluator = evaluator_for(scorer, reranking, dataset, split)
+        evaluations[split] = evaluator.evaluate(split, facts, report)
+    return evaluations
 
 
 def evaluate_run(path: Path, split: str | None = None, device: str = "auto") -> Evaluation:
-    """Evaluate the measured model on all of `split` (by default test, or else valid)."""
+    """Evaluate the validated model on all of `split` (by default test, or else valid)."""
     run = Run.open(path)
     split = split or ("test" if len(run.dataset.measured("test")) else "valid")
     facts = run.dataset.measured(split)
     if not len(facts):
         raise InputError(f"{path} has no {split} facts to measure on")
-    model = Frozen(run.load_model(MEASURED).to(choose_device(device)))
-    serving = _serving(model, run.load_reranking(), run.dataset, split)
-    return evaluator_for(run.dataset).evaluate(model.scores, split, facts, serving)
-
-
-def _serving(
-    model: Frozen, reranking: Reranking | None, dataset: Dataset, split: str
-) -> Serving | None:
-    """None for the validation facts, since the networks were fitted on them."""
-    if split != "test" or reranking is None or not reranking.calibration:
-        return None
-    judges = reranking.judges(dataset.links, model.table, model.width)
-    return Serving(dataset.graph("train", "valid"), model.shortlist, judges)
-
-
-def _counting(score: Scorer, total: int, on_scored: Callable[[float], None]) -> Scorer:
-    done = 0
-
-    def counted(entities: Ids, relations: Ids) -> Floats:
-        nonlocal done
-        on_scored(done / total)
-        done += len(entities)
-        return score(entities, relations)
-
-    return counted
+    scorer = TorchScorer(run.load_model(MEASURED).to(choose_device(device)))
+    return evaluator_for(scorer, run.load_reranking(), run.dataset, split).evaluate(split, facts)

@@ -80,14 +80,13 @@ def _stand_ins(
 
     links = links[relations[links[:, 1]] >= 0]
     asked, owners = np.unique(links[:, 2], return_inverse=True)
-    encoder, table = model.serving_encoder(), model.table()[kept]
+    encoder, table = model.exported_encoder(), model.table()
     wishes = torch.zeros(len(asked), table.shape[1])
     for at in range(0, len(links), _CHUNK):
         part = links[at : at + _CHUNK]
-        queries = encoder(
-            torch.from_numpy(entities[part[:, 0]]), torch.from_numpy(relations[part[:, 1]])
-        )
+        queries = encoder(table[entities[part[:, 0]]], torch.from_numpy(relations[part[:, 1]]))
         wishes.index_add_(0, torch.from_numpy(owners[at : at + _CHUNK]), queries)
+    table = table[kept]
     for at in range(0, len(asked), _CHUNK):
         best = (wishes[at : at + _CHUNK] @ table.T).topk(min(_LOOKALIKES, len(table))).indices
         stand_ins.update(zip(asked[at : at + _CHUNK].tolist(), kept[best], strict=True))

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from linkwell_training.models.model import Model, rows_of
+from linkwell_training.models.model import Model
 from linkwell_training.runs.settings import AcreSettings
 
 _KERNEL = 3
@@ -137,17 +137,16 @@ class AcrE(Model):
         )
         self.network = Network(settings, is_serial)
 
-    def encode(self, entities: Tensor, relations: Tensor) -> Tensor:
-        entity = rows_of(self.entities, entities)
+    def encode(self, vectors: Tensor, relations: Tensor) -> Tensor:
         relation = functional.embedding(relations, self.relations)
-        queries: Tensor = self.network(torch.cat([entity, relation], dim=1))
+        queries: Tensor = self.network(torch.cat([vectors, relation], dim=1))
         return queries
 
     @property
     def values_per_query(self) -> int:
         return self.network.projection.in_features
 
-    def serving_encoder(self) -> nn.Module:
+    def exported_encoder(self) -> nn.Module:
         return FoldedEncoder(self).eval()
 
 
@@ -163,7 +162,6 @@ class FoldedEncoder(nn.Module):
         origin = network.features(torch.zeros(1, 2 * width).double()).flatten(1)
         slopes = network.features(torch.eye(2 * width).double()).flatten(1) - origin  # [2D, C * P]
 
-        self.entities = _constant(model.entities)
         self.stores_relations = len(model.relations) * origin.numel() <= _MAX_FOLDED_RELATION_VALUES
         if self.stores_relations:
             self.slopes = _constant(slopes[:width])
@@ -181,9 +179,9 @@ class FoldedEncoder(nn.Module):
             functional.pad(network.projection.bias * scale + shift, (0, 1), value=1.0)[0]
         )
 
-    def forward(self, entities: Tensor, relations: Tensor) -> Tensor:
-        """Ids [B] and [B] to query vectors [B, D + 1]."""
-        entity = functional.embedding(entities, self.entities)
+    def forward(self, rows: Tensor, relations: Tensor) -> Tensor:
+        """Rows of the table [B, D + 1] and relation ids [B] to query vectors [B, D + 1]."""
+        entity = rows[:, :-1]
         relation = functional.embedding(relations, self.relations)
         if self.stores_relations:
             features = torch.addmm(relation, entity, self.slopes)

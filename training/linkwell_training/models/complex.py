@@ -38,13 +38,9 @@ class ComplEx(Model):
         self.dropout = nn.Dropout(settings.dropout)
         self._settings = settings
 
-    def encode(self, entities: Tensor, relations: Tensor) -> Tensor:
-        queries: Tensor = self.dropout(
-            complex_product(
-                rows_of(self.entities, entities),
-                functional.embedding(relations, self.relations),
-            )
-        )
+    def encode(self, vectors: Tensor, relations: Tensor) -> Tensor:
+        product = complex_product(vectors, functional.embedding(relations, self.relations))
+        queries: Tensor = self.dropout(product)
         return queries
 
     def penalty(self, batch: Batch) -> Tensor:

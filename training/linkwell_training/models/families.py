@@ -2,8 +2,6 @@
 
 import torch
 
-from linkwell_core.arrays import Floats, Ids
-from linkwell_core.evaluation.evaluator import Scorer
 from linkwell_core.graph.vocabulary import Vocabulary
 from linkwell_training.data.batches import Examples, Queries
 from linkwell_training.data.dataset import Dataset
@@ -54,17 +52,3 @@ def model_from(weights: Weights, settings: Settings, vocabulary: Vocabulary) -> 
 
 def copy_weights(model: Model) -> Weights:
     return {name: tensor.to("cpu", copy=True) for name, tensor in model.state_dict().items()}
-
-
-def scorer(model: Model) -> Scorer:
-    """Scores in NumPy, with dropout off and batch norm frozen."""
-    device = next(model.parameters()).device
-
-    @torch.no_grad()
-    def score(entities: Ids, relations: Ids) -> Floats:
-        model.eval()
-        ids = (torch.from_numpy(array).to(device) for array in (entities, relations))
-        scores: Floats = model(*ids).cpu().numpy()
-        return scores
-
-    return score

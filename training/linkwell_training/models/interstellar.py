@@ -11,7 +11,7 @@ from torch.nn import functional
 
 from linkwell_training.models.cell import Cell
 from linkwell_training.models.complex import complex_product
-from linkwell_training.models.model import Model, rows_of
+from linkwell_training.models.model import Model
 from linkwell_training.runs.settings import InterstellarSettings
 
 _ACTIVATIONS = {"identity": lambda x: x, "tanh": torch.tanh, "sigmoid": torch.sigmoid}
@@ -95,14 +95,13 @@ class Interstellar(Model):
         self.dropout = nn.Dropout(settings.dropout)
         self._width, self._score_scale = width, settings.score_scale
 
-    def encode(self, entities: Tensor, relations: Tensor) -> Tensor:
+    def encode(self, vectors: Tensor, relations: Tensor) -> Tensor:
         """Queries [B] to vectors [B, 2D], or walks [B, L] to each step's vector [B * L, 2D]."""
-        if entities.ndim == 1:
-            entities, relations = entities[:, None], relations[:, None]
+        if relations.ndim == 1:
+            vectors, relations = vectors[:, None], relations[:, None]
         count, width = self.relations.shape[0], self._width
         directions = torch.stack([relations, (relations + count // 2) % count], dim=2)
-        rows = rows_of(self.entities, entities)
-        outputs, inputs = rows.split(width, dim=2)
+        outputs, inputs = vectors.split(width, dim=2)
         # Rows have norm 1 at most. Scaled to entries near 1, products keep their size and the
         # activations are not linear.
         gain = math.sqrt(width)

@@ -24,14 +24,14 @@ class Model(nn.Module, ABC):
         self.bias = nn.Parameter(torch.zeros(len(entities))) if has_bias else None
 
     @abstractmethod
-    def encode(self, entities: Tensor, relations: Tensor) -> Tensor:
-        """Ids [B] and [B] to query vectors [B, D]."""
+    def encode(self, vectors: Tensor, relations: Tensor) -> Tensor:
+        """The entities' own vectors [B, D], and relation ids [B], to query vectors [B, D]."""
 
     def forward(
         self, entities: Tensor, relations: Tensor, candidates: Tensor | None = None
     ) -> Tensor:
         """Scores [B, E] of all entities, or [B, N] of `candidates` [N]."""
-        queries = self.encode(entities, relations)
+        queries = self.encode(rows_of(self.entities, entities), relations)
         if candidates is None:
             return functional.linear(queries, self.entities, self.bias)
         bias = None if self.bias is None else self.bias[candidates]
@@ -70,15 +70,19 @@ class Model(nn.Module, ABC):
             return self.entities.detach()
         return torch.cat([self.entities, self.bias[:, None]], dim=1).detach()
 
-    def serving_encoder(self) -> nn.Module:
-        """A module whose output, times `table()`, gives this model's scores."""
-        return _ServingEncoder(self).eval()
+    def exported_encoder(self) -> nn.Module:
+        """`Encoder`, or a faster form of it."""
+        return Encoder(self).eval()
 
 
-class _ServingEncoder(nn.Module):
+class Encoder(nn.Module):
+    """From rows of a model's `table()` to vectors whose product with it gives the scores."""
+
     def __init__(self, model: Model) -> None:
         super().__init__()
         self.model = model
 
-    def forward(self, entities: Tensor, relations: Tensor) -> Tensor:
-        return self.model.encode(entities, relations)
+    def forward(self, rows: Tensor, relations: Tensor) -> Tensor:
+        if self.model.bias is None:
+            return self.model.encode(rows, relations)
+        return functional.pad(self.model.encode(rows[:, :-1], relations), (0, 1), value=1.0)

@@ -5,7 +5,7 @@ from collections import defaultdict
 import numpy as np
 
 from linkwell_core.errors import quoted
-from linkwell_core.evaluation.evaluator import Evaluation
+from linkwell_core.evaluation.results import Evaluation
 from linkwell_core.graph.mirrors import mirror_pairs
 from linkwell_core.graph.vocabulary import Names, fully_known
 from linkwell_training.data.dataset import Dataset

@@ -7,18 +7,19 @@ from collections.abc import Callable
 import numpy as np
 import torch
 
-from linkwell_core.arrays import Ids, Ranks
+from linkwell_core.arrays import Ids, Mask, Ranks
+from linkwell_core.evaluation.evaluator import Evaluator
 from linkwell_core.evaluation.metrics import Metrics
-from linkwell_core.reranking.networks import Weights
-from linkwell_core.reranking.pools import Judge
-from linkwell_core.reranking.stored import Reranking
+from linkwell_core.ranking.network import CALIBRATOR, RERANKER
+from linkwell_core.ranking.ranker import Ranker
+from linkwell_core.ranking.scorer import Scorer
 from linkwell_core.rules.mining import mine_rules, mining_seconds
 from linkwell_core.system.progress import OnProgress, Progress, ignore_progress
 from linkwell_training.data.dataset import Dataset
-from linkwell_training.fit.validation import evaluator_for
-from linkwell_training.models.scorer import Frozen
-from linkwell_training.reranking.examples import gather_lessons
+from linkwell_training.reranking.examples import gather_examples
 from linkwell_training.reranking.fitting import Fitter
+from linkwell_training.reranking.networks import KINDS, RankingNetwork
+from linkwell_training.reranking.stored import Reranking
 from linkwell_training.runs.settings import Settings
 from linkwell_training.runs.storage import RerankingResult
 
@@ -52,63 +53,67 @@ def seconds_wanted(dataset: Dataset, settings: Settings, scoring_seconds_per_fac
 
 
 def build_reranking(
-    model: Frozen,
+    scorer: Scorer,
     dataset: Dataset,
     settings: Settings,
     seconds: float = math.inf,
     on_progress: OnProgress = ignore_progress,
 ) -> tuple[Reranking, RerankingResult]:
     """Rules and features read the training facts alone, and test facts play no part at all."""
-    steps = _Steps(seconds, on_progress)
-    links = dataset.links
-    evaluator = evaluator_for(dataset, ("train", "valid"))
-    mining = steps.deadline(_MINING_SHARE) - time.monotonic()
-    rules = mine_rules(links, torch.get_num_threads(), mining, steps.report("mining rules"))
-    facts = np.random.default_rng(settings.seed).permutation(dataset.joined("valid"))[:_MAX_FACTS]
-    # An answer that is never offered teaches nothing about those that are.
-    facts = facts[(facts[:, 0] != facts[:, 2]) | ~evaluator.learnt.bars_own_entity(facts[:, 1])]
+    steps, knowledge = _Steps(seconds, on_progress), dataset.knowledge
+    links, valid = knowledge.base.links, dataset.joined("valid")
+    mining = steps.deadline(_MINING_SHARE) - time.monotonic(), steps.report("mining rules")
+    rules = mine_rules(links, dataset.train, torch.get_num_threads(), *mining)
+    facts = np.random.default_rng(settings.seed).permutation(valid)[:_MAX_FACTS]
+    facts = facts[~knowledge.bars(facts)]  # an answer that is never offered teaches nothing
     if len(np.unique(np.sort(facts[:, [0, 2]]), axis=0)) < MIN_FACTS:
-        return Reranking(rules, {}, {}), RerankingResult(len(rules), seconds=steps.used())
+        return Reranking(rules, {}), RerankingResult(len(rules), seconds=steps.used())
 
-    judges = [Judge.calibrating(links, {})]
-    if settings.rerank:
-        judges.append(Judge.reranking(links, rules, model.table, model.width, {}))
-    deadline, report = steps.deadline(_GATHERING_SHARE), steps.report("gathering candidates")
-    lessons = gather_lessons(judges, model, evaluator, facts, deadline, report)
-    fitters = [
-        Fitter(judge, own, links.relation_count, settings.seed)
-        for judge, own in zip(judges, lessons, strict=True)
-    ]
-    everything = np.arange(len(lessons[0]))
+    kinds = [CALIBRATOR, RERANKER] if settings.rerank else [CALIBRATOR]
+    gathered = gather_examples(
+        Evaluator(Ranker(scorer, knowledge, rules), valid),
+        [KINDS[kind].usual_layout for kind in kinds],
+        facts,
+        steps.deadline(_GATHERING_SHARE),
+        steps.report("gathering candidates"),
+    )
+    fitters = {
+        kind: Fitter(kind, examples, knowledge.relation_count, settings.seed)
+        for kind, examples in zip(kinds, gathered, strict=True)
+    }
+    everything = np.arange(len(gathered[0]))
     deadline = steps.deadline(_CALIBRATING_SHARE if settings.rerank else 1)
-    calibration = fitters[0].fit(everything, deadline, steps.report("calibrating"))
-
-    network: Weights = {}
+    networks = {
+        CALIBRATOR: fitters[CALIBRATOR].fit(everything, deadline, steps.report("calibrating"))
+    }
     before = after = None
     if settings.rerank:
-        checked, logits, (network, fold_seconds) = _cross_validate(
-            fitters[1], lessons[1].pairs, steps
-        )
-        plain, reranked = lessons[0].ranks[checked], fitters[1].ranks(logits, checked)
-        if dataset.target is not None:
-            counts = lessons[0].inputs.relations[checked] % links.relation_count == dataset.target
-            plain, reranked = (
-                (plain[counts], reranked[counts]) if counts.any() else (plain, reranked)
-            )
-        before, after = Metrics.of(plain), Metrics.of(reranked)
-        if shows_gain(plain, reranked):
-            # A hurried fit on all the facts would be worse than the one that was checked.
-            if seconds - steps.used() >= fold_seconds / 2:
-                report = steps.report("fitting the re-ranker")
-                network = fitters[1].fit(everything, steps.deadline(1), report)
-            # A network is surer of the facts that it was fitted on than it should be of others.
-            network = fitters[1].tempered(network, logits, checked)
-        else:
-            network = {}
-    result = RerankingResult(
-        len(rules), len(everything) // 2, before, after, bool(network), steps.used()
-    )
-    return Reranking(rules, _arrays(calibration), _arrays(network)), result
+        is_target = gathered[0].inputs.relations % knowledge.relation_count == dataset.target
+        network, before, after = _reranker(fitters[RERANKER], gathered[0].ranks, is_target, steps)
+        if network:
+            networks[RERANKER] = network
+    counts = len(rules), len(everything) // 2
+    result = RerankingResult(*counts, before, after, RERANKER in networks, steps.used())
+    return Reranking(rules, networks), result
+
+
+def _reranker(
+    fitter: Fitter, model_ranks: Ranks, is_target: Mask, steps: "_Steps"
+) -> tuple[RankingNetwork | None, Metrics, Metrics]:
+    """None unless it helps. The metrics are without and with it, on facts that it has not seen."""
+    checked, logits, network, fold_seconds = _cross_validate(fitter, steps)
+    before, after = model_ranks[checked], fitter.ranks(logits, checked)
+    if (counted := is_target[checked]).any():
+        before, after = before[counted], after[counted]
+    if not shows_gain(before, after):
+        return None, Metrics.of(before), Metrics.of(after)
+    # A hurried fit on all the facts would be worse than the one that was checked.
+    if steps.deadline(1) - time.monotonic() >= fold_seconds / 2:
+        everything = np.arange(len(fitter.examples))
+        network = fitter.fit(everything, steps.deadline(1), steps.report("fitting the re-ranker"))
+    # A network is surer of the facts that it was fitted on than it should be of others.
+    fitter.temper(network, logits, checked)
+    return network, Metrics.of(before), Metrics.of(after)
 
 
 def shows_gain(before: Ranks, after: Ranks) -> bool:
@@ -117,17 +122,14 @@ def shows_gain(before: Ranks, after: Ranks) -> bool:
     return bool(gains.mean() > gains.std() / math.sqrt(len(gains)))
 
 
-def _arrays(weights: Weights) -> Weights:
-    return {name: tensor.numpy() for name, tensor in weights.items()}
-
-
 def _cross_validate(
-    fitter: Fitter, pairs: Ids, steps: "_Steps"
-) -> tuple[Ids, torch.Tensor, tuple[Weights, float]]:
-    """Some or all lessons, and their logits from networks that were fitted on other facts.
+    fitter: Fitter, steps: "_Steps"
+) -> tuple[Ids, torch.Tensor, RankingNetwork, float]:
+    """Some or all examples, and their logits from networks that were fitted on other facts.
 
     Also the last of those networks, and the seconds that it took.
     """
+    pairs = fitter.examples.pairs
     # Facts about the same two entities, such as a fact and its mirror, share a fold.
     distinct, owners = np.unique(pairs, axis=0, return_inverse=True)
     folds = np.random.default_rng(0).permutation(len(distinct))[owners] % _FOLDS
@@ -138,11 +140,11 @@ def _cross_validate(
         deadline = steps.deadline(1 / (count - fold + _FOLDS / (_FOLDS - 1)))
         report = steps.report("checking the re-ranker")
         started = steps.used()
-        weights = fitter.fit(np.flatnonzero(folds != fold), deadline, report)
-        last = weights, steps.used() - started
+        network = fitter.fit(np.flatnonzero(folds != fold), deadline, report)
+        seconds = steps.used() - started
         checked.append(np.flatnonzero(folds == fold))
-        logits.append(fitter.logits(weights, checked[-1]))
-    return np.concatenate(checked), torch.cat(logits), last
+        logits.append(fitter.logits(network, checked[-1]))
+    return np.concatenate(checked), torch.cat(logits), network, seconds
 
 
 class _Steps:

@@ -1,4 +1,4 @@
-"""Validation queries, described as serving would describe them, with their answers."""
+"""A network's training examples: validation queries, described as serving would describe them."""
 
 import time
 from collections.abc import Callable, Sequence
@@ -9,32 +9,29 @@ import numpy as np
 
 from linkwell_core.arrays import Floats, Ids, Ranks
 from linkwell_core.evaluation.evaluator import Evaluator
-from linkwell_core.graph.adjacency import with_reciprocals
-from linkwell_core.ranking.top_k import NO_ENTITY, Shortlist
-from linkwell_core.reranking.networks import Inputs
-from linkwell_core.reranking.pools import Judge, Pool
-from linkwell_training.models.scorer import Frozen
+from linkwell_core.ranking.candidates import Candidates
+from linkwell_core.ranking.network import Inputs, Layout
+from linkwell_core.ranking.ordering import ranks_after
 
 _MIN_QUERIES = 256
 
 
 @dataclass(frozen=True)
-class Lessons:
+class Examples:
     inputs: Inputs
-    targets: Ids  # [N]: the answer's place in the pool, or the pool's width if it is not there
-    ranks: Ranks  # [N]: with the pool in the order that it came in, and the others after it
+    targets: Ids  # [N]: the answer's place among the candidates, or their number if it is not there
+    ranks: Ranks  # [N]: with the candidates in the model's order, and the others after them
     pairs: Ids  # [N, 2]: the fact's entities, the lower first
 
     @classmethod
-    def of(cls, judge: Judge, shortlist: Shortlist, answers: Ids, scores: Floats) -> Self:
-        ids, inputs = judge.describe(shortlist)
-        # The last column takes any answer that the pool lacks.
-        targets = (np.column_stack([ids, answers]) == answers[:, None]).argmax(axis=1)
-        gaps = np.where(ids == NO_ENTITY, -np.inf, inputs.features[:, :, -1])
-        ranks = Pool(ids, gaps, np.zeros(len(ids), np.float32)).ranks(answers, scores)
+    def of(cls, candidates: Candidates, inputs: Inputs, answers: Ids, scores: Floats) -> Self:
+        # The last column takes any answer that the candidates lack.
+        targets = (np.column_stack([candidates.ids, answers]) == answers[:, None]).argmax(axis=1)
+        gaps = np.where(candidates.is_present, candidates.gaps, -np.inf)
+        ranks = ranks_after(candidates.ids, gaps, answers, scores)
         # Half precision halves the memory, and is far finer than the features' noise.
         inputs = inputs._replace(features=inputs.features.clip(-6e4, 6e4).astype(np.float16))
-        return cls(inputs, targets, ranks, np.sort(np.stack([shortlist.entities, answers], 1), 1))
+        return cls(inputs, targets, ranks, np.sort(np.stack([candidates.entities, answers], 1), 1))
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
@@ -46,29 +43,28 @@ class Lessons:
         return len(self.targets)
 
     @property
-    def width(self) -> int:
+    def candidate_count(self) -> int:
         return int(self.inputs.features.shape[1])
 
 
-def gather_lessons(
-    judges: Sequence[Judge],
-    model: Frozen,
+def gather_examples(
     evaluator: Evaluator,
+    layouts: Sequence[Layout],
     facts: Ids,
     deadline: float,
     on_progress: Callable[[float], None],
-) -> list[Lessons]:
-    """For each judge, both queries of as many of `facts` as there is time for."""
-    links = with_reciprocals(facts, evaluator.learnt.relation_count)
-    queries = links.reshape(2, -1, 3).swapaxes(0, 1).reshape(-1, 3)
-    parts: list[list[Lessons]] = [[] for _ in judges]
-    for chunk in evaluator.chunks(queries):
-        entities, relations, answers = np.ascontiguousarray(queries[chunk].T)
-        excluded = evaluator.excluded(entities, relations, answers)
-        shortlist, scores = model.scan(entities, relations, excluded, judges[-1].depth)
-        for judge, own in zip(judges, parts, strict=True):
-            own.append(Lessons.of(judge, shortlist, answers, scores))
-        on_progress(min(1.0, chunk.stop / len(queries)))
-        if time.monotonic() > deadline and chunk.stop >= _MIN_QUERIES:
+) -> list[Examples]:
+    """For each layout, both queries of as many of `facts` as there is time for."""
+    queries = evaluator.queries_of(facts).reshape(2, -1, 3).swapaxes(0, 1).reshape(-1, 3)
+    ranker, depth = evaluator.ranker, max(layout.from_model for layout in layouts)
+    parts: list[list[Examples]] = [[] for _ in layouts]
+    for asked in evaluator.questions(queries):
+        top, scores = ranker.scan(asked.entities, asked.relations, asked.excluded, depth)
+        scores[asked.excluded] = -np.inf
+        for layout, own in zip(layouts, parts, strict=True):
+            own.append(Examples.of(*ranker.describe(top, layout), asked.answers, scores))
+        done = int(asked.places[-1]) + 1
+        on_progress(done / len(queries))
+        if time.monotonic() > deadline and done >= _MIN_QUERIES:
             break
-    return [Lessons.joined(own) for own in parts]
+    return [Examples.joined(own) for own in parts]

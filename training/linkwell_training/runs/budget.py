@@ -6,11 +6,13 @@ import time
 from dataclasses import dataclass
 from typing import Self
 
+from linkwell_core.evaluation.evaluator import Evaluator
+from linkwell_core.ranking.ranker import Ranker
 from linkwell_core.system.durations import format_duration
 from linkwell_training.data.dataset import Dataset
-from linkwell_training.fit.validation import MAX_STEERING_FACTS, evaluator_for
-from linkwell_training.models.families import scorer
+from linkwell_training.fit.validation import MAX_STEERING_FACTS
 from linkwell_training.models.model import Model
+from linkwell_training.models.scorer import TorchScorer
 from linkwell_training.reranking.building import SECONDS_PER_POOL, indexing_seconds, seconds_wanted
 from linkwell_training.runs.settings import Settings
 
@@ -102,8 +104,9 @@ class Budget:
 
 
 def _seconds_per_fact(model: Model, dataset: Dataset) -> float:
-    evaluator, facts = evaluator_for(dataset, ("valid",)), dataset.train[:_TIMED_FACTS]
-    evaluator.ranks(scorer(model), facts[:8])  # the first call pays for start-up
+    ranker = Ranker(TorchScorer(model, as_exported=False), dataset.knowledge)
+    evaluator, facts = Evaluator(ranker, dataset.joined("valid")), dataset.train[:_TIMED_FACTS]
+    evaluator.model_ranks(facts[:8])  # the first call pays for start-up
     started = time.perf_counter()
-    evaluator.ranks(scorer(model), facts)
+    evaluator.model_ranks(facts)
     return (time.perf_counter() - started) / len(facts)

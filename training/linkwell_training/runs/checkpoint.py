@@ -3,6 +3,8 @@
 from dataclasses import asdict, dataclass, field
 from typing import Literal, Self
 
+import msgspec
+
 from linkwell_training.fit.loop import Position
 from linkwell_training.fit.schedule import Schedule
 from linkwell_training.models.families import Weights
@@ -41,7 +43,7 @@ class Checkpoint:
         checkpoint = cls(
             Budget(**state["budget"]),
             Position(**position),
-            TrainingResult.from_dict(state["result"]),
+            msgspec.convert(state["result"], TrainingResult),
             state["phase"],
         )
         for key, tensor in tensors.items():

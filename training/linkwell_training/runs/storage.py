@@ -9,26 +9,25 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, Literal, Self
 
+import msgspec
 import safetensors
 import safetensors.numpy
 import safetensors.torch
-import torch
 
 from linkwell_core.arrays import pack_arrays
 from linkwell_core.bundle.manifest import checksum, digest, read_manifest, verified, write_manifest
 from linkwell_core.errors import DamagedError, InputError
-from linkwell_core.evaluation.evaluator import Evaluation
 from linkwell_core.evaluation.metrics import Metrics
+from linkwell_core.evaluation.results import Evaluation
 from linkwell_core.graph.facts import Fact
 from linkwell_core.graph.vocabulary import Vocabulary
-from linkwell_core.reranking.stored import Reranking
 from linkwell_core.system.files import FolderKind, new_file, write_bytes
 from linkwell_training.data.dataset import Dataset
 from linkwell_training.models.families import Weights, model_from
 from linkwell_training.models.model import Model
+from linkwell_training.reranking.stored import Reranking
 from linkwell_training.runs.settings import Settings
 
-FORMAT_VERSION = 4
 MANIFEST = "run.json"
 CHECKPOINT = "checkpoint.safetensors"  # the state to resume from; removed once the run is complete
 MEASURED = "measured.safetensors"  # the weights that validation chose
@@ -38,7 +37,7 @@ SEARCH = "search.json"  # in a run that a search made, or is making
 REPORT = "report.html"
 _NAMES = "names.json"
 _SPLITS = "splits.safetensors"
-_RETRACTED = "retracted.json"  # not in formats 1 and 2
+_RETRACTED = "retracted.json"
 _RESULT = "result.json"
 REPLACEMENT = "replacement"  # a folder, in which --force makes the run that will replace this one
 DATA_FILES = (_NAMES, _SPLITS, _RETRACTED)
@@ -67,13 +66,6 @@ class RerankingResult:
     after: Metrics | None = None
     is_on: bool = False
     seconds: float = 0.0
-
-    @classmethod
-    def from_dict(cls, stored: dict[str, Any]) -> Self:
-        values = dict(stored)
-        for name in ("before", "after"):
-            values[name] = stored[name] and Metrics(**stored[name])
-        return cls(**values)
 
     @property
     def gain(self) -> float:
@@ -119,21 +111,6 @@ class TrainingResult:
     @property
     def main_evaluation(self) -> Evaluation | None:
         return self.evaluations.get("test") or self.evaluations.get("valid")
-
-    @classmethod
-    def from_dict(cls, stored: dict[str, Any]) -> Self:
-        values = dict(stored)
-        values["history"] = [Check(**check) for check in stored["history"]]
-        values["evaluations"] = {
-            s: Evaluation.from_dict(e) for s, e in stored["evaluations"].items()
-        }
-        if stored.get("reranking"):
-            values["reranking"] = RerankingResult.from_dict(stored["reranking"])
-        values["samples"] = [
-            Sample(**sample | {"answers": [SampleAnswer(**answer) for answer in sample["answers"]]})
-            for sample in stored.get("samples", [])
-        ]
-        return cls(**values)
 
 
 @dataclass(frozen=True)
@@ -181,8 +158,8 @@ class Run:
             "notes": [note.encode(errors="backslashreplace").decode() for note in dataset.notes],
             "checksums": {name: checksum(path / name) for name in (_NAMES, _SPLITS, _RETRACTED)},
         }
-        write_manifest(path / MANIFEST, FORMAT_VERSION, manifest)
-        digested = digest(read_manifest(path / MANIFEST, "run", FORMAT_VERSION))
+        write_manifest(path / MANIFEST, manifest)
+        digested = digest(read_manifest(path / MANIFEST, "run"))
         return cls(path, settings, dataset, columns, digested, lineage)
 
     @classmethod
@@ -198,21 +175,19 @@ class Run:
                 f"the search in {path} has not chosen a model yet; continue it with "
                 "linkwell search --resume"
             )
-        manifest = read_manifest(path / MANIFEST, "run", FORMAT_VERSION)
+        manifest = read_manifest(path / MANIFEST, "run")
         names, splits = (verified(path / name, manifest["checksums"]) for name in (_NAMES, _SPLITS))
-        retracted = []
-        if _RETRACTED in manifest["checksums"]:
-            retracted = json.loads(verified(path / _RETRACTED, manifest["checksums"]).read_bytes())
+        retracted = json.loads(verified(path / _RETRACTED, manifest["checksums"]).read_bytes())
         dataset = Dataset(
             Vocabulary.from_json(names.read_bytes()),
             borrowed=tuple(manifest["borrowed"]),
-            target=manifest.get("target"),
+            target=manifest["target"],
             retracted=tuple(map(Fact._make, retracted)),
-            notes=tuple(manifest.get("notes", ())),
+            notes=tuple(manifest["notes"]),
             **safetensors.numpy.load_file(splits),
         )
         settings = Settings().updated(manifest["settings"])
-        lineage = Lineage(**manifest["lineage"]) if manifest.get("lineage") else None
+        lineage = Lineage(**manifest["lineage"]) if manifest["lineage"] else None
         return cls(path, settings, dataset, manifest["columns"], digest(manifest), lineage)
 
     @property
@@ -268,25 +243,22 @@ class Run:
         return model_from(self.load_tensors(name)[0], self.settings, self.dataset.vocabulary)
 
     def save_reranking(self, reranking: Reranking) -> None:
-        arrays = reranking.to_arrays()
-        self.save_tensors(RERANKING, {name: torch.tensor(array) for name, array in arrays.items()})
+        self.save_tensors(RERANKING, *reranking.to_stored())
 
     def load_reranking(self) -> Reranking | None:
         """None if the run stopped before it had any."""
         if self.result().reranking is None:
             return None
-        tensors, _ = self.load_tensors(RERANKING)
-        return Reranking.from_arrays({name: tensor.numpy() for name, tensor in tensors.items()})
+        relation_count = len(self.dataset.vocabulary.relations)
+        return Reranking.from_stored(*self.load_tensors(RERANKING), relation_count)
 
     def save_result(self, result: TrainingResult) -> None:
-        write_manifest(self.path / _RESULT, FORMAT_VERSION, asdict(result))
+        write_manifest(self.path / _RESULT, asdict(result))
 
     def result(self) -> TrainingResult:
         if not self.has(_RESULT):
             return TrainingResult()
-        stored = read_manifest(self.path / _RESULT, "run", FORMAT_VERSION)
-        del stored["format_version"]
-        return TrainingResult.from_dict(stored)
+        return msgspec.convert(read_manifest(self.path / _RESULT, "run"), TrainingResult)
 
     def _seal(self, tensors: Weights, state: str) -> str:
         seal = hashlib.sha256(f"{self.identity}{state}".encode())

@@ -14,7 +14,7 @@ from linkwell_core.system.files import write_bytes
 from linkwell_training.data.dataset import Dataset
 from linkwell_training.fit.trainer import Rival
 from linkwell_training.runs.settings import SETTINGS_FILE
-from linkwell_training.runs.storage import FORMAT_VERSION, SEARCH
+from linkwell_training.runs.storage import SEARCH
 from linkwell_training.search.trial import Outcome, Trial
 
 LEADER = "leader.safetensors"  # the best trial's weights; removed once the search is complete
@@ -49,7 +49,7 @@ class Record:
 
     @classmethod
     def open(cls, path: Path) -> Self:
-        stored = read_manifest(path / SEARCH, "search", FORMAT_VERSION)
+        stored = read_manifest(path / SEARCH, "search")
         del stored["format_version"]
         plan = Plan(**stored["plan"] | {"models": tuple(stored["plan"]["models"])})
         trials = [Trial.from_dict(trial) for trial in stored["trials"]]
@@ -62,7 +62,7 @@ class Record:
             "trials": [trial.to_dict() for trial in self.trials],
         }
         del content["path"]
-        write_manifest(self.path / SEARCH, FORMAT_VERSION, content)
+        write_manifest(self.path / SEARCH, content)
 
     def add(self, outcome: Outcome) -> None:
         self.trials.append(outcome.trial)

@@ -9,7 +9,6 @@ from pathlib import Path
 
 from linkwell_core.errors import InputError, ModelError
 from linkwell_core.graph.facts import counted
-from linkwell_core.native.library import library
 from linkwell_core.system.durations import format_duration
 from linkwell_core.system.files import FolderKind
 from linkwell_core.system.interrupts import deferred_interrupts
@@ -64,7 +63,6 @@ def search(job: SearchJob, on_progress: OnProgress = ignore_progress) -> SearchR
 
 def _search_in(place: Place, job: SearchJob, on_progress: OnProgress) -> SearchResult:
     device = choose_device(job.device)
-    library()  # which is first needed when the search is over
     earlier = Record.open(place.path) if place.resumes else None
     plan = plan_for(job, earlier)
     labels = job.labels or (Path(plan.labels) if plan.labels else None)

@@ -1,1 +1,0 @@
-"""Rules, which are paths of relations that imply a relation: mined, walked, shown as evidence."""

@@ -1,0 +1,53 @@
+"""What a run keeps beside its model: rules, and the networks that were fitted on validation."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import msgspec
+import torch
+from torch import Tensor
+
+from linkwell_core import format4
+from linkwell_core.graph.knowledge import Knowledge
+from linkwell_core.ranking.network import Layout
+from linkwell_core.ranking.ranker import Ranker
+from linkwell_core.ranking.scorer import Scorer
+from linkwell_core.rules.rules import Rules
+from linkwell_training.reranking.networks import KINDS, RankingNetwork
+
+
+@dataclass(frozen=True)
+class Reranking:
+    rules: Rules
+    # No re-ranker unless it helps, and no calibrator either if there were too few facts to fit on.
+    networks: dict[str, RankingNetwork]
+
+    @classmethod
+    def from_stored(cls, tensors: dict[str, Tensor], state: Any, relation_count: int) -> Self:
+        tensors, state = format4.convert_reranking(tensors, state)
+
+        def group(name: str) -> dict[str, Tensor]:
+            return {k.split("/")[1]: own for k, own in tensors.items() if k.startswith(f"{name}/")}
+
+        networks: dict[str, RankingNetwork] = {}
+        for name, layout in msgspec.convert(state, dict[str, Layout]).items():
+            with torch.device("meta"):
+                networks[name] = KINDS[name](layout, relation_count)
+            networks[name].load_state_dict(group(name), assign=True)
+        return cls(Rules(**{name: own.numpy() for name, own in group("rules").items()}), networks)
+
+    def to_stored(self) -> tuple[dict[str, Tensor], Any]:
+        """Tensors, and JSON that goes with them."""
+        rules = vars(self.rules).items()
+        tensors = {f"rules/{name}": torch.tensor(own).contiguous() for name, own in rules}
+        for name, network in self.networks.items():
+            tensors |= network.state_dict(prefix=f"{name}/")
+        return tensors, msgspec.to_builtins(self.layouts)
+
+    @property
+    def layouts(self) -> dict[str, Layout]:
+        return {name: network.layout for name, network in self.networks.items()}
+
+    def ranker(self, scorer: Scorer, knowledge: Knowledge) -> Ranker:
+        networks = {name: network.for_ranker() for name, network in self.networks.items()}
+        return Ranker(scorer, knowledge, self.rules, networks)
