@@ -2,6 +2,7 @@ import logging
 import os
 import shutil
 
+import filelock
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -33,46 +34,73 @@ def pytest_runtest_setup(item):
 
 @pytest.fixture(autouse=True)
 def _capture_notes(caplog):
-    caplog.set_level(logging.INFO)
+    for package in ("", "_core", "_export", "_serving", "_training"):
+        caplog.set_level(logging.INFO, f"linkwell{package}")
 
 
 @pytest.fixture(scope="session")
-def cities(tmp_path_factory):
-    return write_facts(tmp_path_factory.mktemp("data") / "cities.tsv", geography())
+def shared(tmp_path_factory):
+    """`shared(name, build)` gives a folder that `build` fills once, for all of xdist's workers."""
+    root = tmp_path_factory.getbasetemp()
+    root = root.parent if "PYTEST_XDIST_WORKER" in os.environ else root
+
+    def built(name, build):
+        folder, done = root / name, root / f"{name}.done"
+        with filelock.FileLock(root / f"{name}.lock"):
+            if not done.exists():
+                shutil.rmtree(folder, ignore_errors=True)
+                folder.mkdir()
+                build(folder)
+                done.touch()
+        return folder
+
+    return built
 
 
 @pytest.fixture(scope="session")
-def trained_run(cities, tmp_path_factory):
-    run = tmp_path_factory.mktemp("trained") / "run"
-    linkwell.train(cities, run, epochs=40, config=SMALL_MODEL, device="cpu")
-    return run
+def cities(shared):
+    folder = shared("cities", lambda folder: write_facts(folder / "cities.tsv", geography()))
+    return folder / "cities.tsv"
 
 
 @pytest.fixture(scope="session")
-def trained_bundle(trained_run):
-    return linkwell.export(trained_run, trained_run.parent / "bundle").bundle
+def trained_run(cities, shared):
+    def train(folder):
+        linkwell.train(cities, folder / "run", epochs=40, config=SMALL_MODEL, device="cpu")
+
+    return shared("trained", train) / "run"
 
 
 @pytest.fixture(scope="session")
-def reranked(tmp_path_factory):
+def trained_bundle(trained_run, shared):
+    return shared("exported", lambda f: linkwell.export(trained_run, f / "bundle")) / "bundle"
+
+
+@pytest.fixture(scope="session")
+def reranked(shared):
     """A folder with the data, run and bundle of a weak model that paths can help."""
-    folder = tmp_path_factory.mktemp("reranked")
-    linkwell.train(workplaces(folder / "data"), folder / "run", config=WEAK_MODEL, device="cpu")
-    linkwell.export(folder / "run", folder / "bundle")
-    return folder
+
+    def build(folder):
+        linkwell.train(workplaces(folder / "data"), folder / "run", config=WEAK_MODEL, device="cpu")
+        linkwell.export(folder / "run", folder / "bundle")
+
+    return shared("reranked", build)
 
 
 @pytest.fixture(scope="session")
-def labelled(reranked, tmp_path_factory):
+def labelled(reranked, shared):
     """That model's bundle, with types and labels. One label is markup, and two are the same."""
-    folder = tmp_path_factory.mktemp("labelled")
-    rows = [(f"person{n}", f"Person no. {n}", "person") for n in range(899)]
-    rows += [(f"firm{n}", f"<b>Firm {n}</b>", "firm") for n in range(200)]
-    rows += [(f"city{n}", f"Städtchen {n}" if n > 1 else "Paris", "city") for n in range(150)]
-    rows += [(f"city{n}", "", "capital") for n in range(0, 150, 10)]
-    rows += [("lives_in", "lives in", "")]
-    labels = write_facts(folder / "labels.tsv", [("id", "label", "type"), *rows])
-    return linkwell.export(reranked / "run", folder / "bundle", labels=labels).bundle
+
+    def build(folder):
+        rows = [(f"person{n}", f"Person no. {n}", "person") for n in range(899)]
+        rows += [(f"firm{n}", f"<b>Firm {n}</b>", "firm") for n in range(200)]
+        rows += [(f"city{n}", f"Städtchen {n}" if n > 1 else "Paris", "city") for n in range(150)]
+        rows += [(f"city{n}", "", "capital") for n in range(0, 150, 10)]
+        rows += [("lives_in", "lives in", "")]
+        labels = write_facts(folder / "labels.tsv", [("id", "label", "type"), *rows])
+        linkwell.export(reranked / "run", folder / "bundle", labels=labels)
+
+    return shared("labelled", build) / "bundle"
 
 
 @pytest.fixture(scope="module")

@@ -160,6 +160,17 @@ class World:
         ][:k]
 
 
+def trained_scores(model, entities, relations):
+    """[B, E], by the model's own forward pass."""
+    import torch
+
+    return model(torch.tensor(entities), torch.tensor(relations)).detach().numpy()
+
+
+def served_scores(predictor, entities, relations):
+    return predictor.scorer.score_all(predictor.scorer.encode(entities, relations))
+
+
 def killed_at(step, work):
     """Run `work` in a process that dies, as by kill -9, at its `step`th change to the disk.
 

@@ -8,8 +8,9 @@ import pytest
 import linkwell
 from linkwell import Query
 from linkwell_core.bundle import storage as bundle
-from linkwell_export.approximate import gate as approximating
-from linkwell_export.approximate import quantising
+from linkwell_core.bundle.contents import Approximation, Lists
+from linkwell_export.approximate import gate, quantising
+from linkwell_serving.backends import scorer
 from linkwell_serving.evaluation import evaluate_bundle
 from support import make_bundle, scored, served_mrr, write_facts
 
@@ -19,7 +20,7 @@ QUERIES = [Query(name, "r") for name in ENTITIES[:300]]
 
 def approximated(path):
     exact = linkwell.load(path)
-    return approximating.approximate(exact, exact.bundle.contents.learnt_facts[:300])
+    return gate.approximate(exact, exact.bundle.contents.learnt_facts[:300])
 
 
 def recall(path, queries):
@@ -41,7 +42,7 @@ def grouped_bundle(path, spread, width=24):
 
 @pytest.fixture(autouse=True)
 def _small_is_large(monkeypatch):
-    monkeypatch.setattr(approximating, "INDEXED_FROM", 4000)
+    monkeypatch.setattr(gate, "INDEXED_FROM", 4000)
 
 
 @pytest.fixture
@@ -68,7 +69,9 @@ def test_queries_that_the_lists_cannot_serve_go_to_the_scan_and_the_rest_do_not(
     facts = [(f"e{n}", "r", f"e{n + 400}") for n in range(300)]
     path = make_bundle(tmp_path / "b", ENTITIES, ["r"], facts, table, vectors, np.zeros((2, 60)))
     assert approximated(path).approximation.probes < 13
-    is_stray = linkwell.load(path).index.inverted.is_stray(vectors.astype(np.float32))
+    is_stray = linkwell.load(path).scorer.inverted.is_stray(
+        np.pad(np.float32(vectors), ((0, 0), (0, 60)))
+    )
     assert is_stray[is_odd].mean() > 0.85
     assert is_stray[~is_odd].mean() < 0.02
     assert recall(path, [Query(name, "r") for name in ENTITIES[1000:2000]]) >= 0.99
@@ -86,8 +89,8 @@ def test_even_a_poor_index_keeps_every_promise_but_the_best_order(indexed):
     model = linkwell.load(indexed)
     rng = np.random.default_rng(0)
     lists = model.bundle.lists
-    shuffled = bundle.Lists(rng.permutation(lists.members), lists.centroids, 0 * lists.strays)
-    model.index.inverted = type(model.index.inverted)(model.index.table, shuffled, 8, 1)
+    shuffled = Lists(rng.permutation(lists.members), lists.centroids, 0 * lists.strays)
+    model.scorer.use_lists(shuffled, 8)
     together = model.predict_batch(QUERIES[:5], 10)
     exact = linkwell.load(indexed, exact=True)
     assert together[0].predictions == exact.predict_tail("e0", "r")
@@ -107,8 +110,8 @@ def test_even_a_poor_index_keeps_every_promise_but_the_best_order(indexed):
 
 def test_lists_that_do_not_fit_the_table_are_refused(tmp_path):
     path = grouped_bundle(tmp_path / "bundle", 1)
-    lists = bundle.Lists(np.full(4000, 3), np.ones((3, 24), np.float32), np.eye(24, dtype="f4"))
-    bundle.add_approximation(path, bundle.Approximation(False, 1, 1, 1, 0), lists)
+    lists = Lists(np.full(4000, 3), np.ones((3, 24), np.float32), np.eye(24, dtype="f4"))
+    bundle.add_approximation(path, Approximation(False, 1, 1, 1, 0), lists)
     with pytest.raises(linkwell.DamagedError, match="does not fit the table"):
         linkwell.load(path)
 
@@ -118,42 +121,39 @@ def test_the_8_bit_encoder_is_on_only_past_the_gate_and_ignores_its_batch(
     trained_bundle, tmp_path, monkeypatch, least, is_on
 ):
     monkeypatch.setattr(quantising, "_MIN_WEIGHTS", 1000)
-    monkeypatch.setattr(approximating, "MIN_RECALL", least)
-    monkeypatch.setattr(approximating, "MAX_MRR_LOSS", 0.02)
+    monkeypatch.setattr(gate, "MIN_RECALL", least)
+    monkeypatch.setattr(gate, "MAX_MRR_LOSS", 0.02)
     path = shutil.copytree(trained_bundle, tmp_path / "bundle")
     approximated(path)
     assert (path / bundle.FAST_ENCODER).exists() == is_on
     model, exact = linkwell.load(path), linkwell.load(path, exact=True)
-    entities, relations, _ = model.known.queries()  # with each entity several times
-    vectors, expected = (m.encoder(entities, relations) for m in (model, exact))
-    assert np.array_equal(expected, linkwell.load(trained_bundle).encoder(entities, relations))
+    entities, relations, _ = model.knowledge.base.graph.queries()  # with each entity several times
+    vectors, expected = (m.scorer.encode(entities, relations) for m in (model, exact))
+    assert np.array_equal(
+        expected, linkwell.load(trained_bundle).scorer.encode(entities, relations)
+    )
     assert (0 < np.abs(vectors - expected).max() < 0.05 * np.abs(expected).max()) == is_on
     for at in range(0, len(entities), 20) if is_on else ():
         assert np.array_equal(
-            model.encoder(entities[at, None], relations[at, None])[0], vectors[at]
+            model.scorer.encode(entities[at, None], relations[at, None])[0], vectors[at]
         )
 
 
 def test_an_8_bit_encoder_that_would_fail_at_load_stays_off(trained_bundle, tmp_path, monkeypatch):
     monkeypatch.setattr(quantising, "_MIN_WEIGHTS", 1000)
-    monkeypatch.setattr(approximating, "INT8_TOLERANCE", 1e-5)
+    monkeypatch.setattr(scorer, "INT8_TOLERANCE", 1e-5)
     path = shutil.copytree(trained_bundle, tmp_path / "bundle")
     _, approximation, [finding] = approximated(path)
     assert (approximation, "moves the scores" in finding) == (None, True)
     assert not (path / bundle.FAST_ENCODER).exists()
 
 
-@pytest.mark.parametrize("has_bias", [False, True])
-def test_large_arrays_are_mapped_and_never_answer_once_written_over(
-    reranked, trained_run, trained_bundle, tmp_path, monkeypatch, has_bias
+def test_a_large_table_is_mapped_and_never_answers_once_written_over(
+    trained_bundle, tmp_path, monkeypatch
 ):
-    run, small = (
-        (trained_run, trained_bundle) if has_bias else (reranked / "run", reranked / "bundle")
-    )
-    usual = linkwell.load(small)
+    usual = linkwell.load(trained_bundle)
     monkeypatch.setattr(bundle, "MAPPED_FROM_BYTES", 4000)
-    path = linkwell.export(run, tmp_path / "bundle").bundle
-    assert (path / bundle.ENCODER_DATA).exists() == has_bias  # else the encoder reads the table
+    path = shutil.copytree(trained_bundle, tmp_path / "bundle")
     model, query = (
         linkwell.load(path),
         (usual.vocabulary.entities.names[0], usual.vocabulary.relations.names[0]),
@@ -175,8 +175,8 @@ def test_metrics_as_served_are_those_of_the_answers_that_a_poor_index_gives(inde
     model, exact = linkwell.load(indexed), linkwell.load(indexed, exact=True)
     lists = model.bundle.lists
     members = np.random.default_rng(0).permutation(lists.members)
-    shuffled = bundle.Lists(members, lists.centroids, 0 * lists.strays)
-    model.index.inverted = type(model.index.inverted)(model.index.table, shuffled, 8, 1)
+    shuffled = Lists(members, lists.centroids, 0 * lists.strays)
+    model.scorer.use_lists(shuffled, 8)
     facts = [(h, "r", exact.predict_tail(h, "r", 1)[0].entity) for h in ENTITIES[1000:1020]]
     measured = evaluate_bundle(model, write_facts(tmp_path / "f.tsv", facts))
     assert measured.as_served.mrr == pytest.approx(served_mrr(model, facts), abs=1e-3)

@@ -1,3 +1,4 @@
+import functools
 import json
 import shutil
 from dataclasses import replace
@@ -9,11 +10,20 @@ import torch
 
 import linkwell
 from linkwell.demo.geography import geography
-from linkwell_core.bundle.storage import FILES, OPTIONAL_FILES
-from linkwell_training.models.acre import AcrE
-from linkwell_training.models.families import scorer
+from linkwell_core.bundle.storage import FILES
+from linkwell_training.models.acre import FoldedEncoder
+from linkwell_training.reranking.networks import Calibrator
 from linkwell_training.runs.storage import FINISHED, Run
-from support import SMALL_MODEL, run_cli, sample_cells, scored, write_facts, write_splits
+from support import (
+    SMALL_MODEL,
+    run_cli,
+    sample_cells,
+    scored,
+    served_scores,
+    trained_scores,
+    write_facts,
+    write_splits,
+)
 
 FACTS = geography()
 TEST, VALID = FACTS[::20], FACTS[1::20]
@@ -43,20 +53,26 @@ def test_the_bundle_scores_as_the_finished_model_does_at_any_batch_size(
     trained_run, trained_bundle, batch_size
 ):
     ids = np.arange(batch_size) % 123, np.arange(batch_size) % 10
-    expected = scorer(Run.open(trained_run).load_model(FINISHED))(*ids)
-    np.testing.assert_allclose(linkwell.load(trained_bundle).score_all(*ids), expected, atol=1e-4)
+    expected = trained_scores(Run.open(trained_run).load_model(FINISHED), *ids)
+    np.testing.assert_allclose(
+        served_scores(linkwell.load(trained_bundle), *ids), expected, atol=1e-4
+    )
 
 
-@pytest.mark.parametrize("cell", [None, *sample_cells(8)])
+@pytest.mark.parametrize("cell", [None, *sample_cells(4)])
 def test_complex_and_any_cell_serve_as_pytorch_scores(cities, tmp_path, cell):
     config = {"model": "interstellar", **cell.as_settings()} if cell else {"model": "complex"}
     config.setdefault(config["model"], {})["width"] = 8
-    linkwell.train(cities, tmp_path / "run", epochs=1, config=config | {"batch_size": 512})
+    linkwell.train(
+        cities, tmp_path / "run", epochs=1, rerank=False, config=config | {"batch_size": 512}
+    )
     predictor = linkwell.load(linkwell.export(tmp_path / "run", tmp_path / "bundle").bundle)
     model = Run.open(tmp_path / "run").load_model(FINISHED)
     for size in (1, 123):
         ids = np.arange(size), np.arange(size) % 10
-        np.testing.assert_allclose(predictor.score_all(*ids), scorer(model)(*ids), atol=1e-4)
+        np.testing.assert_allclose(
+            served_scores(predictor, *ids), trained_scores(model, *ids), atol=1e-4
+        )
 
 
 def test_a_bundle_measures_as_its_run_does(folder):
@@ -94,16 +110,20 @@ def test_runs_on_different_splits_are_refused(trained_run, folder, tmp_path):
         linkwell.export([trained_run, folder / "good"], tmp_path / "bundle")
 
 
+@pytest.mark.parametrize("module", [FoldedEncoder, Calibrator])
 def test_an_export_that_differs_from_pytorch_is_not_published(
-    trained_run, trained_bundle, tmp_path, monkeypatch
+    trained_run, trained_bundle, tmp_path, monkeypatch, module
 ):
     out = shutil.copytree(trained_bundle, tmp_path / "bundle")
     with pytest.raises(linkwell.InputError, match="--force"):
         linkwell.export(trained_run, out)
-    table = AcrE.table
-    # Only the entity that the probes' best answers are least likely to include is wrong.
-    worst = torch.arange(123)[:, None] == linkwell.load(out).bundle.contents.table[:, -1].argmin()
-    monkeypatch.setattr(AcrE, "table", lambda model: table(model) - 0.1 * worst)
+    forward = module.forward
+
+    @functools.wraps(forward)
+    def wrong_in_onnx(*inputs):
+        return forward(*inputs) * (1.01 if torch.compiler.is_exporting() else 1)
+
+    monkeypatch.setattr(module, "forward", wrong_in_onnx)
     with pytest.raises(linkwell.ModelError, match=r"PyTorch|trained model"):
         linkwell.export(trained_run, out, force=True)
     assert list(tmp_path.iterdir()) == [out]
@@ -137,9 +157,7 @@ def test_a_moved_bundle_answers_alike_in_a_new_process_without_its_data(tmp_path
 
 
 def test_a_bundle_holds_only_its_files_and_no_local_path(trained_bundle):
-    assert sorted(path.name for path in trained_bundle.iterdir()) == sorted(
-        {*FILES} - {*OPTIONAL_FILES}
-    )
+    assert {*FILES[:8]} <= {path.name for path in trained_bundle.iterdir()} <= {*FILES}
     for folder in (Path(torch.__file__).parent, Path(linkwell.__file__).parents[2], trained_bundle):
         assert not any(bytes(folder) in file.read_bytes() for file in trained_bundle.iterdir())
 

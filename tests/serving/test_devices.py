@@ -4,7 +4,6 @@ import pytest
 
 import linkwell
 from linkwell_serving.backends import runtime
-from linkwell_serving.backends.encoder import Encoder
 
 pytestmark = pytest.mark.skipif(
     runtime.CUDA_PROVIDER in runtime.onnxruntime().get_available_providers(),
@@ -29,7 +28,7 @@ def test_a_cpu_faiss_beside_a_cuda_onnx_runtime_is_refused(monkeypatch):
 @pytest.mark.filterwarnings("ignore:Specified provider")
 def test_onnx_runtime_falling_back_to_the_cpu_is_caught(world):
     with pytest.raises(linkwell.SetupError, match="CUDA provider did not start"):
-        Encoder(world.path / "encoder.onnx", "cuda", threads=1)
+        runtime.open_session(world.path / "encoder.onnx", "cuda", threads=1)
 
 
 @pytest.mark.filterwarnings("ignore:Specified provider")

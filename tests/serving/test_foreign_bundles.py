@@ -24,7 +24,7 @@ def reseal(bundle):
     manifest = json.loads((bundle / "manifest.json").read_text())
     del manifest["sha256"]
     manifest["checksums"] = {name: checksum(bundle / name) for name in manifest["checksums"]}
-    write_manifest(bundle / "manifest.json", manifest.pop("format_version"), manifest)
+    write_manifest(bundle / "manifest.json", manifest)
 
 
 @pytest.mark.parametrize("name", ["entities", "relations", "answers"])
@@ -33,7 +33,7 @@ def test_probes_that_compiled_code_could_not_follow_are_refused(bundle, name, ch
     probes = safetensors.numpy.load_file(bundle / "probes.safetensors")
     (bundle / "probes.safetensors").write_bytes(pack_arrays(probes | {name: change(probes[name])}))
     reseal(bundle)
-    with pytest.raises(linkwell.DamagedError, match="does not fit the names"):
+    with pytest.raises(linkwell.DamagedError, match="do not fit the names"):
         linkwell.load(bundle)
 
 
@@ -85,10 +85,11 @@ def test_files_that_do_not_fit_each_other_are_refused(bundle, world):
     table = np.load(bundle / "table.npy")
     np.save(bundle / "table.npy", np.concatenate([table, 0 * table]))
     reseal(bundle)
-    with pytest.raises(linkwell.DamagedError, match=r"table.npy does not hold a row for each"):
+    with pytest.raises(linkwell.DamagedError, match="its table does not hold a row for each"):
         linkwell.load(bundle)
     np.save(bundle / "table.npy", table)
     facts = {"learnt": np.array([[0, 0, 1]]), "other_known": np.array([[0, 0, 3000]])}
+    facts["retracted"] = facts["learnt"][:0]
     (bundle / "facts.safetensors").write_bytes(pack_arrays(facts))
     reseal(bundle)
     with pytest.raises(linkwell.DamagedError, match="an id that belongs to no name"):

@@ -8,15 +8,16 @@ import pytest
 import linkwell
 from linkwell import Query
 from linkwell_serving import predictor
-from linkwell_serving.backends import encoder, flat, runtime
+from linkwell_serving.backends import flat, runtime
 from servers import eventually, serving
-from support import scored
+from support import scored, served_scores
 
 
 class Recorded:
     def __init__(self):
         self.threads, self.shapes, self.depths = [], set(), []
         self.resources = self.freed = 0
+        self.devices = []
 
 
 @pytest.fixture
@@ -49,14 +50,16 @@ def gpu(monkeypatch):
     class Session:
         def __init__(self, path, device, threads):
             self.session = open_session(path, "cpu", threads)
+            self.get_inputs = self.session.get_inputs
+            seen.devices.append(device)
 
         def run(self, outputs, inputs):
-            seen.shapes |= {ids.shape for ids in inputs.values()}
+            seen.shapes |= {len(own) for own in inputs.values()}
             return self.session.run(outputs, inputs)
 
     monkeypatch.setattr(faiss, "StandardGpuResources", Resources, raising=False)
     monkeypatch.setattr(faiss, "GpuIndexFlatIP", GpuIndex, raising=False)
-    monkeypatch.setattr(encoder, "open_session", Session)
+    monkeypatch.setattr(runtime, "open_session", Session)
     monkeypatch.setattr(predictor, "choose_device", lambda _: runtime.Choice("cuda", ""))
     flat._gpu_resources.cache_clear()
     yield seen
@@ -69,8 +72,14 @@ def test_the_encoder_sees_one_shape_whatever_the_batch(gpu, world):
     for count in (1, 7, 256, 600):
         entities, relations = np.arange(count), np.arange(count) % 4
         expected = (world.entity_parts[entities] + world.relation_parts[relations]) @ world.table.T
-        np.testing.assert_array_equal(model.score_all(entities, relations), expected)
-    assert gpu.shapes == {(256,)}
+        np.testing.assert_array_equal(served_scores(model, entities, relations), expected)
+    assert gpu.shapes == {256}
+
+
+def test_the_encoder_and_both_networks_run_on_the_gpu(gpu, reranked):
+    [best] = linkwell.load(reranked / "bundle").predict_tail("person700", "lives_in", 1)
+    assert gpu.devices == ["cuda"] * 3
+    assert best.probability > 0.3
 
 
 @pytest.mark.parametrize(("head", "k"), [("e0", 10), ("e50", 2046), ("e50", 2047), ("e1", 3000)])

@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 import linkwell
 from linkwell import Prediction, Query
 from linkwell_core.bundle import storage as bundle
-from linkwell_core.ranking import ranker
+from linkwell_core.graph import knowledge
 from linkwell_core.ranking.options import PredictOptions
-from linkwell_serving.backends.scorer import Index
+from linkwell_serving.backends.scorer import OnnxScorer
 from support import fixed_bundle, scored
 
 SCORES = {"a": 9, "b": 8, "c": 7, "d": 6, "e": -1, "f": -5}
@@ -75,8 +75,8 @@ ks = st.sampled_from([1, 2, 10, 100, 2100, 5000])
 @given(st.lists(st.tuples(queries, ks, st.booleans()), min_size=1, max_size=12))
 def test_a_mixed_batch_equals_brute_force(predictor, world, requests):
     lookups = [
-        predictor.resolve(query, predictor.checked(PredictOptions(*options)))
-        for query, *options in requests
+        predictor.resolve(query, predictor.checked(PredictOptions(k=k, include_known=known)))
+        for query, k, known in requests
     ]
     for ranking, request in zip(predictor.search(lookups), requests, strict=True):
         found = [(f"e{n}", *rest, None) for n, *rest in zip(*ranking, strict=True)]
@@ -84,14 +84,14 @@ def test_a_mixed_batch_equals_brute_force(predictor, world, requests):
 
 
 def test_queries_at_a_hub_are_batched_by_their_known_answers(predictor, world, monkeypatch):
-    sizes, search = [], Index.search
+    sizes, search = [], OnnxScorer.top_k
 
     def recording(index, vectors, k, excluded):
         sizes.append(len(excluded[0]))
         return search(index, vectors, k, excluded)
 
-    monkeypatch.setattr(Index, "search", recording)
-    monkeypatch.setattr(ranker, "_MAX_SCORES", 6000)
+    monkeypatch.setattr(OnnxScorer, "top_k", recording)
+    monkeypatch.setattr(knowledge, "_MAX_BATCH_VALUES", 6000)
     answers = predictor.predict_batch([Query("e0", "r")] * 9)
     assert answers == [(world.expected(Query("e0", "r")), None)] * 9
     assert 5000 < max(sizes) <= 6000
@@ -111,10 +111,10 @@ def test_triple_scores_agree_with_a_prediction_that_includes_known_facts(predict
     assert scores == [(p.score, None, rank, p.known) for rank, p in enumerate(predictions, 1)]
 
 
-@pytest.mark.parametrize("name", sorted({*bundle.FILES} - {*bundle.OPTIONAL_FILES}))
+@pytest.mark.parametrize("name", bundle.FILES[:-2])
 @pytest.mark.parametrize("damage", ["missing", "flipped", "truncated"])
-def test_a_damaged_bundle_is_refused_naming_the_file(trained_bundle, tmp_path, name, damage):
-    file = shutil.copytree(trained_bundle, tmp_path / "b") / name
+def test_a_damaged_bundle_is_refused_naming_the_file(reranked, tmp_path, name, damage):
+    file = shutil.copytree(reranked / "bundle", tmp_path / "b") / name
     content = bytearray(file.read_bytes())
     content[-9] ^= 1
     if damage == "missing":

@@ -7,8 +7,6 @@ from itertools import pairwise
 import grpc
 import numpy as np
 import pytest
-from linkwell_core.native import library
-from linkwell_core.reranking.inputs import POOL_SIZE
 
 import linkwell
 from linkwell import Query
@@ -19,6 +17,7 @@ from servers import serving
 from support import read_facts, run_cli, write_facts
 
 EVERYTHING = 10_000
+CANDIDATES = 128
 
 
 @pytest.fixture(scope="module")
@@ -92,13 +91,13 @@ def test_an_answer_does_not_depend_on_its_batch(model, splits):
         assert_alike(answer.predictions, model.predict_batch([query], 3)[0].predictions)
 
 
-def test_past_the_pool_the_models_order_holds(local, reranked, supported):
+def test_past_the_candidates_the_models_order_holds(local, reranked, supported):
     query = (*supported[0][:2], EVERYTHING)
     plain = names(linkwell.load(reranked / "bundle", rerank=False).predict_tail(*query))
     served = names(local.predict_tail(*query))
-    others = set(served[POOL_SIZE:])
+    others = set(served[CANDIDATES:])
     assert sorted(served) == sorted(plain)
-    assert served[POOL_SIZE:] == [name for name in plain if name in others]
+    assert served[CANDIDATES:] == [name for name in plain if name in others]
 
 
 def test_known_facts_are_marked_and_change_nothing_else(model, splits):
@@ -139,7 +138,7 @@ def test_evaluation_measures_what_a_caller_gets(local, reranked, splits):
             tops.append((predictions[0].probability, predictions[0].entity == fact[side]))
     gaps = [sum(p - hit for p, hit in tops if int(10 * p) == part) for part in range(10)]
     evaluation = linkwell.evaluate(reranked / "bundle", reranked / "data")
-    # Evaluation takes the other true answers out before the pool is drawn, and a caller after.
+    # Evaluation takes the other true answers out before it draws candidates, and a caller after.
     assert evaluation.as_served.mrr == pytest.approx(np.mean(1 / np.array(ranks)), abs=0.01)
     assert evaluation.calibration_error == pytest.approx(np.abs(gaps).sum() / len(tops), abs=1e-3)
 
@@ -178,13 +177,6 @@ def test_bad_requests_for_evidence_are_refused_with_the_reason(model, world, sup
         model.explain(*supported[0], max_paths=101)
     with pytest.raises(linkwell.InputError, match="export its run again"):
         linkwell.load(world.path).predict_batch([Query("e1", "r")], explain=True)
-
-
-def test_a_bundle_is_refused_at_load_without_the_compiled_part(reranked, monkeypatch, tmp_path):
-    monkeypatch.setattr(library, "_FILE", tmp_path / "missing.so")
-    library.library.cache_clear()
-    with pytest.raises(linkwell.SetupError, match="install linkwell again"):
-        linkwell.load(reranked / "bundle")
 
 
 def test_a_server_limits_explained_answers_and_the_client_keeps_within_it(address, splits):

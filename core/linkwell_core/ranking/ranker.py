@@ -14,7 +14,7 @@ from linkwell_core.arrays import Floats, Ids, Mask, Pairs
 from linkwell_core.errors import InputError
 from linkwell_core.graph.knowledge import Knowledge
 from linkwell_core.ranking.candidates import Candidates
-from linkwell_core.ranking.features import CANDIDATE_BLOCKS, QUERY_BLOCKS
+from linkwell_core.ranking.features import CANDIDATE_BLOCKS, QUERY_BLOCKS, names_of
 from linkwell_core.ranking.features.block import FeatureBlock
 from linkwell_core.ranking.network import CALIBRATOR, RERANKER, Inputs, Layout, Network
 from linkwell_core.ranking.options import PredictOptions
@@ -158,7 +158,7 @@ class Ranker:
         if layout not in self._blocks:
             wanted = {*layout.features, *layout.query_features}
             kinds = [k for k in (*CANDIDATE_BLOCKS, *QUERY_BLOCKS) if wanted.intersection(k.names)]
-            if unknown := wanted.difference(*(kind.names for kind in kinds)):
+            if unknown := wanted.difference(names_of(kinds)):
                 raise InputError(f"the model reads the feature {min(unknown)!r}; upgrade linkwell")
             self._blocks[layout] = [kind(self.scorer, self.knowledge.base) for kind in kinds]
         return self._blocks[layout]

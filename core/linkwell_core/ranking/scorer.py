@@ -43,8 +43,7 @@ class TableScorer(Scorer):
 
     def __init__(self, table: Floats, embedding_width: int) -> None:
         """The first `embedding_width` columns are an entity's vector. Any other is its bias."""
-        self._table, self._embedding_width = table.view(), embedding_width
-        self._table.flags.writeable = False  # as a mapped one is, so the same compiled code serves
+        self._table, self._embedding_width = table, embedding_width
 
     @abstractmethod
     def encode(self, entities: Ids, relations: Ids) -> Floats: ...
@@ -67,7 +66,7 @@ class TableScorer(Scorer):
 
     def cosines(self, ids: Ids, others: Ids) -> Floats:
         cosines = np.zeros((others.shape[1], *ids.shape), np.float32)
-        _cosines(self._table, self._embedding_width, self._norms, ids, others, cosines)
+        _cosines(_read_only(self._table), self._embedding_width, self._norms, ids, others, cosines)
         return cosines
 
     def norms(self, ids: Ids) -> Floats:
@@ -82,13 +81,20 @@ def score_rows(table: Floats, vectors: Floats, ids: Ids) -> Floats:
     """A score does not depend on its batch, to the last bit."""
     assert vectors.shape == (len(ids), table.shape[1])
     scores = np.empty(ids.shape, np.float32)
-    _score(table, np.ascontiguousarray(vectors), np.ascontiguousarray(ids), scores)
+    _score(_read_only(table), np.ascontiguousarray(vectors), np.ascontiguousarray(ids), scores)
     return scores
 
 
 def best_rows(table: Floats, vectors: Floats, ids: Ids, k: int) -> tuple[Ids, Floats]:
     """The top [B, k] among `ids` [B, N], which a rougher search has found."""
     return in_order(ids, score_rows(table, vectors, ids), k)
+
+
+def _read_only(table: Floats) -> Floats:
+    """As a mapped table is, so that the same compiled code serves both."""
+    view = table.view()
+    view.flags.writeable = False
+    return view
 
 
 @compiled

@@ -13,8 +13,9 @@ from numpy.typing import NDArray
 
 from linkwell_core.arrays import Floats, Ids, Pairs, SmallIds, row_norms
 from linkwell_core.errors import ModelError
+from linkwell_core.graph.links import at
 from linkwell_core.ranking.scorer import best_rows
-from linkwell_core.ranking.top_k import NO_ENTITY, rows_of
+from linkwell_core.ranking.top_k import NO_ENTITY, NOTHING
 from linkwell_core.system.compiling import compiled, inlined
 from linkwell_serving.backends.runtime import Session
 
@@ -25,6 +26,7 @@ _SAMPLED_ROWS = 4096
 _MAX_CODE, _ZERO = 127, 128  # a query's codes are unsigned
 _ROUNDING = 1e-5  # of float32, relative to a row's length
 _GROUPS_PER_RESULT = 4
+_GROUPS_AT_ONCE = 256  # a multiple of what the widest vector instructions take
 _BLOCK = 32  # rows that are tested at once
 
 
@@ -78,32 +80,42 @@ class Scan:
         self._executor = ThreadPoolExecutor(threads, "linkwell-scan")
 
     def search(self, vectors: Floats, k: int, excluded: Pairs) -> tuple[Ids, Floats]:
-        if (count := len(vectors)) <= _BATCH_SIZE:
-            return self._search(vectors, k, excluded)
+        count, (rows, barred) = len(vectors), excluded
+        first_barred = rows.searchsorted(np.arange(count + 1))
 
         def search(start: int) -> tuple[Ids, Floats]:
-            rows = np.arange(start, min(count, start + _BATCH_SIZE))
-            return self._search(vectors[rows], k, rows_of(excluded, rows, count))
+            return self._search(
+                vectors[start : start + _BATCH_SIZE], k, first_barred[start:], barred
+            )
 
+        if count <= _BATCH_SIZE:
+            return search(0)
         is_shared = self._threads > 1 and count * self._table.size >= 2 * _WORK_PER_THREAD
         parts = (self._executor.map if is_shared else map)(search, range(0, count, _BATCH_SIZE))
         ids, scores = map(np.concatenate, zip(*parts, strict=True))
         return ids, scores
 
-    def _search(self, vectors: Floats, k: int, excluded: Pairs) -> tuple[Ids, Floats]:
-        count, (rows, barred) = len(vectors), excluded
+    def _search(
+        self, vectors: Floats, k: int, first_barred: Ids, barred: Ids
+    ) -> tuple[Ids, Floats]:
+        count = len(vectors)
         codes, sizes = np.empty(vectors.shape, np.uint8), np.empty((count, 2), np.float32)
         _encode(vectors * self._spreads, codes, sizes)
-        exclusions = rows.searchsorted(np.arange(count + 1)), barred
-        groups = _BLOCK * (1 + _GROUPS_PER_RESULT * min(k, len(self._table)) // _BLOCK)
+        groups = _GROUPS_PER_RESULT * min(k, len(self._table))
+        groups += -groups % _GROUPS_AT_ONCE
         lowers, passed = np.full((count, groups), -np.inf, np.float32), []
         for start, product, scales, slacks, ratio in self._chunks:
-            uppers = np.empty(len(scales), np.float32)
+            uppers = np.full(len(scales) + -len(scales) % _BLOCK, -np.inf, np.float32)
             found = np.empty((count, len(scales) + 1), np.int32)
             bounds = product(codes), scales, slacks, sizes, ratio
-            most = _sift(*bounds, *exclusions, start, k, lowers, uppers, found)
+            most = _sift(*bounds, first_barred, barred, start, k, lowers, uppers, found)
             passed.append(found[:, :most])
         return best_rows(self._table, vectors, np.concatenate(passed, axis=1, dtype=np.int64), k)
+
+
+def compile_scan() -> None:
+    table = np.eye(2, dtype=np.float32)
+    Scan(table, 1).search(table, 1, NOTHING)
 
 
 def _product_with(codes: NDArray[np.int8]) -> bytes:
@@ -165,7 +177,7 @@ def _sift(
             if start <= entity < start + size:
                 uppers[entity - start] = -np.inf
         for first in range(0, size, groups):
-            part = slice(first, first + groups)
+            part = slice(first, min(size, first + groups))
             _raise(lowers[query], uppers[part], slacks[part], margin + margin)
         count = _passing(uppers, _floor(lowers[query], k), start, found[query])
         for earlier in range(query if count > most else 0):
@@ -203,25 +215,25 @@ def _floor(values: Floats, k: int) -> np.float32:
 @inlined
 def _reaching(values: Floats, floor: np.float32) -> int:
     count = np.int32(0)
-    for at in range(len(values)):
-        count = np.int32(count + (values[at] >= floor))
+    for one in range(len(values)):
+        count = np.int32(count + (values[one] >= floor))
     return count  # type: ignore[return-value]
 
 
 @inlined
 def _passing(uppers: Floats, floor: np.float32, start: int, found: SmallIds) -> int:
-    count, whole = 0, len(uppers) // _BLOCK * _BLOCK
+    count = 0
     for first in range(0, len(uppers), _BLOCK):
-        block, passes = uppers[first : first + _BLOCK], first == whole
-        for at in range(0 if passes else _BLOCK):
-            passes |= block[at] >= floor
-        for at in range(len(block) if passes else 0):
-            found[np.uint64(count)] = start + first + at
-            count += block[at] >= floor
+        passes = False
+        for one in range(_BLOCK):
+            passes |= at(uppers, first + one) >= floor
+        for row in range(first, first + _BLOCK * passes):
+            found[np.uint64(count)] = start + row
+            count += at(uppers, row) >= floor
     return count
 
 
 @inlined
 def _pad(ids: SmallIds) -> None:
-    for at in range(len(ids)):
-        ids[at] = NO_ENTITY
+    for one in range(len(ids)):
+        ids[one] = NO_ENTITY

@@ -19,7 +19,7 @@ from linkwell_serving.backends.scan import Scan
 # Probe scores may differ from PyTorch's by this share of the query's largest score (at least 1).
 SCORE_TOLERANCE = 2e-4
 INT8_TOLERANCE = 0.05
-_CPU_BATCH_SIZE = 64  # past this, the encoder's hidden values leave the processor's cache
+_CPU_BATCH_SIZE = 32  # past this, the encoder's hidden values leave the processor's cache
 
 
 class Search(Protocol):

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from linkwell_core.arrays import Floats
-from linkwell_core.ranking.features import CANDIDATE_BLOCKS, QUERY_BLOCKS
+from linkwell_core.ranking.features import CANDIDATE_BLOCKS, QUERY_BLOCKS, names_of
 from linkwell_core.ranking.features.model_score import SCORE_GAP
 from linkwell_core.ranking.network import (
     CALIBRATOR,
@@ -26,7 +26,6 @@ from linkwell_core.ranking.network import (
 
 _ABSENT = -1e4
 MAX_LOG_SCALE = 5
-_QUERY_FEATURES = tuple(name for block in QUERY_BLOCKS for name in block.names)
 
 
 class RankingNetwork(nn.Module, ABC):
@@ -88,7 +87,7 @@ class Calibrator(RankingNetwork):
         from_model=16,
         from_rules=0,
         features=(SCORE_GAP,),
-        query_features=_QUERY_FEATURES,
+        query_features=names_of(QUERY_BLOCKS),
         reorders=False,
     )
     overall_weights = ("output_bias",)
@@ -115,8 +114,8 @@ class Reranker(RankingNetwork):
     usual_layout = Layout(
         from_model=RERANKED_DEPTH,
         from_rules=32,
-        features=tuple(name for block in CANDIDATE_BLOCKS for name in block.names),
-        query_features=_QUERY_FEATURES,
+        features=names_of(CANDIDATE_BLOCKS),
+        query_features=names_of(QUERY_BLOCKS),
         reorders=True,
     )
     overall_weights = ("rest_bias", "linear")

@@ -4,6 +4,8 @@ A stored network names the features that it was fitted on, so a new block leaves
 A feature's meaning must never change: give the new meaning a new name.
 """
 
+from collections.abc import Iterable
+
 from linkwell_core.ranking.features.block import FeatureBlock
 from linkwell_core.ranking.features.model_score import ModelScore
 from linkwell_core.ranking.features.popularity import Popularity
@@ -20,3 +22,7 @@ CANDIDATE_BLOCKS: tuple[type[FeatureBlock], ...] = (
     ModelScore,
 )
 QUERY_BLOCKS: tuple[type[FeatureBlock], ...] = (QueryContext,)
+
+
+def names_of(blocks: Iterable[type[FeatureBlock]]) -> tuple[str, ...]:
+    return tuple(name for block in blocks for name in block.names)

@@ -2,19 +2,12 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from linkwell_core.native.library import library
-from linkwell_serving.exact import FlatSearch
 
 from linkwell_core.errors import ModelError
+from linkwell_core.ranking.top_k import NOTHING
 from linkwell_serving.backends import scan
+from linkwell_serving.backends.flat import FlatSearch
 from linkwell_serving.backends.scan import Scan
-
-REGISTERS = [
-    pytest.param(bits, marks=pytest.mark.skipif(library().scan_bits() < bits, reason="too wide"))
-    for bits in (256, 512)
-]
-each_scan = pytest.mark.parametrize("bits", REGISTERS)
-NOTHING = (np.empty(0, np.int64),) * 2
 
 
 def brute_force(table, vectors, k, is_barred):
@@ -25,10 +18,10 @@ def brute_force(table, vectors, k, is_barred):
     return np.where(best == -np.inf, -1, order), best
 
 
-@pytest.mark.parametrize("bits", [*REGISTERS, pytest.param(0, id="flat")])
+@pytest.mark.parametrize("is_scan", [True, False], ids=["scan", "flat"])
 @given(
     seed=st.integers(0, 10**6),
-    rows=st.sampled_from([1, 15, 17, 65, 300, 17_000]),
+    rows=st.sampled_from([1, 15, 17, 65, 300, 34_000]),
     width=st.sampled_from([1, 2, 7, 33]),
     queries=st.integers(1, 8),
     k=st.sampled_from([1, 10, 96, 400]),
@@ -36,7 +29,7 @@ def brute_force(table, vectors, k, is_barred):
     largest=st.sampled_from([0, 1, 500]),
 )
 def test_whole_numbers_give_brute_force_with_its_ties(
-    bits, seed, rows, width, queries, k, barred, largest
+    is_scan, seed, rows, width, queries, k, barred, largest
 ):
     rng = np.random.default_rng(seed)
     table, vectors = (
@@ -45,15 +38,14 @@ def test_whole_numbers_give_brute_force_with_its_ties(
     )
     is_barred = rng.random((queries, rows)) < barred
     excluded = np.divmod(np.flatnonzero(is_barred), rows)
-    search = Scan(table, 1, bits) if bits else FlatSearch(table, "cpu", 1)
+    search = Scan(table, 1) if is_scan else FlatSearch(table, "cpu", 1)
     found = search.search(vectors, k, excluded)
     for ours, theirs in zip(found, brute_force(table, vectors, k, is_barred), strict=True):
         np.testing.assert_array_equal(ours, theirs)
 
 
-@each_scan
 @pytest.mark.parametrize("case", ["near twins", "uneven rows", "uneven columns", "wide"])
-def test_differences_far_below_8_bits_still_decide(case, bits):
+def test_differences_far_below_8_bits_still_decide(case):
     rng = np.random.default_rng(0)
     table, vectors = (rng.normal(size=(n, 2001 if case == "wide" else 40)) for n in (2000, 9))
     if case == "near twins":
@@ -65,17 +57,16 @@ def test_differences_far_below_8_bits_still_decide(case, bits):
     else:  # every product as large as it can be
         table, vectors = np.sign(table), np.sign(table[:9])
     table, vectors = table.astype(np.float32), vectors.astype(np.float32)
-    _, scores = Scan(table, 1, bits).search(vectors, 20, NOTHING)
+    _, scores = Scan(table, 1).search(vectors, 20, NOTHING)
     np.testing.assert_allclose(scores, brute_force(table, vectors, 20, False)[1], rtol=5e-6)
 
 
-@each_scan
-def test_neither_the_batch_nor_the_threads_change_a_bit(monkeypatch, bits):
+def test_neither_the_batch_nor_the_threads_change_a_bit(monkeypatch):
     monkeypatch.setattr(scan, "_WORK_PER_THREAD", 1)
     table, vectors = np.random.default_rng(0).normal(size=(2, 500, 21)).astype(np.float32)
-    search = Scan(table, 3, bits)
-    together = search.search(vectors[:20], 5, (np.arange(20), np.arange(20)))
-    for at in range(20):
+    search = Scan(table, 3)
+    together = search.search(vectors[:70], 5, (np.arange(70), np.arange(70)))
+    for at in range(70):
         alone = search.search(vectors[at : at + 1], 5, (np.array([0]), np.array([at])))
         assert [a.tolist() for a in alone] == [t[at : at + 1].tolist() for t in together]
 
@@ -85,4 +76,10 @@ def test_a_table_that_is_not_finite_is_refused(row):
     table = np.ones((10_000, 2), np.float32)
     table[row, 1] = np.nan
     with pytest.raises(ModelError, match="NaN"):
-        Scan(table, 1, 256)
+        Scan(table, 1)
+
+
+def test_no_two_neighbouring_codes_overflow_a_processor_without_vnni():
+    codes, scales = scan.coded(weights := np.random.default_rng(0).normal(size=(41, 500)))
+    assert 120 < np.abs(codes[:40:2].astype(int) + codes[1::2]).max() <= 2**15 // 255
+    assert (np.abs(codes * scales - weights) <= scales * 0.501).all()

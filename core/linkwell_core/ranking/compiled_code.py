@@ -1,0 +1,35 @@
+"""Compiles all of core's inner loops at once, so that no clock or caller waits for one later."""
+
+import numpy as np
+
+from linkwell_core.arrays import Floats, Ids
+from linkwell_core.graph.knowledge import Knowledge
+from linkwell_core.graph.vocabulary import Names, Vocabulary
+from linkwell_core.ranking.features import CANDIDATE_BLOCKS, QUERY_BLOCKS, names_of
+from linkwell_core.ranking.network import Layout
+from linkwell_core.ranking.ranker import Ranker
+from linkwell_core.ranking.scorer import TableScorer
+from linkwell_core.ranking.top_k import NOTHING
+from linkwell_core.rules.mining import mine_rules
+
+
+class _OwnRow(TableScorer):
+    def encode(self, entities: Ids, relations: Ids) -> Floats:
+        return self._table[entities]
+
+
+def compile_all() -> None:
+    """By mining and asking a tiny graph. Once the code is stored, this takes a moment."""
+    facts = np.array([(0, 0, 1), (0, 1, 1), (2, 0, 3), (2, 1, 3)])
+    knowledge = Knowledge.of(Vocabulary(Names("entity", "abcd"), Names("relation", "rs")), facts)
+    rules = mine_rules(knowledge.base.links, facts)
+    ranker = Ranker(_OwnRow(np.eye(4, dtype=np.float32), 4), knowledge, rules)
+    layout = Layout(
+        from_model=2,
+        from_rules=1,
+        features=names_of(CANDIDATE_BLOCKS),
+        query_features=names_of(QUERY_BLOCKS),
+        reorders=True,
+    )
+    ranker.describe(ranker.top_k(np.arange(2), np.arange(2), NOTHING, layout.from_model), layout)
+    ranker.explainer.explain(0, 0, 1, 1)
