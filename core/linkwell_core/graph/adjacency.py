@@ -7,8 +7,10 @@ from functools import cached_property
 
 import numpy as np
 
-from linkwell_core.arrays import Ids, Mask, Pairs
+from linkwell_core.arrays import Ids, Mask, Pairs, SmallIds
+from linkwell_core.graph.searching import last_up_to
 from linkwell_core.graph.sorting import run_starts, sorted_pairs
+from linkwell_core.system.compiling import compiled
 
 CATEGORIES = ("1-1", "1-n", "n-1", "m-n")
 # Bordes et al. (2013): a side is "many" from 1.5 entities per query on average.
@@ -78,8 +80,9 @@ class Graph:
     def answers(self, entities: Ids, relations: Ids) -> Pairs:
         """Every answer to the queries [B]."""
         starts, counts = self.spans(entities, relations)
-        rows, places = enumerate_runs(counts)
-        return rows, self.all_answers[starts[rows] + places].astype(np.int64)
+        rows, answers = pairs = np.empty((2, counts.sum()), np.int64)
+        _list_answers(self.all_answers, starts, counts, pairs)
+        return rows, answers
 
     def contains(self, facts: Ids) -> Mask:
         """Whether each of `facts` [N, 3] is in the graph."""
@@ -128,13 +131,27 @@ class Graph:
         return [CATEGORIES[kind] for kind in many_tails + 2 * many_heads]
 
     def spans(self, entities: Ids, relations: Ids) -> tuple[Ids, Ids]:
-        """Where each query's answers start, and how many there are. With none, a group near it."""
-        keys = self._key(entities, relations)
-        if not len(self.keys):
-            return np.zeros_like(keys), np.zeros_like(keys)
-        groups = self.keys[:-1].searchsorted(keys)
-        starts = self.firsts[groups]
-        return starts, (self.firsts[groups + 1] - starts) * (self.keys[groups] == keys)
+        """Where each query's answers start, and how many there are. With none, both are 0."""
+        starts, counts = spans = np.zeros((2, len(entities)), np.int64)
+        _find_spans(self.keys, self.firsts, self._key(entities, relations), spans)
+        return starts, counts
 
     def _key(self, entities: Ids, relations: Ids) -> Ids:
         return entities * (2 * self.relation_count) + relations
+
+
+@compiled
+def _find_spans(keys: Ids, firsts: Ids, wanted: Ids, spans: Ids) -> None:
+    for row in range(len(wanted) if len(keys) else 0):
+        group = last_up_to(keys, 0, len(keys), wanted[row])
+        if keys[group] == wanted[row]:
+            spans[0, row], spans[1, row] = firsts[group], firsts[group + 1] - firsts[group]
+
+
+@compiled
+def _list_answers(answers: SmallIds, starts: Ids, counts: Ids, pairs: Ids) -> None:
+    listed = 0
+    for row in range(len(starts)):
+        for answer in answers[starts[row] : starts[row] + counts[row]]:
+            pairs[0, listed], pairs[1, listed] = row, answer
+            listed += 1

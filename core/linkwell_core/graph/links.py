@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from linkwell_core.arrays import Ids, SmallIds
 from linkwell_core.errors import DamagedError
 from linkwell_core.graph.adjacency import Graph
+from linkwell_core.graph.searching import at, last_up_to
 from linkwell_core.graph.sorting import run_starts
 from linkwell_core.system.compiling import inlined
 
@@ -61,35 +62,13 @@ def _neighbours(first_answer: Ids, answers: SmallIds) -> tuple[Ids, SmallIds]:
 
 
 @inlined
-def at(array: Any, place: Any) -> Any:
-    """`array[place]`, without the test for a negative place, which a hot loop cannot afford."""
-    return array[np.uint64(place)]
-
-
-@inlined
-def _last_up_to(rising: SmallIds, start: int, size: int, value: int) -> int:
-    # Most of a walk's time is spent here, and this search has no branch to mispredict.
-    while size > 1:
-        half = size >> 1
-        start += half * (at(rising, start + half) <= value)
-        size -= half
-    return start
-
-
-@inlined
-def holds(rising: Any, start: int, size: int, value: int) -> bool:
-    """Whether `value` is among the `size` values from `start` on."""
-    return size > 0 and at(rising, _last_up_to(rising, start, size, value)) == value
-
-
-@inlined
 def answers_of(links: Links, entity: int, relation: int) -> tuple[int, int]:
     """Where they start in `links.answers`, and how many there are."""
     first = at(links.first_group, entity)
     count = at(links.first_group, entity + 1) - first
     if count == 0:
         return 0, 0
-    group = _last_up_to(links.group_relations, first, count, relation)
+    group = last_up_to(links.group_relations, first, count, relation)
     start = at(links.first_answer, group)
     size = at(links.first_answer, group + 1) - start
     return start, size * (at(links.group_relations, group) == relation)

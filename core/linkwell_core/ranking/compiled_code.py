@@ -9,7 +9,7 @@ from linkwell_core.ranking.features import CANDIDATE_BLOCKS, QUERY_BLOCKS, names
 from linkwell_core.ranking.network import Layout
 from linkwell_core.ranking.ranker import Ranker
 from linkwell_core.ranking.scorer import TableScorer
-from linkwell_core.ranking.top_k import NOTHING
+from linkwell_core.ranking.top_k import in_order
 from linkwell_core.rules.mining import mine_rules
 
 
@@ -31,5 +31,8 @@ def compile_all() -> None:
         query_features=names_of(QUERY_BLOCKS),
         reorders=True,
     )
-    ranker.describe(ranker.top_k(np.arange(2), np.arange(2), NOTHING, layout.from_model), layout)
+    queries = np.arange(2), np.arange(2)
+    top = ranker.top_k(*queries, knowledge.excluded(*queries), layout.from_model)
+    ranker.describe(top, layout)
+    in_order(top.ids, top.scores, 1)
     ranker.explainer.explain(0, 0, 1, 1)

@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from linkwell_core.arrays import Floats, Ids, Mask, Pairs, Ranks
+from linkwell_core.arrays import Floats, Ids, Mask, Pairs, Ranks, SmallIds
+from linkwell_core.system.compiling import compiled, inlined
 
 NO_ENTITY = -1
 NOTHING: Pairs = np.empty(0, np.int64), np.empty(0, np.int64)
@@ -23,22 +24,32 @@ class TopK(NamedTuple):
 
 def in_order(ids: Ids, scores: Floats, k: int) -> tuple[Ids, Floats]:
     """The top [B, k] among `ids` [B, N], sorted as one number each, which is the fastest way."""
-    keys = _rising_bits((0 - scores).view(np.int32)).astype(np.int64) << 32 | ids & 0xFFFFFFFF
+    keys = np.empty(ids.shape, np.int64)
+    _pack(np.ascontiguousarray(ids), (0 - scores).view(np.int32), keys)
     keys.sort(axis=1)
-    keys = keys[:, :k]
-    ids = keys.astype(np.int32).astype(np.int64)
-    scores = 0 - _rising_bits((keys >> 32).astype(np.int32)).view(np.float32)
-    if k > keys.shape[1]:
-        missing = (0, 0), (0, k - keys.shape[1])
-        ids = np.pad(ids, missing, constant_values=NO_ENTITY)
-        scores = np.pad(scores, missing, constant_values=-np.inf)
-    return ids, scores
+    best, negated = np.full((len(ids), k), NO_ENTITY), np.full((len(ids), k), np.inf, np.float32)
+    _unpack(keys, best, negated.view(np.int32))
+    return best, 0 - negated
 
 
-def _rising_bits(bits: np.ndarray) -> np.ndarray:
-    """The bits of floats as integers that rise with them, and back again."""
-    flipped: np.ndarray = bits ^ (bits >> 31 & 0x7FFFFFFF)
-    return flipped
+@compiled
+def _pack(ids: Ids, bits: SmallIds, keys: Ids) -> None:
+    for row in range(len(ids)):
+        for at in range(ids.shape[1]):
+            keys[row, at] = _rising(bits[row, at]) << 32 | ids[row, at] & 0xFFFFFFFF
+
+
+@compiled
+def _unpack(keys: Ids, ids: Ids, bits: SmallIds) -> None:
+    for row in range(len(ids)):
+        for at in range(min(keys.shape[1], ids.shape[1])):
+            ids[row, at], bits[row, at] = np.int32(keys[row, at]), _rising(keys[row, at] >> 32)
+
+
+@inlined
+def _rising(bits: int) -> int:
+    """The bits of a float as an integer that rises with it, and back again."""
+    return bits ^ (bits >> 31 & 0x7FFFFFFF)
 
 
 def best_of(scores: Floats, k: int) -> tuple[Ids, Floats]:

@@ -4,7 +4,8 @@ import numpy as np
 
 from linkwell_core.arrays import Ids, SmallIds
 from linkwell_core.graph.facts import Fact
-from linkwell_core.graph.links import Links, answers_of, firsts, holds, reciprocal_of
+from linkwell_core.graph.links import Links, answers_of, firsts, reciprocal_of
+from linkwell_core.graph.searching import holds
 from linkwell_core.graph.vocabulary import Vocabulary
 from linkwell_core.rules.evidence import Evidence
 from linkwell_core.rules.rules import Rules, reversed_bodies

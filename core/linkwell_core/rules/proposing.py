@@ -6,7 +6,8 @@ Paths grow out of both ends, along any relations, and are joined where they meet
 import numpy as np
 
 from linkwell_core.arrays import Floats, Ids, SmallIds
-from linkwell_core.graph.links import Links, answers_of, holds, reciprocal_of
+from linkwell_core.graph.links import Links, answers_of, reciprocal_of
+from linkwell_core.graph.searching import holds
 from linkwell_core.graph.sorting import row_keys
 from linkwell_core.rules.walking import MAX_LENGTH, NONE, Records
 from linkwell_core.system.compiling import compiled, inlined

@@ -5,7 +5,8 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from linkwell_core.arrays import Floats, Ids, SmallIds
-from linkwell_core.graph.links import Links, answers_of, at, firsts, holds
+from linkwell_core.graph.links import Links, answers_of, firsts
+from linkwell_core.graph.searching import at, holds
 from linkwell_core.rules.rules import Rules, reversed_bodies
 from linkwell_core.rules.walking import (
     NONE,

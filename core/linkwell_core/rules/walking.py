@@ -11,7 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from linkwell_core.arrays import Ids, Mask, SmallIds
-from linkwell_core.graph.links import Links, answers_of, at, holds
+from linkwell_core.graph.links import Links, answers_of
+from linkwell_core.graph.searching import at, holds
 from linkwell_core.system.compiling import inlined
 
 MAX_LENGTH = 5  # of a rule's body

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from linkwell_core.arrays import Floats, Ids, Pairs, SmallIds, row_norms
 from linkwell_core.errors import ModelError
-from linkwell_core.graph.links import at
+from linkwell_core.graph.searching import at
 from linkwell_core.ranking.scorer import best_rows
 from linkwell_core.ranking.top_k import NO_ENTITY, NOTHING
 from linkwell_core.system.compiling import compiled, inlined

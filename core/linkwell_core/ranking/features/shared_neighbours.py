@@ -6,7 +6,8 @@ import numpy as np
 
 from linkwell_core.arrays import Floats, Ids
 from linkwell_core.graph.knowledge import Base
-from linkwell_core.graph.links import Links, at, holds, neighbours_of
+from linkwell_core.graph.links import Links, neighbours_of
+from linkwell_core.graph.searching import at, holds
 from linkwell_core.ranking.candidates import Candidates
 from linkwell_core.ranking.features.block import Columns, FeatureBlock, log_count, stretched
 from linkwell_core.ranking.scorer import Scorer
