@@ -181,3 +181,23 @@ def test_metrics_as_served_are_those_of_the_answers_that_a_poor_index_gives(inde
     measured = evaluate_bundle(model, write_facts(tmp_path / "f.tsv", facts))
     assert measured.as_served.mrr == pytest.approx(served_mrr(model, facts), abs=1e-3)
     assert measured.as_served.mrr < served_mrr(exact, facts) - 0.1
+
+
+@pytest.mark.parametrize("errors_cancel", [True, False])
+def test_a_tight_scan_is_on_only_where_rounding_errors_cancel(tmp_path, monkeypatch, errors_cancel):
+    monkeypatch.setattr(gate, "INDEXED_FROM", 10**6)
+    monkeypatch.setattr(gate, "_TIGHTENED_FROM", 0)
+    monkeypatch.setattr(quantising, "_MIN_WEIGHTS", 10**9)
+    rng = np.random.default_rng(0)
+    table, parts = rng.normal(size=(2, 4000, 300))
+    if not errors_cancel:  # all but the first column of a query round to zero, and they all agree
+        table[:, 0], table[:, 1:] = np.sign(table[:, 0]), table[:, 1, None]
+        parts[:, 0], parts[:, 1:] = 1, 0.003
+    facts = [(f"e{n}", "r", f"e{n + 400}") for n in range(100)]
+    path = make_bundle(tmp_path / "b", ENTITIES, ["r"], facts, table, parts, np.zeros((2, 300)))
+    _, approximation, [finding] = approximated(path)
+    assert (approximation and approximation.tight_scan, "is on" in finding) == (
+        errors_cancel or None,
+        errors_cancel,
+    )
+    assert recall(path, QUERIES) == 1

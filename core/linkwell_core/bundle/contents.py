@@ -61,6 +61,7 @@ class Approximation:
     queries: int
     recall_at_10: float
     mrr_loss: float
+    tight_scan: bool = False
 
 
 @dataclass(frozen=True)

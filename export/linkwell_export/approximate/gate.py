@@ -2,12 +2,13 @@
 
 import copy
 import math
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from linkwell_core.arrays import Ids
-from linkwell_core.bundle.contents import Approximation, Lists
+from linkwell_core.bundle.contents import Approximation, Contents, Lists
 from linkwell_core.bundle.storage import FAST_ENCODER, add_approximation
 from linkwell_core.errors import ModelError
 from linkwell_core.evaluation.evaluator import Evaluator
@@ -22,6 +23,7 @@ from linkwell_serving.predictor import Predictor
 
 MIN_RECALL, MAX_MRR_LOSS = 0.99, 0.002
 INDEXED_FROM = 80_000  # entities; below this the scan is as fast
+_TIGHTENED_FROM = 2**20  # values in the table; below this there is little to gain
 _MIN_FACTS, _MAX_FACTS = 100, 2000
 _PROBE_GROWTH = 1.4
 _CLUSTERING_QUERIES = 20_000
@@ -51,40 +53,30 @@ class Outcome(NamedTuple):
 
 
 def approximate(exact: Predictor, held_out: Ids) -> Outcome:
-    """Adds to the bundle that `exact` has loaded. The index comes first, since it gains most."""
-    folder, contents = exact.bundle.path, exact.bundle.contents
-    is_large = HAS_FAISS and len(contents.table) >= INDEXED_FROM
-    has_products = write_quantised(folder)
-    facts = held_out if len(held_out) >= _MIN_FACTS else contents.learnt_facts
-    findings, scorer, lists, kept, is_coded = [], exact.scorer, None, None, False
-    if (is_large or has_products) and len(facts) >= _MIN_FACTS:
-        trial = _Trial(exact, facts[np.random.default_rng(0).permutation(len(facts))[:_MAX_FACTS]])
+    """Adds to the bundle that `exact` has loaded. Each is tried together with those before it."""
+    folder, table = exact.bundle.path, exact.bundle.contents.table
+    facts = held_out if len(held_out) >= _MIN_FACTS else exact.bundle.contents.learnt_facts
+    has_products, is_large = write_quantised(folder), HAS_FAISS and len(table) >= INDEXED_FROM
+    trial, lists, is_tight, is_coded = _Trial(exact, facts), None, False, False
+    if len(facts) >= _MIN_FACTS:
+        if table.size >= _TIGHTENED_FROM:
+            (tight := copy.copy(trial.scorer)).use_tight_scan()
+            is_tight = trial.keeps(tight, trial.cost(tight), "A tight 8-bit scan")
         if is_large:
-            indexed, found, cost, what = _indexed(trial, exact)
-            findings.append(_finding(what, cost))
-            if cost.is_harmless:
-                scorer, lists, kept = indexed, found, cost
+            lists = _try_lists(trial, exact.bundle.contents)
         if has_products:
-            coded = copy.copy(scorer)
-            coded.use_encoder(folder / FAST_ENCODER, is_coded=True)
+            (coded := copy.copy(trial.scorer)).use_encoder(folder / FAST_ENCODER, is_coded=True)
             if _would_load(coded):
-                cost = trial.cost(coded)
-                findings.append(_finding("The 8-bit encoder" + (" with it" if lists else ""), cost))
-                if cost.is_harmless:
-                    is_coded, kept = True, cost
+                is_coded = trial.keeps(coded, trial.cost(coded), "The 8-bit encoder")
             else:
-                findings.append("The 8-bit encoder is off: it moves the scores too far.")
+                trial.findings.append("The 8-bit encoder is off: it moves the scores too far.")
     if not is_coded:
         (folder / FAST_ENCODER).unlink(missing_ok=True)
-    if kept is None:
-        return Outcome(exact.bundle.model_version, None, findings)
-    probes = scorer.inverted.probes if scorer.inverted else 0
-    approximation = Approximation(is_coded, probes, len(trial.queries), *kept)
-    return Outcome(add_approximation(folder, approximation, lists), approximation, findings)
-
-
-def _finding(what: str, cost: Cost) -> str:
-    return f"{what} is {'on' if cost.is_harmless else 'off'}: {cost}."
+    if trial.kept is None:
+        return Outcome(exact.bundle.model_version, None, trial.findings)
+    probes = trial.scorer.inverted.probes if trial.scorer.inverted else 0
+    approximation = Approximation(is_coded, probes, len(trial.queries), *trial.kept, is_tight)
+    return Outcome(add_approximation(folder, approximation, lists), approximation, trial.findings)
 
 
 def _would_load(scorer: OnnxScorer) -> bool:
@@ -95,12 +87,11 @@ def _would_load(scorer: OnnxScorer) -> bool:
     return True
 
 
-def _indexed(trial: "_Trial", exact: Predictor) -> tuple[OnnxScorer, Lists, Cost, str]:
+def _try_lists(trial: "_Trial", contents: Contents) -> Lists | None:
     """With the fewest probes that do no harm, or else with the most that would gain anything."""
-    scorer, contents = copy.copy(exact.scorer), exact.bundle.contents
-    table, facts = contents.table, contents.learnt_facts
+    scorer, table, facts = copy.copy(trial.scorer), contents.table, contents.learnt_facts
     drawn = facts[np.random.default_rng(1).integers(len(facts), size=_CLUSTERING_QUERIES // 2)]
-    usual = with_reciprocals(drawn, exact.knowledge.relation_count)
+    usual = with_reciprocals(drawn, len(contents.vocabulary.relations))
     clusters = cluster(table, scorer.encode(*usual[:, :2].T.copy()))
     vectors = scorer.encode(*trial.queries[:, :2].T.copy())
     lists, probes = planned(table, *clusters, vectors, trial.expected[0][:, :_K])
@@ -114,14 +105,29 @@ def _indexed(trial: "_Trial", exact: Predictor) -> tuple[OnnxScorer, Lists, Cost
         f"An inverted file that searches {inverted.probes} of {len(lists.centroids):,} lists, and "
         f"leaves {inverted.is_stray(vectors).mean():.0%} of queries to the scan,"
     )
-    return scorer, lists, cost, what
+    return lists if trial.keeps(scorer, cost, what) else None
 
 
 class _Trial:
+    """Holds the scorer with the approximations that have been kept so far."""
+
     def __init__(self, exact: Predictor, facts: Ids) -> None:
+        self.scorer = self._exact = exact.scorer
+        self.kept: Cost | None = None
+        self.findings: list[str] = []
         self._evaluator = Evaluator(exact.ranker, facts[:0])
-        self.queries = self._evaluator.queries_of(facts)
-        self.expected = self._orders(exact.scorer)
+        drawn = np.random.default_rng(0).permutation(len(facts))[:_MAX_FACTS]
+        self.queries = self._evaluator.queries_of(facts[drawn])
+
+    @cached_property
+    def expected(self) -> list[Ids]:
+        return self._orders(self._exact)
+
+    def keeps(self, scorer: OnnxScorer, cost: Cost, what: str) -> bool:
+        self.findings.append(f"{what} is {'on' if cost.is_harmless else 'off'}: {cost}.")
+        if cost.is_harmless:
+            self.scorer, self.kept = scorer, cost
+        return cost.is_harmless
 
     def cost(self, scorer: OnnxScorer) -> Cost:
         answers, recalls, losses = self.queries[:, 2:], [], []

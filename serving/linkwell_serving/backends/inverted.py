@@ -26,7 +26,8 @@ def quadratic_form(matrix: Floats, vectors: Floats) -> Floats:
 
 class InvertedFile:
     """It always finds the same number of a query's best, so that no answer depends on k. The other
-    entities follow by the `exact` search, and any that it missed score just below its last.
+    entities follow by a search of the `whole` table, and any that it missed score just below
+    its last.
 
     It is built from the table at load: FAISS's own files are not safe to read from strangers.
     """
@@ -36,10 +37,10 @@ class InvertedFile:
         table: Floats,
         lists: Lists,
         probes: int,
-        exact: Callable[[Floats, int, Pairs], tuple[Ids, Floats]],
+        whole: Callable[[Floats, int, Pairs], tuple[Ids, Floats]],
         threads: int,
     ) -> None:
-        self.probes, self._table, self._exact, self._threads = probes, table, exact, threads
+        self.probes, self._table, self._whole, self._threads = probes, table, whole, threads
         self._strays = lists.strays
         self._centroids = Scan(lists.centroids, 1)
         library, (count, width) = faiss(), lists.centroids.shape
@@ -61,11 +62,11 @@ class InvertedFile:
         ids, scores = self._search_lists(vectors, excluded)
         if len(short := np.flatnonzero(ids[:, -1] == NO_ENTITY)):
             own = rows_of(excluded, short, len(ids))
-            ids[short], scores[short] = self._exact(vectors[short], DEPTH, own)
+            ids[short], scores[short] = self._whole(vectors[short], DEPTH, own)
         if k <= DEPTH:
             return ids[:, :k], scores[:, :k]
         rows, places = np.nonzero(ids != NO_ENTITY)
-        later, lower = self._exact(vectors, k - DEPTH, merged(excluded, (rows, ids[rows, places])))
+        later, lower = self._whole(vectors, k - DEPTH, merged(excluded, (rows, ids[rows, places])))
         lower = _below(lower, scores[:, -1:], np.arange(k - DEPTH))
         return np.hstack([ids, later]), np.hstack([scores, lower])
 

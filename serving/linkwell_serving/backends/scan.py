@@ -3,10 +3,15 @@ the rest.
 
 Rounding to 8 bits moves a score by no more than a bound that is known for each row and query. Only
 a row whose upper bound is below k other rows' lower bounds is ruled out, so the result is exact.
+
+That bound is for rounding errors that all point the same way. They mostly cancel, so a tight scan
+allows only a few times their usual sum, and scores far fewer rows. Export measures whether it may.
 """
 
+import copy
+import math
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,12 +24,13 @@ from linkwell_core.ranking.top_k import NO_ENTITY, NOTHING
 from linkwell_core.system.compiling import compiled, inlined
 from linkwell_serving.backends.runtime import Session
 
-_CHUNK_ROWS = 2**15
-_BATCH_SIZE = 32  # with a chunk, their products stay in the processor's cache
+_CHUNK_ROWS = 2**14
+_BATCH_SIZE = 64  # with a chunk, their products stay in the processor's cache
 _WORK_PER_THREAD = 2**25  # multiplications; fewer would not pay for waking one
 _SAMPLED_ROWS = 4096
 _MAX_CODE, _ZERO = 127, 128  # a query's codes are unsigned
 _ROUNDING = 1e-5  # of float32, relative to a row's length
+_TIGHT_DEVIATIONS = 3
 _GROUPS_PER_RESULT = 4
 _GROUPS_AT_ONCE = 256  # a multiple of what the widest vector instructions take
 _BLOCK = 32  # rows that are tested at once
@@ -78,6 +84,12 @@ class Scan:
             ]
         self._table, self._threads = table, threads
         self._executor = ThreadPoolExecutor(threads, "linkwell-scan")
+        self._share_of_bound = 1.0
+
+    def tightened(self) -> Self:
+        tight = copy.copy(self)
+        tight._share_of_bound = min(1.0, _TIGHT_DEVIATIONS / math.sqrt(self._table.shape[1]))
+        return tight
 
     def search(self, vectors: Floats, k: int, excluded: Pairs) -> tuple[Ids, Floats]:
         count, (rows, barred) = len(vectors), excluded
@@ -101,6 +113,7 @@ class Scan:
         count = len(vectors)
         codes, sizes = np.empty(vectors.shape, np.uint8), np.empty((count, 2), np.float32)
         _encode(vectors * self._spreads, codes, sizes)
+        sizes *= self._share_of_bound
         groups = _GROUPS_PER_RESULT * min(k, len(self._table))
         groups += -groups % _GROUPS_AT_ONCE
         lowers, passed = np.full((count, groups), -np.inf, np.float32), []

@@ -35,12 +35,14 @@ class OnnxScorer(TableScorer):
         self.approximation: Approximation | None = bundle.approximation if is_fast else None
         is_coded = bool(self.approximation and self.approximation.int8_encoder)
         self.use_encoder(bundle.files[FAST_ENCODER if is_coded else ENCODER](), is_coded)
-        self.exact: Search
+        self.whole: Search  # reads every row
         if is_fast or not HAS_FAISS:
-            self.exact = Scan(self._table, spinning_threads(threads))
+            self.whole = Scan(self._table, spinning_threads(threads))
         else:
-            self.exact = FlatSearch(self._table, device, spinning_threads(threads))
+            self.whole = FlatSearch(self._table, device, spinning_threads(threads))
         self.inverted: InvertedFile | None = None
+        if self.approximation and self.approximation.tight_scan:
+            self.use_tight_scan()
         if self.approximation and bundle.lists and HAS_FAISS:
             self.use_lists(bundle.lists, self.approximation.probes)
 
@@ -48,9 +50,13 @@ class OnnxScorer(TableScorer):
         self._encoder = Session(model, self._device, self._threads, _CPU_BATCH_SIZE, pads=True)
         self._tolerance = INT8_TOLERANCE if is_coded else SCORE_TOLERANCE
 
+    def use_tight_scan(self) -> None:
+        assert isinstance(self.whole, Scan)
+        self.whole = self.whole.tightened()
+
     def use_lists(self, lists: Lists, probes: int) -> InvertedFile:
         threads = spinning_threads(self._threads)
-        self.inverted = InvertedFile(self._table, lists, probes, self.exact.search, threads)
+        self.inverted = InvertedFile(self._table, lists, probes, self.whole.search, threads)
         return self.inverted
 
     def encode(self, entities: Ids, relations: Ids) -> Floats:
@@ -61,7 +67,7 @@ class OnnxScorer(TableScorer):
         return vectors
 
     def top_k(self, vectors: Floats, k: int, excluded: Pairs) -> tuple[Ids, Floats]:
-        return (self.inverted or self.exact).search(vectors, k, excluded)
+        return (self.inverted or self.whole).search(vectors, k, excluded)
 
     def scan(self, vectors: Floats, k: int, excluded: Pairs) -> tuple[Ids, Floats, Floats]:
         scores = self.score_all(vectors)
@@ -76,7 +82,7 @@ class OnnxScorer(TableScorer):
         vectors = self.encode(probes.entities, probes.relations)
         if vectors.shape != (len(probes.entities), self._table.shape[1]) or vectors.dtype != "f4":
             raise DamagedError(f"the encoder of {path} does not fit its table")
-        _, best = self.exact.search(vectors, probes.answers.shape[1], NOTHING)
+        _, best = self.whole.search(vectors, probes.answers.shape[1], NOTHING)
         # Scores are compared, not ids, because entities within rounding may swap places.
         error = score_error(np.stack([self.score(vectors, probes.answers), best]), probes.scores)
         if not error <= self._tolerance:
