@@ -191,7 +191,7 @@ def test_a_tight_scan_is_on_only_where_rounding_errors_cancel(tmp_path, monkeypa
     rng = np.random.default_rng(0)
     table, parts = rng.normal(size=(2, 4000, 300))
     if not errors_cancel:  # all but the first column of a query round to zero, and they all agree
-        table[:, 0], table[:, 1:] = np.sign(table[:, 0]), table[:, 1, None]
+        table[:, 1:] = table[:, 1, None]
         parts[:, 0], parts[:, 1:] = 1, 0.003
     facts = [(f"e{n}", "r", f"e{n + 400}") for n in range(100)]
     path = make_bundle(tmp_path / "b", ENTITIES, ["r"], facts, table, parts, np.zeros((2, 300)))
