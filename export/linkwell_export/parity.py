@@ -16,7 +16,7 @@ _PROBE_COUNT = 8
 _K = 10
 # One query, and sizes on both sides of where the libraries switch kernels.
 _BATCH_SIZES = (1, 2, 3, 17, 64, 169)
-_SCORES_PER_EXCLUSION = 8  # by their memory
+_SCORES_PER_VALUE = 4  # a batch may hold this many plain scores for each value of its room
 
 
 def make_probes(scorer: Scorer, facts: Ids, relation_count: int) -> Probes:
@@ -32,7 +32,7 @@ def check_parity(served: Ranker, trained: Scorer, reranking: Reranking, facts: I
     knowledge, worst = served.knowledge, 0.0
     for size in _BATCH_SIZES:
         entities, relations = _queries(facts, knowledge.relation_count, size)
-        depth = knowledge.entity_count // _SCORES_PER_EXCLUSION
+        depth = knowledge.entity_count // _SCORES_PER_VALUE
         fitting = next(knowledge.batches(entities, relations, depth))
         entities, relations = entities[fitting], relations[fitting]
         top, scores = served.scan(entities, relations, knowledge.excluded(entities, relations), _K)

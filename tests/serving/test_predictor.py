@@ -91,7 +91,7 @@ def test_queries_at_a_hub_are_batched_by_their_known_answers(predictor, world, m
         return search(index, vectors, k, excluded)
 
     monkeypatch.setattr(OnnxScorer, "top_k", recording)
-    monkeypatch.setattr(knowledge, "_MAX_BATCH_VALUES", 6000)
+    monkeypatch.setattr(knowledge, "_MAX_BATCH_VALUES", 24_000)
     answers = predictor.predict_batch([Query("e0", "r")] * 9)
     assert answers == [(world.expected(Query("e0", "r")), None)] * 9
     assert 5000 < max(sizes) <= 6000

@@ -21,7 +21,7 @@ from linkwell_core.graph.vocabulary import UNKNOWN, fully_known
 from linkwell_core.ranking.network import RERANKER
 from linkwell_core.ranking.ranker import Ranker
 
-_SCORES_PER_EXCLUSION = 16  # by their memory
+_SCORES_PER_VALUE = 16  # a batch may hold this many plain scores for each value of its room
 _UNKNOWN_RELATION = "(not in training)"
 _DEGREES = {"none": 0, "1 or 2": 1, "3 to 9": 3, "10 to 29": 10, "30 to 99": 30, "100 or more": 100}
 
@@ -103,7 +103,7 @@ class Evaluator:
         )
 
     def _batches(self, queries: Ids) -> Iterator[slice]:
-        depth = self._knowledge.entity_count // _SCORES_PER_EXCLUSION
+        depth = self._knowledge.entity_count // _SCORES_PER_VALUE
         return self._knowledge.batches(queries[:, 0], queries[:, 1], depth)
 
     def _ranks(self, facts: Ids, on_progress: Callable[[float], None]) -> Ranks:

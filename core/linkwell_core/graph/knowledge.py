@@ -15,6 +15,7 @@ from linkwell_core.graph.vocabulary import Vocabulary
 
 MAX_BATCH_SIZE = 256  # larger batches are no faster per query
 _MAX_BATCH_VALUES = 2**22
+_VALUES_PER_ANSWER = 4  # a known answer is listed, merged and copied
 
 
 class Base:
@@ -120,7 +121,7 @@ class Knowledge:
         if len(entities) == 1:
             yield slice(1)
             return
-        totals = (self.answer_counts(entities, relations) + depth).cumsum()
+        totals = (_VALUES_PER_ANSWER * self.answer_counts(entities, relations) + depth).cumsum()
         start = 0
         while start < len(totals):
             room = _MAX_BATCH_VALUES + (totals[start - 1] if start else 0)

@@ -25,6 +25,7 @@ MIN_RECALL, MAX_MRR_LOSS = 0.99, 0.002
 INDEXED_FROM = 80_000  # entities; below this the scan is as fast
 _TIGHTENED_FROM = 2**20  # values in the table; below this there is little to gain
 _MIN_FACTS, _MAX_FACTS = 100, 2000
+_MAX_EXCLUSIONS = 10**8  # over all the queries; a graph of hubs is tried on fewer
 _PROBE_GROWTH = 1.4
 _CLUSTERING_QUERIES = 20_000
 _K = 10
@@ -41,9 +42,7 @@ class Cost(NamedTuple):
         return self.recall >= MIN_RECALL and self.mrr_loss < MAX_MRR_LOSS
 
     def __str__(self) -> str:
-        return (
-            f"it keeps {self.recall:.1%} of the exact top 10, and loses {self.mrr_loss:.4f} of MRR"
-        )
+        return f"it keeps {self.recall:.1%} of the exact top 10, and loses {max(0, self.mrr_loss):.4f} of MRR"
 
 
 class Outcome(NamedTuple):
@@ -116,8 +115,11 @@ class _Trial:
         self.kept: Cost | None = None
         self.findings: list[str] = []
         self._evaluator = Evaluator(exact.ranker, facts[:0])
-        drawn = np.random.default_rng(0).permutation(len(facts))[:_MAX_FACTS]
-        self.queries = self._evaluator.queries_of(facts[drawn])
+        facts = facts[np.random.default_rng(0).permutation(len(facts))[:_MAX_FACTS]]
+        entities, relations, _ = self._evaluator.queries_of(facts).T
+        exclusions = exact.knowledge.answer_counts(entities, relations).reshape(2, -1).sum(axis=0)
+        count = max(_MIN_FACTS, exclusions.cumsum().searchsorted(_MAX_EXCLUSIONS))
+        self.queries = self._evaluator.queries_of(facts[:count])
 
     @cached_property
     def expected(self) -> list[Ids]:

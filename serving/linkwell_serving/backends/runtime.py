@@ -133,6 +133,8 @@ def open_session(model: Source, device: str, threads: int) -> Any:
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     # Patterns are kept for each batch size, and a server sees every size.
     options.enable_mem_pattern = False
+    # A large table takes dozens of sessions, and each would keep an arena of its own.
+    options.enable_cpu_mem_arena = False
     providers: list[Any] = ["CPUExecutionProvider"]
     if device == "cuda":
         ort.preload_dlls()
