@@ -102,5 +102,5 @@ def test_a_folder_without_validation_borrows_it_from_training_and_not_from_test(
     facts = geography()
     dataset = load_dataset(write_splits(tmp_path, train=facts[1:], test=facts[:1]), 0)
     assert (len(dataset.valid), len(dataset.test)) == (35, 1)  # the last came with its mirror
-    assert len(dataset.joined(*dataset.finishing_splits)) == len(facts) - 1
+    assert len(dataset.joined(*dataset.final_splits)) == len(facts) - 1
     assert len(dataset.joined(*dataset.known_splits)) == len(facts) - 1

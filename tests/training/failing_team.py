@@ -49,7 +49,7 @@ def arrange(fault, rank, other_is_done):
             nccl_rules()
             stage.batch_loss = fail
         case "second fails between steps", 1:
-            following.Stage = fail
+            following.TrainingLoop = fail
         case "second stalls in a step", 0:
             team._STEP_PATIENCE = timedelta(seconds=2)
         case "second stalls in a step", 1:

@@ -1,7 +1,8 @@
 import numpy as np
 
 from linkwell_training.data.dataset import load_dataset
-from linkwell_training.runs.defaults import Shape, settings_for
+from linkwell_training.data.shape import Shape
+from linkwell_training.runs.settings import settings_for
 from support import write_facts
 
 THIN_FULL_AND_SMALL = [(10_000, 30_000), (10_000, 200_000), (1000, 3000)]

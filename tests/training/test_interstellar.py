@@ -10,7 +10,7 @@ import linkwell
 from linkwell_training.models.cell import MACRO_SIZES, MATRICES, MICRO_SIZES, Cell
 from linkwell_training.models.interstellar import Interstellar, Recurrence
 from linkwell_training.runs.settings import InterstellarSettings, Settings
-from linkwell_training.runs.storage import MEASURED, Run
+from linkwell_training.runs.storage import VALIDATED, Run
 from support import sample_cells
 
 
@@ -98,7 +98,7 @@ def test_a_cell_learns_the_graph_with_rows_within_norm_1(cities, tmp_path, cell)
     run = Run.open(tmp_path)
     assert run.settings.walk_length == (3 if cell else 1)
     assert result.evaluations["test"].as_served.mrr > 0.5  # chance is 0.04
-    assert run.load_model(MEASURED).table().view(-1, 32).norm(dim=1).max() < 1.0001
+    assert run.load_model(VALIDATED).table().view(-1, 32).norm(dim=1).max() < 1.0001
 
 
 @pytest.mark.parametrize(

@@ -12,10 +12,11 @@ import torch
 import linkwell
 from linkwell_training.data.dataset import load_dataset
 from linkwell_training.fit import losses
-from linkwell_training.fit.loop import Stage
+from linkwell_training.fit.loop import TrainingLoop
 from linkwell_training.models.families import build_examples, new_model
-from linkwell_training.runs.defaults import Shape, settings_for
-from linkwell_training.runs.storage import FINISHED, Run
+from linkwell_training.data.shape import Shape
+from linkwell_training.runs.settings import settings_for
+from linkwell_training.runs.storage import FINAL, Run
 from support import SMALL_MODEL
 
 SPARSE = {"sparse_updates": True, "negatives": 16, "batch_size": 32}
@@ -40,17 +41,17 @@ def stage_of(cities, config, epochs=1):
     settings = settings_for(Shape.of(dataset), config)
     examples = build_examples(dataset, settings, ("train",))
     model = new_model(settings, dataset.vocabulary, examples)
-    return Stage.starting_now(model, examples, settings, epochs, 600), settings
+    return TrainingLoop.lasting(model, examples, settings, epochs, 600), settings
 
 
 @pytest.mark.parametrize("model", ["acre-parallel", "complex"])
 def test_a_sparse_step_is_adagrad_by_row_and_leaves_other_rows_alone(cities, model):
     config = SMALL_MODEL | SPARSE | {"model": model, "batch_size": 8, "weight_decay": 0.0}
-    stage, settings = stage_of(cities, config)
-    table, sums = stage.model.entities, 0
+    loop, settings = stage_of(cities, config)
+    table, sums = loop.model.entities, 0
     for _ in range(3):
         before = table.detach().clone()
-        stage.step_at(0.01)
+        loop.step_at(0.01)
         gradient = table.grad.to_dense()
         sums = sums + gradient.square().mean(1, keepdim=True)
         steps = 0.01 * settings.embedding_rate * gradient / (sums + 1e-20).sqrt()
@@ -59,9 +60,9 @@ def test_a_sparse_step_is_adagrad_by_row_and_leaves_other_rows_alone(cities, mod
 
 
 def test_sparse_updates_keep_a_cells_rows_within_norm_1(cities):
-    stage, _ = stage_of(cities, SPARSE | {"model": "interstellar", "learning_rate": 0.1})
-    stage.run()
-    assert stage.model.entities.view(-1, 256).norm(dim=1).max().item() == pytest.approx(1)
+    loop, _ = stage_of(cities, SPARSE | {"model": "interstellar", "learning_rate": 0.1})
+    loop.run()
+    assert loop.model.entities.view(-1, 256).norm(dim=1).max().item() == pytest.approx(1)
 
 
 def test_a_run_with_sparse_updates_learns_and_resumes_exactly(cities, tmp_path):
@@ -76,7 +77,7 @@ def test_a_run_with_sparse_updates_learns_and_resumes_exactly(cities, tmp_path):
     with pytest.raises(KeyboardInterrupt):
         linkwell.train(cities, tmp_path / "parts", config=config, on_progress=stop)
     linkwell.train(cities, tmp_path / "parts", resume=True)
-    weights = (Run.open(tmp_path / name).load_tensors(FINISHED)[0] for name in ("whole", "parts"))
+    weights = (Run.open(tmp_path / name).load_tensors(FINAL)[0] for name in ("whole", "parts"))
     torch.testing.assert_close(*weights, rtol=0, atol=0)
 
 
@@ -95,9 +96,9 @@ def test_mixed_precision_stays_near_float32(cities, model, monkeypatch):
     taken = []
     for mixes in (False, True):
         monkeypatch.setattr(losses, "mixes", lambda _, mixes=mixes: mixes)
-        stage, _ = stage_of(cities, SMALL_MODEL | SPARSE | {"model": model})
-        assert all(stage.step_at(0.001) for _ in range(3))
-        taken.append(stage.take_mean_loss())
+        loop, _ = stage_of(cities, SMALL_MODEL | SPARSE | {"model": model})
+        assert all(loop.step_at(0.001) for _ in range(3))
+        taken.append(loop.take_mean_loss())
     assert taken[1] == pytest.approx(taken[0], rel=0.02)
     assert taken[1] != taken[0]
 
@@ -129,7 +130,7 @@ def test_two_processes_under_torchrun_train_what_one_does(cities, tmp_path):
     for name in ("dense", "sparse"):
         linkwell.train(cities, tmp_path / name, config=configs[name], device="cpu")
         weights = (
-            Run.open(f / name).load_tensors(FINISHED)[0] for f in (tmp_path, tmp_path / "two")
+            Run.open(f / name).load_tensors(FINAL)[0] for f in (tmp_path, tmp_path / "two")
         )
         torch.testing.assert_close(*weights, rtol=0, atol=1e-4)
     assert Run.open(tmp_path / "two/acre").result().main_evaluation.as_served.mrr > 0.3

@@ -16,7 +16,7 @@ from linkwell_training.fit import validation as measuring
 from linkwell_training.fit.schedule import Schedule
 from linkwell_training.models.families import copy_weights
 from linkwell_training.runs import budget
-from linkwell_training.runs.storage import CHECKPOINT, FINISHED, MEASURED, Run
+from linkwell_training.runs.storage import CHECKPOINT, FINAL, VALIDATED, Run
 from support import SMALL_MODEL, facts_of, write_facts, write_splits
 
 
@@ -26,7 +26,7 @@ def train(data, out, config=None, **options):
     )
 
 
-def weights(run, name=MEASURED):
+def weights(run, name=VALIDATED):
     return Run.open(run).load_tensors(name)[0]
 
 
@@ -53,7 +53,7 @@ def script_validation(monkeypatch, scores):
         seen.append(copy_weights(model))
         return SimpleNamespace(mrr=next(scores))
 
-    monkeypatch.setattr(measuring.Steering, "metrics", metrics)
+    monkeypatch.setattr(measuring.Validator, "metrics", metrics)
     return seen
 
 
@@ -77,7 +77,7 @@ def test_a_seed_and_epochs_reproduce_a_run_and_leave_the_callers_random_state(ci
     state = torch.get_rng_state()
     for name, seed in (("a", 1), ("b", 1), ("c", 2)):
         train(cities, tmp_path / name, {"negatives": 30}, epochs=2, seed=seed)
-    assert_same(weights(tmp_path / "a", FINISHED), weights(tmp_path / "b", FINISHED))
+    assert_same(weights(tmp_path / "a", FINAL), weights(tmp_path / "b", FINAL))
     assert not weights(tmp_path / "a")["entities"].equal(weights(tmp_path / "c")["entities"])
     assert torch.get_rng_state().equal(state)
 
@@ -95,7 +95,7 @@ def test_ctrl_c_leaves_a_usable_run_that_resumes_to_the_unbroken_model(
         train(cities, broken, epochs=4, on_progress=when(task, fraction))
     assert linkwell.evaluate(broken).overall.queries == 70
     resumed = linkwell.train(cities, broken, resume=True, device="cpu")
-    for name in (MEASURED, FINISHED):
+    for name in (VALIDATED, FINAL):
         assert_same(weights(broken, name), weights(whole, name))
     assert resumed.evaluations == unbroken.evaluations
     assert [check.loss for check in resumed.history] == [check.loss for check in unbroken.history]
@@ -111,7 +111,7 @@ def test_a_crash_resumes_from_the_last_periodic_checkpoint(cities, tmp_path, mon
     seen = []
     train(cities, tmp_path / "run", resume=True, on_progress=seen.append)
     assert seen[0].fraction >= 0.5
-    assert_same(weights(tmp_path / "run", FINISHED), weights(tmp_path / "whole", FINISHED))
+    assert_same(weights(tmp_path / "run", FINAL), weights(tmp_path / "whole", FINAL))
 
 
 @pytest.mark.parametrize(
@@ -168,7 +168,7 @@ def test_the_best_epoch_is_measured_and_finishing_starts_from_it(cities, tmp_pat
     result = train(cities, tmp_path, epochs=6)
     assert (result.epochs, result.best_epoch, result.valid_mrr) == (6, 3, 0.9)
     assert_same(weights(tmp_path), seen[2])
-    assert_same(weights(tmp_path, FINISHED)["entities"], seen[2]["entities"])
+    assert_same(weights(tmp_path, FINAL)["entities"], seen[2]["entities"])
     assert result.evaluations["test"] == linkwell.evaluate(tmp_path, device="cpu")
 
 
@@ -198,7 +198,7 @@ def test_finishing_teaches_the_facts_that_were_held_out(trained_run):
         scores = torch.from_numpy(measuring.scorer(run.load_model(name))(*links.T[:2].copy()))
         return scores.log_softmax(dim=1)[range(len(links)), links[:, 2]].mean()
 
-    assert likelihood(FINISHED) > likelihood(MEASURED) + 0.1
+    assert likelihood(FINAL) > likelihood(VALIDATED) + 0.1
     assert run.result().finished_on_facts == len(geography())
 
 
@@ -322,7 +322,7 @@ def test_the_time_limit_is_summed_over_resumes_and_the_schedule_fills_it(
     assert result.finished_on_facts
 
 
-@pytest.mark.parametrize("name", ["names.json", "splits.safetensors", MEASURED])
+@pytest.mark.parametrize("name", ["names.json", "splits.safetensors", VALIDATED])
 def test_a_file_from_another_run_is_refused(trained_run, tmp_path, name):
     train(write_facts(tmp_path / "f.tsv", geography()[50:]), tmp_path / "run", epochs=1)
     shutil.copy(trained_run / name, tmp_path / "run")
@@ -339,6 +339,6 @@ def test_cuda_fails_with_the_reason(cities, tmp_path):
 @pytest.mark.gpu
 def test_a_model_trained_on_a_gpu_scores_alike_on_a_cpu(cities, tmp_path):
     train(cities, tmp_path, epochs=10, device="cuda")
-    model, ids = Run.open(tmp_path).load_model(MEASURED), (np.arange(100), np.arange(100) % 10)
+    model, ids = Run.open(tmp_path).load_model(VALIDATED), (np.arange(100), np.arange(100) % 10)
     on_cpu = measuring.scorer(model)(*ids)
     np.testing.assert_allclose(measuring.scorer(model.cuda())(*ids), on_cpu, atol=0.01)

@@ -16,7 +16,7 @@ from linkwell_training.data.revision import Retraction, revise
 from linkwell_training.fit.warm_start import carried_over
 from linkwell_training.models.families import build_model, model_from
 from linkwell_training.runs.settings import Settings
-from linkwell_training.runs.storage import MEASURED, Run
+from linkwell_training.runs.storage import VALIDATED, Run
 from support import WEAK_MODEL, facts_of, read_facts, run_cli, write_facts, write_splits
 
 NEW = facts_of("Aix country France / Aix currency euro / Aix same_country_as Lyon")
@@ -34,7 +34,7 @@ def interrupt(progress):
 
 def test_weights_follow_their_names_and_a_new_entity_starts_like_its_kind(trained_run):
     run = Run.open(trained_run)
-    old, model = run.dataset.vocabulary, run.load_model(MEASURED)
+    old, model = run.dataset.vocabulary, run.load_model(VALIDATED)
     new = Source({"train": [*NEW, *facts_of("Abe born_in Kyoto")]})
     revision = revise(run.dataset, new, Retraction(entities=["Berlin"]), 0)
     vocabulary = revision.dataset.vocabulary
@@ -64,7 +64,7 @@ def test_weights_follow_their_names_and_a_new_entity_starts_like_its_kind(traine
 
 def test_a_new_entitys_bias_is_that_of_old_ones_with_as_many_facts(trained_run):
     run = Run.open(trained_run)
-    old, model = run.dataset.vocabulary, run.load_model(MEASURED)
+    old, model = run.dataset.vocabulary, run.load_model(VALIDATED)
     revision = revise(run.dataset, Source({"train": NEW}), Retraction(), 0)
     dataset = revision.dataset
     names = dataset.vocabulary.entities.names
@@ -199,7 +199,7 @@ def test_an_erased_fact_loses_its_top_rank_and_its_entities_learn_their_others_a
     def mrr(folder, asked):
         """Among the tails that the head never liked."""
         run, ranks = Run.open(tmp_path / folder), []
-        model, names = run.load_model(MEASURED), run.dataset.vocabulary.entities
+        model, names = run.load_model(VALIDATED), run.dataset.vocabulary.entities
         for head, _, tail in asked:
             scores = model(torch.tensor([names.id(head)]), torch.tensor([0]))[0]
             liked = {fact[2] for fact in facts if fact[0] == head}

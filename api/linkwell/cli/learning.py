@@ -24,7 +24,7 @@ from linkwell.cli.terminal import progress_display, remark, say
 RunFolder = Annotated[Path, option("--out", "The run folder to write.")]
 NoRerank = Annotated[bool, option("--no-rerank", "Fit no re-ranker.")]
 Target = Annotated[
-    str | None, option("--target-relation", "Hold out, steer by and report on this relation.")
+    str | None, option("--target-relation", "Validate and measure on this relation alone.")
 ]
 Resume = Annotated[bool, option("--resume", "Continue the work in --out.")]
 
@@ -33,12 +33,7 @@ def train(
     data: Data,
     out: RunFolder,
     model: Annotated[
-        str | None,
-        option(
-            "--model",
-            "acre-parallel (the default), acre-serial, complex (the default from 80,000 "
-            "entities) or interstellar.",
-        ),
+        str | None, option("--model", "The model to train; by default one that suits the graph.")
     ] = None,
     time_limit: Annotated[str | None, time_limit_option("20m")] = None,
     epochs: Annotated[
@@ -77,9 +72,9 @@ def train(
             force=force,
             on_progress=on_progress,
         )
-    from linkwell_training.fit.distributed import is_follower
+    from linkwell_training.fit.distributed import is_replica
 
-    if not is_follower():
+    if not is_replica():
         reports.print_training(result)
         _suggest_export(out)
 
@@ -89,7 +84,7 @@ def search(
     out: RunFolder,
     time_limit: Annotated[str | None, time_limit_option("30m")] = None,
     model: Annotated[
-        str | None, option("--model", "Search one family: complex, interstellar or acre.")
+        str | None, option("--model", "Search only this model or family of models.")
     ] = None,
     strategy: Annotated[
         str | None,

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -17,12 +16,17 @@ if TYPE_CHECKING:
     from linkwell_serving.bench.sizing import Sizing
     from linkwell_serving.types import Entity, Explanation, Prediction, RelationPrediction
     from linkwell_training.alignment.aligning import AlignmentResult
-    from linkwell_training.runs.storage import RerankingResult, TrainingResult
+    from linkwell_training.runs.results import TrainingResult
     from linkwell_training.search.searching import SearchResult
     from linkwell_training.search.trial import Trial
 
 _LEADERS = 5
-_METHODS = {"propagation": "propagation", "cell": "the cell", "both": "propagation with the cell"}
+_MEASURES = "MRR is the mean of 1 / the right answer's rank. Hits@k is the share in the top k."
+_METHODS = {
+    "propagation": "propagation (matching neighbours)",
+    "cell": "the cell (learnt vectors)",
+    "both": "propagation with the cell",
+}
 
 
 def print_sizing(sizing: Sizing) -> None:
@@ -41,52 +45,38 @@ def print_sizing(sizing: Sizing) -> None:
 
 
 def print_training(result: TrainingResult) -> None:
-    _print_figures(result)
+    from linkwell_training.report.summary import summary
+
+    for line in summary(result):
+        say(line)
+    if evaluation := result.main_evaluation:
+        say()
+        _print_answers(evaluation)
+        say()
+    if result.finished_on_facts:
+        say(
+            "After measuring, the model also learnt the facts that linkwell had held out: "
+            f"{result.finished_on_facts:,} in all."
+        )
     for warning in result.warnings:
         say(f"Warning: {warning}")
 
 
-def _print_figures(result: TrainingResult) -> None:
-    summary = f"Trained {_epochs(result.epochs)} in {format_duration(result.seconds)}"
-    if result.stopped_early:
-        summary += ", until validation stopped improving"
-    if not result.evaluations:
-        say(f"{summary}. No facts were held out, so there are no metrics.")
-        return
-    if result.valid_mrr is None or result.best_epoch is None:
-        say(f"{summary}. So few facts are held out that these metrics say little.")
-    else:
-        say(f"{summary}. Validation chose epoch {math.ceil(result.best_epoch)}.")
-    if result.reranking:
-        say(_reranking_in_words(result.reranking))
-    suffix = ", without re-ranking" if result.reranking and result.reranking.is_on else ""
-    rows = {}
-    for split, evaluation in result.evaluations.items():
-        name = f"{split}, {counted(evaluation.facts, 'fact')}"
-        rows[name + suffix] = evaluation.without_reranking or evaluation.as_served
-        if evaluation.without_reranking:
-            rows[f"{name}, re-ranked"] = evaluation.as_served
-    if (main := result.main_evaluation) and main.details:
-        rows[f"{main.split}, by the most frequent answers alone"] = main.details.baseline
-    _print_metrics(rows, "as served")
-    say()
-    if result.finished_on_facts:
-        say(f"After measuring, the model was finished on all {result.finished_on_facts:,} facts.")
-
-
-def _reranking_in_words(result: RerankingResult) -> str:
-    mined = f"Mined {counted(result.rules, 'rule')}."
-    if not result.fitting_facts:
-        return f"{mined} There are too few validation facts for re-ranking or probabilities."
-    if result.before is None or result.after is None:
-        return f"{mined} Re-ranking is off, as asked."
-    change = (
-        f"on validation facts that it was not fitted on, it took MRR from {result.before.mrr:.3f} "
-        f"to {result.after.mrr:.3f}"
+def _print_answers(evaluation: Evaluation) -> None:
+    facts = counted(
+        evaluation.facts, "test fact" if evaluation.split == "test" else "validation fact"
     )
-    if result.is_on:
-        return f"{mined} Re-ranking is on: {change}."
-    return f"{mined} Re-ranking is off: {change}, which is no gain beyond chance."
+    say(f"Measured on {facts}, by asking for the tail and the head of each.")
+    say(_MEASURES)
+    if unknown := evaluation.facts_with_unknown_names:
+        say(f"Counted as missed: {counted(unknown, 'fact')} with a name that is not in training.")
+    if evaluation.split == "valid":
+        say("Re-ranking is left out, since it is fitted on validation facts.")
+    rows = {"linkwell's answers": evaluation.as_served}
+    if evaluation.without_reranking:
+        rows["without re-ranking"] = evaluation.without_reranking
+    rows["baseline: the relation's most frequent answers"] = evaluation.details.baseline
+    _print_metrics(rows)
 
 
 def print_search(result: SearchResult) -> None:
@@ -100,31 +90,32 @@ def _print_leaders(result: SearchResult) -> None:
     complete = [trial for trial in result.trials if trial.status == "complete"]
     for trial in complete:
         best_of_each.setdefault(trial.candidate, trial)
-    summary = f"{counted(len(complete), 'trial')} of {counted(len(best_of_each), 'candidate')}"
+    summary = f"{counted(len(complete), 'trial')} of {counted(len(best_of_each), 'configuration')}"
     if failed := len(result.trials) - len(complete):
         summary += f", and {failed:,} that failed"
-    say(f"Ran {summary}; with the winner's training, {format_duration(result.seconds)}.")
+    say(f"Ran {summary}. With the winner's training, that took {format_duration(result.seconds)}.")
     # The leaders, and then the best of each family that is not among them.
     seen = set()
     say()
-    say("rank  valid MRR  trained  model")
+    say("rank  validation MRR  trained  model and changes to its defaults")
     for rank, trial in enumerate(best_of_each.values(), 1):
         if rank <= _LEADERS or trial.settings.family not in seen:
             about = f"{trial.settings.model}: {result.descriptions[trial.number]}"
             trained = format_duration(trial.training_seconds)
-            say(f"{rank:>4}  {trial.mrr:9.3f}  {trained:>7}  {about}")
+            say(f"{rank:>4}  {trial.mrr:14.3f}  {trained:>7}  {about}")
         seen.add(trial.settings.family)
     say()
     scores = [trial.mrr for trial in best_of_each.values()]
     if scores != sorted(scores, reverse=True):
-        say("Where scores are as close as chance, longer trials and defaults rank first.")
+        say("Some trials score well by luck, so a longer trial or a default wins a near tie.")
     say(f"Every trial is in {result.leaderboard}, and plotted in {result.plot}.")
-    say(f"The winner is {result.winner.model}.")
+    say()
+    say(f"The winner, {result.winner.model}, was then trained again for longer.")
 
 
 def print_alignment(result: AlignmentResult) -> None:
     if result.cell_trials:
-        say(f"Tried {counted(len(result.cell_trials), 'cell')} briefly, on hidden seed pairs.")
+        say(f"Tried {counted(len(result.cell_trials), 'cell')} briefly, on held-out seed pairs.")
         say()
         say("Hits@1  cell")
         for cell, hits_at_1 in result.cell_trials[:_LEADERS]:
@@ -132,12 +123,13 @@ def print_alignment(result: AlignmentResult) -> None:
         say()
     say(f"Aligned by {_METHODS[result.method]} in {format_duration(result.seconds)}.")
     if result.checks:
+        say(_MEASURES)
         checks = {_METHODS[method]: metrics for method, metrics in result.checks.items()}
-        _print_metrics(checks, "on hidden seed pairs")
+        _print_metrics(checks, "each method, on held-out seed pairs")
     if result.reference and result.reference_before_balancing:
         rows = {
-            "as matched": result.reference,
-            "before balancing": result.reference_before_balancing,
+            "the matches written": result.reference,
+            "before entities compete for partners": result.reference_before_balancing,
         }
         _print_metrics(rows, "on the reference pairs")
     say()
@@ -148,24 +140,21 @@ def print_alignment(result: AlignmentResult) -> None:
 
 
 def print_evaluation(evaluation: Evaluation) -> None:
-    say(f"Filtered ranks of {counted(evaluation.facts, 'fact')} ({evaluation.split}).")
-    if unknown := evaluation.facts_with_unknown_names:
-        say(f"Counted as missed: {counted(unknown, 'fact')} with a name that is not in training.")
-    plain = evaluation.without_reranking
-    rows = {"model alone": evaluation.overall}
-    rows["as served, without re-ranking"] = plain or evaluation.as_served
-    rows |= {"as served, re-ranked": evaluation.as_served} if plain else {}
-    if evaluation.details:
-        rows["the most frequent answers alone"] = evaluation.details.baseline
-    _print_metrics(rows)
+    _print_answers(evaluation)
+    say()
     if (error := evaluation.calibration_error) is not None:
         other = evaluation.calibration_error_without_reranking
-        also = "" if other is None else f", and {other:.3f} without re-ranking"
+        also = "" if other is None else f" ({other:.3f} without re-ranking)"
+        say(f"The top answer's probability is off by {error:.3f} on average{also}.")
         say()
-        say(f"The top answer's probability has a calibration error of {error:.3f}{also}.")
-    _print_metrics(evaluation.by_side, "model alone, by side")
-    _print_metrics(evaluation.by_category, "model alone, by category")
-    _print_metrics(evaluation.by_relation, "model alone, by relation")
+    say(
+        "The rest is for comparing with papers. It is of the embeddings only: nothing is re-ranked,"
+    )
+    say("and entities that linkwell never offers, such as the query's own, compete too.")
+    _print_metrics({"embeddings only": evaluation.overall})
+    _print_metrics(evaluation.by_side, "by the side asked for")
+    _print_metrics(evaluation.by_category, "by kind of relation (1-n: one head has many tails)")
+    _print_metrics(evaluation.by_relation, "by relation")
 
 
 def print_predictions(predictions: list[Prediction]) -> None:
@@ -180,7 +169,7 @@ def print_predictions(predictions: list[Prediction]) -> None:
 def print_relations(predictions: list[RelationPrediction]) -> None:
     say("rank     score  relation")
     for rank, (relation, score, known, label) in enumerate(predictions, 1):
-        say(f"{rank:>4}  {score:>8.3f}  {_labelled(relation, label)}{'  [known]' * known}")
+        say(f"{rank:>4}  {score:>8.3f}  {_labelled(relation, label)}{'  [known]' if known else ''}")
 
 
 def print_entities(entities: list[Entity]) -> None:
@@ -188,7 +177,7 @@ def print_entities(entities: list[Entity]) -> None:
         say("No entity matches.")
         return
     is_similar = entities[0].similarity is not None
-    say(f"{'cosine  ' * is_similar}  facts  entity")
+    say(f"{'cosine  ' if is_similar else ''}  facts  entity")
     for name, label, types, fact_count, similarity in entities:
         kinds = f"  [{', '.join(types)}]" if types else ""
         cosine = f"{similarity:6.3f}  " if is_similar else ""
@@ -215,10 +204,6 @@ def print_explanation(fact: Fact, explanation: Explanation) -> None:
 def _print_evidence(evidence: Sequence[Evidence], indent: str) -> None:
     for line in [*map(str, evidence)] or [NO_EVIDENCE]:
         say(f"{indent}{line}")
-
-
-def _epochs(epochs: float) -> str:
-    return counted(int(epochs), "epoch") if epochs == int(epochs) else f"{epochs:.1f} epochs"
 
 
 def _print_metrics(rows: dict[str, Metrics], title: str = "") -> None:

@@ -47,12 +47,14 @@ def run_demo(out: Path | None, keeps_serving: bool) -> None:
 
         with progress_display() as on_progress:
             result = verbs.train(data, run, config=_SETTINGS, on_progress=on_progress)
-        say(f"2. Trained AcrE: MRR {result.evaluations['test'].overall.mrr:.2f} on held-out facts.")
+        test = result.evaluations["test"]
+        say(f"2. Trained a model. On {test.facts} test facts, it put the right answer first")
+        say(f"   {test.as_served.hits_at_1:.0%} of the time (MRR {test.as_served.mrr:.3f}).")
         verbs.export(run, bundle)
         say("3. Exported it to ONNX, and checked it against PyTorch.")
         with socket.create_server((DEFAULT_HOST, 0)) as probe:
             http_port = probe.getsockname()[1]
-        with _server(bundle, ["--http-port", str(http_port)] * keeps_serving) as address:
+        with _server(bundle, ["--http-port", str(http_port)] if keeps_serving else []) as address:
             say(f"4. Serving on {address}. Asking for the facts left out, over gRPC:")
             _ask(address)
             if keeps_serving:

@@ -3,13 +3,14 @@ import pytest
 import torch
 
 from linkwell_training.data.dataset import load_dataset
-from linkwell_training.fit.loop import Stage
+from linkwell_training.fit.loop import TrainingLoop
 from linkwell_training.models.cell import MICRO_SIZES, Cell
-from linkwell_training.runs.defaults import Shape, settings_for
+from linkwell_training.data.shape import Shape
+from linkwell_training.runs.settings import settings_for
 from linkwell_training.search import cells
 from linkwell_training.search.cells import CellTrial, Draw, draw_cell, score_cell, try_cell
 from linkwell_training.search.natural_gradient import uniform
-from linkwell_training.search.trial import Bench, LinkPrediction
+from linkwell_training.search.trial import TrialData, LinkPrediction
 
 UNIFORM = uniform(MICRO_SIZES)
 FIRST, SECOND = (((p, 0.8 - p, 0.2), *UNIFORM[1:]) for p in (0.1, 0.7))
@@ -19,7 +20,7 @@ def task_on(data, **chosen):
     dataset = load_dataset(data, 0)
     small = {"model": "interstellar", "interstellar": {"width": 8}}
     settings = settings_for(Shape.of(dataset), small, chosen)
-    return LinkPrediction(Bench(dataset, 100, "cpu"), settings, torch.device("cpu"))
+    return LinkPrediction(TrialData(dataset, 100, "cpu"), settings, torch.device("cpu"))
 
 
 @pytest.mark.parametrize(
@@ -42,7 +43,7 @@ def test_the_macro_level_learns_what_scores_well_unless_it_is_random(strategy):
 
 
 def test_the_supernet_finds_the_micro_level_with_the_lowest_validation_loss(cities, monkeypatch):
-    task, loss, validation = task_on(cities), Stage.loss, []
+    task, loss, validation = task_on(cities), TrainingLoop.loss, []
     best = Cell(entity_activation="sigmoid", relation_activation="tanh", matrices=("W2", "W6"))
     draw_batch = task.validation_batch
 
@@ -50,20 +51,20 @@ def test_the_supernet_finds_the_micro_level_with_the_lowest_validation_loss(citi
         validation[:] = [draw_batch(rng)]
         return validation[0]
 
-    def planted_loss(stage, batch):
+    def planted_loss(loop, batch):
         if not validation or batch is not validation[0]:
-            return loss(stage, batch)
-        cell = stage.model.recurrence.cell
+            return loss(loop, batch)
+        cell = loop.model.recurrence.cell
         wrong = len({*cell.matrices} ^ {*best.matrices}) + (cell.entity_activation != "sigmoid")
         return torch.tensor(wrong + float(cell.relation_activation != "tanh"))
 
     monkeypatch.setattr(task, "validation_batch", validation_batch)
-    monkeypatch.setattr(Stage, "loss", planted_loss)
+    monkeypatch.setattr(TrainingLoop, "loss", planted_loss)
     monkeypatch.setattr(cells, "_SUPERNET_EPOCHS", 20)
     monkeypatch.setattr(cells, "_STAND_ALONE_EPOCHS", 1)
-    draw, stage = try_cell(task, Draw(Cell(), UNIFORM), 1e6, np.random.default_rng(0))
+    draw, loop = try_cell(task, Draw(Cell(), UNIFORM), 1e6, np.random.default_rng(0))
     assert draw.cell == best
-    assert sorted(stage.model.recurrence.matrices) == ["W2", "W6"]
+    assert sorted(loop.model.recurrence.matrices) == ["W2", "W6"]
 
 
 def test_a_cell_that_diverges_scores_0(cities):

@@ -18,7 +18,7 @@ def graph(entities, facts):
     names = Names("entity", [f"e{n}" for n in range(entities)]), Names("relation", ["r", "s"])
     ids = np.random.default_rng(0).integers((entities, 2, entities), size=(facts + 5000, 3))
     return Dataset(
-        Vocabulary(*names), train=ids[5000:], valid=ids[:5000], test=ids[:0], borrowed=()
+        Vocabulary(*names), train=ids[5000:], valid=ids[:5000], test=ids[:0], auto_held_out=()
     )
 
 
@@ -77,7 +77,7 @@ def test_a_lead_as_small_as_luck_does_not_unseat_the_defaults():
 
     record, planner = simulate(graph(2000, 30_000), 600, score, models=("complex",))
     assert len({trial.candidate for trial in record.trials}) > 10
-    assert record.leader.settings == planner.defaults()[0]
+    assert record.best_trial.settings == planner.defaults()[0]
 
 
 def test_what_fails_on_one_worker_is_tried_on_another():

@@ -15,7 +15,7 @@ from linkwell.cli import reports
 from linkwell.demo.geography import geography
 from linkwell_training.runs.folder import run_folder
 from linkwell_training.runs.settings import FAMILIES
-from linkwell_training.runs.storage import MEASURED, RUN, Run
+from linkwell_training.runs.storage import VALIDATED, RUN, Run
 from linkwell_training.search.planner import Planner
 from linkwell_training.search.record import Record
 from linkwell_training.search.workers import Workers
@@ -113,7 +113,7 @@ def test_it_leaves_a_leaderboard_and_a_plot(searched, capsys):
     assert {int(row["trial"]): float(row["mrr"]) for row in rows} == pytest.approx(
         {trial.number: trial.mrr for trial in recorded(out)}, abs=1e-4
     )
-    assert int(rows[0]["trial"]) == Record.open(out).leader.number
+    assert int(rows[0]["trial"]) == Record.open(out).best_trial.number
     assert all("; v = " in row["settings"] for row in rows if row["model"] == "interstellar")
     assert result.plot.read_bytes().startswith(b"\x89PNG")
     reports.print_search(result)
@@ -128,7 +128,7 @@ def test_train_takes_its_settings_file_or_its_best_cell(searched, cities, tmp_pa
     assert trained.in_use() == replace(result.winner, time_limit=None).in_use()
     linkwell.train(cities, tmp_path / "cell", cell=out, epochs=1)
     best = next(trial for trial in result.trials if trial.settings.model == "interstellar")
-    assert Run.open(tmp_path / "cell").load_model(MEASURED).recurrence.cell == best.draw.cell
+    assert Run.open(tmp_path / "cell").load_model(VALIDATED).recurrence.cell == best.draw.cell
 
 
 def test_a_complete_search_is_kept(searched, cities, tmp_path):

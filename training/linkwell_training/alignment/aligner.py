@@ -1,7 +1,6 @@
 """Runs the methods within a time limit, chooses among them, and repeats the best on all seeds."""
 
 import logging
-import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import islice
@@ -12,9 +11,10 @@ import torch
 from linkwell_core.arrays import Ids
 from linkwell_core.errors import InputError, ModelError, SetupError
 from linkwell_core.evaluation.metrics import Metrics
+from linkwell_core.system.clock import Clock
 from linkwell_core.system.durations import format_duration
 from linkwell_core.system.progress import OnProgress, Progress
-from linkwell_training.alignment.cell_training import FINISHING_SHARE, CellTraining
+from linkwell_training.alignment.cell_training import FINAL_SHARE, CellTraining
 from linkwell_training.alignment.confidence import Confidence
 from linkwell_training.alignment.evidence import Vectors
 from linkwell_training.alignment.graphs import Seeds, Sides, unpaired
@@ -25,12 +25,10 @@ from linkwell_training.alignment.propagation import Propagation
 from linkwell_training.runs.settings import Settings
 from linkwell_training.search.cells import CellTrial
 
-METHODS = ("auto", "propagation", "cell")
 _MAX_ROUNDS = 6
 _SEARCH_SHARE = 0.5
 _MIN_CELL_SECONDS = 2
 _SAFETY = 1.25
-_EXIT_SECONDS = 1.5
 _SECONDS_TO_JUDGE_PACE = 2
 
 log = logging.getLogger(__name__)
@@ -43,24 +41,14 @@ class Aligned:
     confidence: Confidence
 
 
-@dataclass(frozen=True)
-class Timing:
-    started: float  # on `time.monotonic`
-    limit: float
-    on_progress: OnProgress
-
-    @property
-    def left(self) -> float:
-        return self.started + self.limit - _EXIT_SECONDS - time.monotonic()
-
-
 @dataclass
 class Aligner:
     sides: Sides
     seeds: Seeds
     settings: Settings
     device: torch.device
-    timing: Timing
+    clock: Clock
+    on_progress: OnProgress
     strategy: str | None  # of the search for a cell; None takes the one in the settings
     checks: dict[str, Metrics] = field(default_factory=dict)  # each method's, on hidden seeds
     cell_trials: list[CellTrial] = field(default_factory=list)
@@ -84,27 +72,29 @@ class Aligner:
         self._check("cell", matching)
         confidence = Confidence.fit(matching, checking)
         if len(checking):
-            matching = self._by_cosine(self._finish_cell(checking, reserve=comparing), seeds.all)
+            matching = self._by_cosine(
+                self._cell_on_all_seeds(checking, reserve=comparing), seeds.all
+            )
         return Aligned("cell", matching, confidence)
 
     def _by_propagation(self, tries_cell: bool) -> Aligned:
         seeds, hidden = self.seeds, np.concatenate([self.seeds.fitting, self.seeds.checking])
-        propagation, began = Propagation(self.sides, self.settings.seed), time.monotonic()
+        propagation, spent = Propagation(self.sides, self.settings.seed), Clock()
         best = self._first_pass(propagation)
-        a_pass, rounds = _SAFETY * (time.monotonic() - began), len(propagation.rankers)
+        a_pass, rounds = _SAFETY * spent.used, len(propagation.rankers)
         self._check("propagation", best)
         method, vectors = "propagation", None
 
         # The cell needs time to train, to be compared alone, and for a pass that uses it.
         reserve = (2 + 1 / rounds) * a_pass
-        if tries_cell and len(hidden) and self.timing.left - reserve < _MIN_CELL_SECONDS:
+        if tries_cell and len(hidden) and self.clock.left - reserve < _MIN_CELL_SECONDS:
             log.warning("there is no time to try the cell; a longer --time-limit would allow it")
         elif tries_cell and len(hidden):
             try:
                 combined = Propagation(self.sides, self.settings.seed)
                 both = self._pass_with_cell(combined, rounds, reserve)
                 if self.checks["both"].mrr > self.checks["propagation"].mrr:
-                    vectors = self._finish_cell(hidden, reserve=a_pass)
+                    vectors = self._cell_on_all_seeds(hidden, reserve=a_pass)
                     method, propagation, best = "both", combined, both
             except (ModelError, SetupError) as error:  # propagation's matches are still good
                 log.warning("the cell is left out: %s", error)
@@ -117,19 +107,19 @@ class Aligner:
 
     def _first_pass(self, propagation: Propagation) -> Matching:
         """As many rounds as leave time for the same number from all the seeds."""
-        self._task, began = "propagating", time.monotonic()
+        self._task, spent = "propagating", Clock()
         marks: list[tuple[float, float]] = []
 
         def on_chunk(done: float) -> None:
             self._report()
             if not propagation.rankers:
-                marks.append((time.monotonic(), done))
-                self._refuse_if_too_slow(began, marks)
+                marks.append((spent.used, done))
+                self._refuse_if_too_slow(marks)
 
         rounds = propagation.rounds(self.seeds.shown, None, on_chunk, self.seeds.fitting)
         for count, matching in enumerate(rounds, 1):
-            a_round = _SAFETY * (time.monotonic() - began) / count
-            if count == _MAX_ROUNDS or (count + 2) * a_round > self.timing.left:
+            a_round = _SAFETY * spent.used / count
+            if count == _MAX_ROUNDS or (count + 2) * a_round > self.clock.left:
                 return matching
         raise AssertionError("the rounds do not end")
 
@@ -146,16 +136,16 @@ class Aligner:
         check_cell_fits(self.sides, self.settings, self.device)
         if self.strategy:
             self._task = "searching for a cell"
-            seconds = _SEARCH_SHARE * (self.timing.left - reserve)
+            seconds = _SEARCH_SHARE * (self.clock.left - reserve)
             seeds = self.seeds
             self.cell_trials = self._cell.search(self.strategy, seeds.shown, seeds.fitting, seconds)
             self.settings = self._cell.settings
         self._task = "training the cell"
-        return self._cell.train(shown, (self.timing.left - reserve) / (1 + FINISHING_SHARE))
+        return self._cell.train(shown, (self.clock.left - reserve) / (1 + FINAL_SHARE))
 
-    def _finish_cell(self, joined: Ids, reserve: float) -> Vectors:
-        self._task = "finishing the cell on all seeds"
-        return self._cell.finish(self.seeds.all, joined, self.timing.left - reserve)
+    def _cell_on_all_seeds(self, joined: Ids, reserve: float) -> Vectors:
+        self._task = "training the cell on all seeds"
+        return self._cell.train_on_all(self.seeds.all, joined, self.clock.left - reserve)
 
     def _by_cosine(self, vectors: Vectors, shown: Ids) -> Matching:
         return match_by_cosine(vectors, unpaired(self.sides, shown), self._report)
@@ -165,24 +155,24 @@ class Aligner:
         left, right = unpaired(self.sides, self.seeds.shown)
         rng, width = np.random.default_rng(0), self.settings.interstellar.width
         vectors = unit_rows(rng.random((max(map(len, self.sides)), width), np.float32))
-        sample, began = left[:512], time.monotonic()
+        sample, spent = left[:512], Clock()
         match_by_cosine((vectors, vectors), (sample, right), self._report)
-        seconds = (time.monotonic() - began) * len(left) / len(sample)
-        if seconds > _SECONDS_TO_JUDGE_PACE and 3 * seconds > self.timing.left:
+        seconds = spent.used * len(left) / len(sample)
+        if seconds > _SECONDS_TO_JUDGE_PACE and 3 * seconds > self.clock.left:
             raise self._too_slow(3 * seconds)
         return seconds
 
-    def _refuse_if_too_slow(self, began: float, marks: list[tuple[float, float]]) -> None:
+    def _refuse_if_too_slow(self, marks: list[tuple[float, float]]) -> None:
         """`marks` are the first round's times and shares done. Before the first came its set-up."""
         (first, done_first), (now, done) = marks[0], marks[-1]
         if now - first > _SECONDS_TO_JUDGE_PACE:
             rest = (1 - done) * (now - first) / (done - done_first)
-            needed = rest + (now - began + rest)  # and the round again, from all the seeds
-            if needed > self.timing.left:
+            needed = rest + (now + rest)  # and the round again, from all the seeds
+            if needed > self.clock.left:
                 raise self._too_slow(needed)
 
     def _too_slow(self, seconds: float) -> InputError:
-        total = time.monotonic() - self.timing.started + _SAFETY * seconds
+        total = self.clock.used + _SAFETY * seconds
         return InputError(
             f"comparing {len(self.sides[0]):,} entities with {len(self.sides[1]):,} needs a "
             f"--time-limit of about {format_duration(total)} or more"
@@ -193,8 +183,8 @@ class Aligner:
             self.checks[method] = matching.metrics(self.seeds.checking)
 
     def _report(self, _: float = 0.0) -> None:
-        left = max(0.0, self.timing.left)
-        self.timing.on_progress(Progress(self._task, 1 - left / self.timing.limit, left))
+        left = max(0.0, self.clock.left)
+        self.on_progress(Progress(self._task, 1 - left / max(self.clock.limit, 1), left))
 
 
 def _after(rounds: Iterator[Matching], count: int) -> Matching:

@@ -2,10 +2,9 @@
 
 import json
 import logging
-import time
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
+from typing import Literal
 
 import numpy as np
 import pyarrow as pa
@@ -20,16 +19,16 @@ from linkwell_core.io.pairs import read_pairs
 from linkwell_core.io.records import Input
 from linkwell_core.io.writing import escape_tsv_breaks, table_writer
 from linkwell_core.system.files import FolderKind, check_not_input, new_folder
-from linkwell_core.system.progress import OnProgress, ignore_progress
-from linkwell_training.alignment.aligner import METHODS, Aligned, Aligner, Timing
+from linkwell_training.alignment.aligner import Aligned, Aligner
 from linkwell_training.alignment.graphs import MIN_SEEDS_TO_HIDE, Seeds, Side, Sides, unpaired
 from linkwell_training.alignment.joint_cell import alignment_settings
-from linkwell_training.fit.hardware import choose_device
-from linkwell_training.runs.checks import check_choice
+from linkwell_training.runs.job import Job
 from linkwell_training.runs.settings import SETTINGS_FILE, write_settings_file
-from linkwell_training.search.cells import STRATEGIES
+from linkwell_training.runs.values import checked
+from linkwell_training.search.cells import Strategy
 
 DEFAULT_TIME_LIMIT = 10 * 60
+_EXIT_SECONDS = 1.5
 LIKELY = 0.5
 _SUMMARY = "alignment.json"
 _FILES = ("matches.tsv", "matches.csv", _SUMMARY, SETTINGS_FILE)
@@ -38,20 +37,15 @@ _ALIGNMENT = FolderKind("alignment", _FILES, [_SUMMARY], b'"cell_trials"')
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
-class AlignmentJob:
+@dataclass(frozen=True, kw_only=True)
+class Request:
     left: Input
     right: Input
     seeds: Input
-    out: Path
-    reference: Input | None = None
-    method: str = METHODS[0]
-    strategy: str | None = None
-    chosen: dict[str, Any] = field(default_factory=dict)  # shaped like a settings file
-    columns: str | None = None
-    device: str = "auto"
-    force: bool = False
-    started: float = field(default_factory=time.monotonic)
+    reference: Input | None
+    method: str
+    strategy: str | None
+    columns: str | None
 
 
 @dataclass(frozen=True)
@@ -67,28 +61,29 @@ class AlignmentResult:
     reference_before_balancing: Metrics | None
 
 
-def align(job: AlignmentJob, on_progress: OnProgress = ignore_progress) -> AlignmentResult:
-    _check_options(job)
-    check_not_input(job.out, job.left, job.right, job.seeds, job.reference)
+def align(job: Job, asked: Request) -> AlignmentResult:
+    """Its folder is no run, and appears whole or not at all, so the job is never opened."""
+    _check_options(job, asked)
+    check_not_input(job.out, asked.left, asked.right, asked.seeds, asked.reference)
     with new_folder(job.out, _ALIGNMENT, job.force) as scratch:
-        return _align_into(scratch, job, on_progress)
+        return _align_into(scratch, job, asked)
 
 
-def _align_into(scratch: Path, job: AlignmentJob, on_progress: OnProgress) -> AlignmentResult:
-    settings, device = alignment_settings(job.chosen), choose_device(job.device)
-    rng = np.random.default_rng(settings.seed)
-    sides = _read_side(job.left, job.columns, rng), _read_side(job.right, job.columns, rng)
-    seeds = Seeds.split(fully_known(_read_pairs(job.seeds, sides)), rng)
-    _check_seeds(job, sides, seeds)
-    reference = _read_reference(job.reference, sides, seeds.all) if job.reference else None
+def _align_into(scratch: Path, job: Job, asked: Request) -> AlignmentResult:
+    rng = np.random.default_rng(alignment_settings(job.chosen).seed)
+    sides = Side.read(asked.left, asked.columns, rng), Side.read(asked.right, asked.columns, rng)
+    seeds = Seeds.split(fully_known(_read_pairs(asked.seeds, sides)), rng)
+    _check_seeds(asked, sides, seeds)
+    reference = _read_reference(asked.reference, sides, seeds.all) if asked.reference else None
 
     facts = sum(len(side.facts) for side in sides)
-    settings = alignment_settings(job.chosen, facts, is_alone=job.method == "cell")
-    timing = Timing(job.started, settings.time_limit or DEFAULT_TIME_LIMIT, on_progress)
-    aligner = Aligner(sides, seeds, settings, device, timing, job.strategy)
+    settings = alignment_settings(job.chosen, facts, is_alone=asked.method == "cell")
+    limit = settings.time_limit or DEFAULT_TIME_LIMIT
+    clock = job.clock.limited_to(limit - _EXIT_SECONDS)
+    aligner = Aligner(sides, seeds, settings, job.device, clock, job.on_progress, asked.strategy)
     with torch.random.fork_rng([]):
         torch.manual_seed(settings.seed)
-        aligned = aligner.align(job.method)
+        aligned = aligner.align(asked.method)
         table = _table_of(aligned, sides)
         matching, trials = aligned.matching, sorted(aligner.cell_trials, key=lambda t: -t.hits_at_1)
         result = AlignmentResult(
@@ -96,7 +91,7 @@ def _align_into(scratch: Path, job: AlignmentJob, on_progress: OnProgress) -> Al
             method=aligned.method,
             count=len(table),
             likely=int((table["score"].to_numpy() >= LIKELY).sum()),
-            seconds=time.monotonic() - job.started,
+            seconds=clock.used,
             checks=aligner.checks,
             cell_trials=[(str(trial.draw.cell), trial.hits_at_1) for trial in trials],
             reference=None if reference is None else matching.metrics(reference),
@@ -107,26 +102,17 @@ def _align_into(scratch: Path, job: AlignmentJob, on_progress: OnProgress) -> Al
         summary = asdict(result) | {"matches": result.matches.name}
         (scratch / _SUMMARY).write_text(json.dumps(summary, indent=2, ensure_ascii=False), "utf-8")
         write_settings_file(scratch / SETTINGS_FILE, aligner.settings)
-    if result.seconds > timing.limit:
-        log.warning("loading and the least comparison took longer than the time limit")
+    if result.seconds > limit:
+        log.warning("the time limit was too short even to load the graphs and compare them once")
     return result
 
 
-def _check_options(job: AlignmentJob) -> None:
-    check_choice("method", job.method, METHODS)
-    if job.strategy is not None:
-        check_choice("strategy", job.strategy, STRATEGIES)
-        if job.method == "propagation":
-            raise InputError("--strategy searches for a cell, and --method propagation uses none")
+def _check_options(job: Job, asked: Request) -> None:
+    checked("method", asked.method, Literal["auto", "propagation", "cell"])
+    if checked("strategy", asked.strategy, Strategy | None) and asked.method == "propagation":
+        raise InputError("--strategy searches for a cell, and --method propagation uses none")
     if job.chosen.get("model", "interstellar") != "interstellar":
         raise InputError(f"alignment trains an Interstellar cell, not {job.chosen['model']!r}")
-
-
-def _read_side(path: Input, columns: str | None, rng: np.random.Generator) -> Side:
-    side, notes = Side.read(path, columns, rng)
-    for note in notes:
-        log.warning("%s", note)
-    return side
 
 
 def _read_pairs(path: Input, sides: Sides) -> Ids:
@@ -136,16 +122,15 @@ def _read_pairs(path: Input, sides: Sides) -> Ids:
     return pairs.ids
 
 
-def _check_seeds(job: AlignmentJob, sides: Sides, seeds: Seeds) -> None:
+def _check_seeds(asked: Request, sides: Sides, seeds: Seeds) -> None:
     count = len(seeds.all)
-    for path, free in zip((job.left, job.right), unpaired(sides, seeds.all), strict=True):
+    for path, free in zip((asked.left, asked.right), unpaired(sides, seeds.all), strict=True):
         if not len(free):
             raise InputError(f"every entity of {path} is in a seed pair, so none is left to match")
     if count < MIN_SEEDS_TO_HIDE:
-        if job.strategy:
-            raise InputError(
-                f"comparing cells needs {MIN_SEEDS_TO_HIDE} seed pairs, and {job.seeds} has {count}"
-            )
+        if asked.strategy:
+            needed = f"comparing cells needs {MIN_SEEDS_TO_HIDE} seed pairs"
+            raise InputError(f"{needed}, and {asked.seeds} has {count}")
         log.warning("with under %d seed pairs, scores are not calibrated", MIN_SEEDS_TO_HIDE)
     log.info(
         "Entities: %s left, %s right. Facts: %s left, %s right. Seed pairs: %s.",

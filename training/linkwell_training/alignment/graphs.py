@@ -1,5 +1,6 @@
 """The two graphs as ids, and the parts of the seed pairs."""
 
+import logging
 from dataclasses import dataclass
 from typing import Self
 
@@ -18,6 +19,8 @@ _MAX_HIDDEN = 3000
 MIN_SEEDS_TO_HIDE = 40
 NO_PAIRS = np.empty((0, 2), np.int64)
 
+log = logging.getLogger(__name__)
+
 
 @dataclass(frozen=True)
 class Side:
@@ -28,17 +31,17 @@ class Side:
     relation_count: int
 
     @classmethod
-    def read(
-        cls, path: Input, columns: str | None, rng: np.random.Generator
-    ) -> tuple[Self, list[str]]:
-        """A file, or all the splits of a folder; and notes for the user."""
+    def read(cls, path: Input, columns: str | None, rng: np.random.Generator) -> Self:
+        """A file, or all the splits of a folder."""
         source = read_source(path, columns)
+        for note in source.notes:
+            log.warning("%s", note)
         facts = [fact for split in source.splits.values() for fact in split]
         ordered = Vocabulary.of(facts)
         shuffled = [ordered.entities.names[at] for at in rng.permutation(len(ordered.entities))]
         vocabulary = Vocabulary(Names("entity", shuffled), ordered.relations)
         ids = distinct_rows(vocabulary.encode(facts))
-        return cls(vocabulary.entities, ids, len(ordered.relations)), source.notes
+        return cls(vocabulary.entities, ids, len(ordered.relations))
 
     def __len__(self) -> int:
         return len(self.names)

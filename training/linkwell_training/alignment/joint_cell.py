@@ -1,7 +1,6 @@
 """Trains an Interstellar cell on walks over both graphs, joined at the seed pairs."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import torch
@@ -17,12 +16,13 @@ from linkwell_training.alignment.matching import match_by_cosine
 from linkwell_training.alignment.neighbourhoods import unit_rows
 from linkwell_training.data.batches import Batch
 from linkwell_training.data.walks import Bias, Walker, Walks
-from linkwell_training.fit.hardware import check_model_fits
-from linkwell_training.fit.loop import Stage
+from linkwell_training.fit.hardware import check_memory
+from linkwell_training.fit.loop import TrainingLoop
 from linkwell_training.models.cell import Cell
-from linkwell_training.models.interstellar import Recurrence
+from linkwell_training.models.interstellar import InterstellarSettings, Recurrence
 from linkwell_training.models.model import Model, rows_of
-from linkwell_training.runs.settings import InterstellarSettings, Settings
+from linkwell_training.runs.settings import Settings
+from linkwell_training.runs.values import Changes
 
 _CROSSING_BIAS = 0.9  # the paper's beta
 _INITIAL_SCALE = 0.02
@@ -52,7 +52,7 @@ _DEFAULTS = Settings(
 )
 
 
-def alignment_settings(chosen: dict[str, Any], facts: int = 0, is_alone: bool = True) -> Settings:
+def alignment_settings(chosen: Changes, facts: int = 0, is_alone: bool = True) -> Settings:
     """The user's `chosen` settings over the defaults for two graphs with this many `facts`.
 
     A cell that only adds to propagation's evidence gains little from a long training.
@@ -60,7 +60,7 @@ def alignment_settings(chosen: dict[str, Any], facts: int = 0, is_alone: bool = 
     settings = _DEFAULTS.updated(chosen)
     steps_per_epoch = 1 + 4 * facts * settings.walk_length // settings.batch_size
     epochs = max(12 if is_alone else 4, _MIN_STEPS // steps_per_epoch)
-    return replace(settings, epochs=settings.epochs or epochs)
+    return settings.updated({"epochs": settings.epochs or epochs})
 
 
 class JointCell(Model):
@@ -96,7 +96,7 @@ class JointCell(Model):
     def forward(
         self, entities: Tensor, relations: Tensor, candidates: Tensor | None = None
     ) -> Tensor:
-        """The other graph's entities are no rivals, or partners would be pushed apart."""
+        """The other graph's entities do not compete, or partners would be pushed apart."""
         barred = self.barred if candidates is None else self.barred[:, candidates]
         offsets = barred.index_select(0, self.relation_sides[relations.flatten()])
         return super().forward(entities, relations, candidates).add_(offsets)
@@ -111,7 +111,7 @@ def check_cell_fits(sides: Sides, settings: Settings, device: torch.device) -> N
     barred = np.zeros((2, sum(map(len, sides))), np.bool_)
     with torch.device("meta"):
         model = JointCell(relations, barred, settings.interstellar)
-    check_model_fits(settings, model, device)
+    check_memory(settings, model, device)
 
 
 class JointTask:
@@ -144,20 +144,20 @@ class JointTask:
         self._partners[hidden + self._offset] = (hidden + self._offset)[:, ::-1]
         self._hidden_links = np.flatnonzero(self._partners[walker.links[:, 0]] >= 0)
 
-    def stage(self, cell: Cell, epochs: int, seconds: float) -> Stage:
-        settings = self._settings.with_cell(cell)
+    def loop(self, cell: Cell, epochs: int, seconds: float) -> TrainingLoop:
+        settings = self._settings.updated(cell.as_settings())
         torch.manual_seed(settings.seed)
         model = JointCell(self._relation_sides, self._barred, settings.interstellar)
-        return Stage.starting_now(model.to(self._device), self._walks, settings, epochs, seconds)
+        return TrainingLoop.lasting(model.to(self._device), self._walks, settings, epochs, seconds)
 
     @torch.no_grad()
-    def stage_after(self, model: Model, joined: Ids, epochs: int, seconds: float) -> Stage:
+    def loop_after(self, model: Model, joined: Ids, epochs: int, seconds: float) -> TrainingLoop:
         """Train on from a `model` for which the pairs `joined` were not yet seeds."""
         assert isinstance(model, JointCell)
         rows = torch.from_numpy(joined + self._offset).to(self._device)
         model.entities[rows[:, 0]] = model.entities[rows].mean(dim=1)
         model.barred.copy_(torch.from_numpy(self._barred) * _BARRED)
-        return Stage.starting_now(model, self._walks, self._settings, epochs, seconds)
+        return TrainingLoop.lasting(model, self._walks, self._settings, epochs, seconds)
 
     def validation_batch(self, rng: np.random.Generator) -> Batch:
         """Walks from hidden entities, each read as if it began at that entity's partner."""

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
 import torch
@@ -10,7 +10,9 @@ from torch import Tensor
 
 from linkwell_core.arrays import Ids
 from linkwell_core.graph.adjacency import Graph
-from linkwell_training.runs.settings import Settings
+
+if TYPE_CHECKING:  # the settings import the models, which import this file
+    from linkwell_training.runs.settings import Settings
 
 # One visit to a query teaches all its answers, so its importance is met partly by visiting it
 # more often, and partly by weighting its loss.
@@ -102,7 +104,7 @@ class Examples(ABC):
 class Queries(Examples):
     """Every query that a graph answers, in both directions, with all its answers."""
 
-    def __init__(self, graph: Graph, entity_count: int, settings: Settings) -> None:
+    def __init__(self, graph: Graph, entity_count: int, settings: "Settings") -> None:
         self._graph, self._answers_per_visit = graph, settings.answers_per_visit
         # Of the held-out facts, a query with n answers gets about n times as many.
         importance = np.diff(graph.firsts) ** settings.answer_weighting

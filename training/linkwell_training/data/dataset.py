@@ -1,5 +1,7 @@
 """A user's facts as ids, split for training and measuring."""
 
+import logging
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -15,12 +17,18 @@ from linkwell_core.graph.knowledge import Knowledge
 from linkwell_core.graph.sorting import distinct_rows
 from linkwell_core.graph.vocabulary import Vocabulary, fully_known
 from linkwell_core.io.labels import with_labels
+from linkwell_core.io.options import DataOptions
 from linkwell_core.io.records import Input
 from linkwell_core.io.sources import read_source
 from linkwell_training.data.splitting import hold_out, wanted_size
 
 SPLITS = ("train", "valid", "test")
+MAX_VALIDATION_FACTS = 3000  # that are scored after an epoch
+MIN_VALIDATION_FACTS = 20  # fewer would pick a model by luck
+_CHANCE_SPREAD = 0.35  # of one query's reciprocal rank
 _NO_FACTS = np.empty((0, 3), np.int64)
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -31,9 +39,9 @@ class Dataset:
     train: Ids
     valid: Ids
     test: Ids
-    # The splits that linkwell cut from the training file, and gives back after measuring.
-    borrowed: tuple[str, ...]
-    target: int | None = None  # the one relation that steers and is measured
+    # The splits that linkwell cut from the training file, and trains on after measuring.
+    auto_held_out: tuple[str, ...]
+    target: int | None = None  # the one relation that is validated and measured
     notes: tuple[str, ...] = ()  # what the user should know about how the data was read
     # By updates. They are kept as names, since a name may be dropped and then come back.
     retracted: tuple[Fact, ...] = ()
@@ -61,6 +69,10 @@ class Dataset:
         return vars(replace(self))
 
     @property
+    def target_relation(self) -> str | None:
+        return None if self.target is None else self.vocabulary.relations.names[self.target]
+
+    @property
     def barred(self) -> Ids:
         """The retracted facts that the model could offer."""
         return fully_known(self.vocabulary.encode(self.retracted))
@@ -71,56 +83,51 @@ class Dataset:
         return facts if self.target is None else facts[facts[:, 1] == self.target]
 
     @property
-    def finishing_splits(self) -> tuple[str, ...]:
-        """What a finished model has learnt from."""
-        return ("train", *self.borrowed)
+    def final_splits(self) -> tuple[str, ...]:
+        """What the final weights have learnt from."""
+        return ("train", *self.auto_held_out)
 
     @property
-    def needs_finishing(self) -> bool:
-        return any(len(self.splits[split]) for split in self.borrowed)
+    def has_final_training(self) -> bool:
+        return any(len(self.splits[split]) for split in self.auto_held_out)
 
     @property
     def known_splits(self) -> tuple[str, ...]:
         """What a bundle knows: all that the user gave, except a test file."""
-        return SPLITS if "test" in self.borrowed else ("train", "valid")
+        return SPLITS if "test" in self.auto_held_out else ("train", "valid")
 
     def differences(self, other: "Dataset") -> list[str]:
         """The parts in which `other` is not the same, in words."""
-        mine, theirs = self.vocabulary, other.vocabulary
-        if (mine.entities.names, mine.relations.names) != (
-            theirs.entities.names,
-            theirs.relations.names,
-        ):
+        mine, theirs = (
+            (of.vocabulary.entities.names, of.vocabulary.relations.names) for of in (self, other)
+        )
+        if mine != theirs:
             return ["names"]  # and so other ids throughout
         if self.retracted != other.retracted:
             return ["retracted facts"]
-        return ["target relations"] * (self.target != other.target) + [
-            f"{split} facts"
-            for split, facts in self.splits.items()
-            if not np.array_equal(facts, other.splits[split])
-        ]
+        if self.target != other.target:
+            return ["target relations"]
+        return [f"{s} facts" for s in SPLITS if not np.array_equal(self.splits[s], other.splits[s])]
 
     def as_given(self) -> "Dataset":
-        """With the borrowed facts back in training, however they were drawn."""
-        train = distinct_rows(self.joined(*self.finishing_splits))
-        given = {
-            split: _NO_FACTS if split in self.borrowed else self.splits[split] for split in SPLITS
-        }
-        return Dataset(self.vocabulary, train, given["valid"], given["test"], (), self.target)
+        """With the automatically held-out facts back in training, however they were drawn."""
+        train = distinct_rows(self.joined(*self.final_splits))
+        valid, test = (_NO_FACTS if s in self.auto_held_out else self.splits[s] for s in SPLITS[1:])
+        return Dataset(self.vocabulary, train, valid, test, (), self.target)
 
 
-def load_dataset(
-    data: Input,
-    seed: int,
-    columns: str | None = None,
-    labels: Input | None = None,
-    target_relation: str | None = None,
-) -> Dataset:
-    source = read_source(data, columns)
+def chance_difference(facts: int) -> float:
+    """About how far apart chance alone puts the MRRs of two like models on this many facts."""
+    return _CHANCE_SPREAD / math.sqrt(2 * max(facts, MIN_VALIDATION_FACTS))
+
+
+def load_dataset(data: Input, seed: int, options: DataOptions | None = None) -> Dataset:
+    options = options or DataOptions()
+    source, target_relation = read_source(data, options.columns), options.target_relation
     notes = list(source.notes)
     vocabulary = Vocabulary.of(source.splits["train"]).described(source.descriptions)
-    if labels is not None:
-        vocabulary = with_labels(vocabulary, labels, notes)
+    if options.labels is not None:
+        vocabulary = with_labels(vocabulary, options.labels, notes)
     target = None if target_relation is None else vocabulary.relations.id(target_relation)
     splits = {
         split: distinct_rows(vocabulary.encode(facts))
@@ -132,21 +139,35 @@ def load_dataset(
         notes += describe_unknown_names(vocabulary, split, source.splits.get(split, []))
     del source
 
-    borrowed: tuple[str, ...] = ()
+    auto_held_out: tuple[str, ...] = ()
     if "valid" not in splits:
-        borrowed = ("valid",) if "test" in splits else ("valid", "test")
-        wanted = wanted_size(len(splits["train"])) * len(borrowed)
-        splits["train"], *held = hold_out(splits["train"], seed, len(borrowed), target)
-        splits.update(zip(borrowed, held, strict=True))
-        notes += _describe_shortfall(sum(map(len, held)), wanted) if target is None else []
+        auto_held_out = ("valid",) if "test" in splits else ("valid", "test")
+        wanted = wanted_size(len(splits["train"])) * len(auto_held_out)
+        splits["train"], *held = hold_out(splits["train"], seed, len(auto_held_out), target)
+        splits.update(zip(auto_held_out, held, strict=True))
+        if target is None:
+            notes += _describe_shortfall(sum(map(len, held)), wanted)
     parts = splits["train"], splits["valid"], splits.get("test", _NO_FACTS)
-    dataset = Dataset(vocabulary, *parts, borrowed, target, tuple(notes))
+    dataset = Dataset(vocabulary, *parts, auto_held_out, target, tuple(notes))
     if target_relation is not None and not len(dataset.measured("valid")):
         raise InputError(
             f"{data} has no fact of {quoted(target_relation)} to validate on, so that cannot be "
             "the target relation"
         )
     return dataset
+
+
+def announce_data(dataset: Dataset) -> None:
+    for note in dataset.notes:
+        log.warning("%s", note)
+    names, sizes = dataset.vocabulary, [f"{len(facts):,}" for facts in dataset.splits.values()]
+    log.info("Facts: %s to train on, %s to validate on, %s to test on.", *sizes)
+    log.info(
+        "Entities: %s. Relations: %s.", f"{len(names.entities):,}", f"{len(names.relations):,}"
+    )
+    labels, types = names.entities.labels, names.types.members
+    if labels or types:
+        log.info("Entities with a label: %s. Types: %s.", f"{len(labels):,}", f"{len(types):,}")
 
 
 def describe_unknown_names(vocabulary: Vocabulary, split: str, facts: Sequence[Fact]) -> list[str]:

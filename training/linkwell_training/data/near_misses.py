@@ -26,7 +26,7 @@ log = logging.getLogger(__name__)
 def announce_new_names(before: Names, after: Names) -> None:
     if not (new := [name for name in after.names if name not in before.ids]):
         return
-    sample = ", ".join(map(quoted, new[:_SAMPLED])) + ", ..." * (len(new) > _SAMPLED)
+    sample = ", ".join(map(quoted, new[:_SAMPLED])) + (", ..." if new[_SAMPLED:] else "")
     log.info("%s: %s.", counted(len(new), f"new {after.kind}"), sample)
     misses = near_misses(after, new)
     for pair in misses[:_NAMED]:

@@ -52,14 +52,19 @@ def revise(old: Dataset, new: Source, retraction: Retraction, seed: int) -> Revi
     notes = [*old.notes, *new.notes]
     new, retraction = _checked(new, old, notes), _by_name(retraction, old)
     given = [fact for facts in new.splits.values() for fact in facts]
-    named = Vocabulary.of([*given, *old.retracted])
-    names = _of_names(*_all_names(old.vocabulary, named))
+    named, known = Vocabulary.of([*given, *old.retracted]), old.vocabulary
+    names = _of_names(
+        {*known.entities.names, *named.entities.names},
+        {*known.relations.names, *named.relations.names},
+    )
     splits = {split: _renumbered(ids, old.vocabulary, names) for split, ids in old.splits.items()}
-    target = None if old.target is None else old.vocabulary.relations.names[old.target]
+    target = old.target_relation
 
     removed, wrong = _retract(splits, retraction, names, given), set(retraction.facts)
     if strangers := len(wrong - removed):
-        notes.append(f"{counted(strangers, 'fact')} to retract, never in the graph, will be barred")
+        notes.append(
+            f"{counted(strangers, 'fact')} to retract, not in the graph, will never be offered"
+        )
     erased = removed.union(old.retracted).intersection(retraction.erased)
     if absent := sorted(set(retraction.erased) - erased):
         notes.append(
@@ -73,7 +78,7 @@ def revise(old: Dataset, new: Source, retraction: Retraction, seed: int) -> Revi
         notes.append(f"passed over {counted(repeats, 'new fact')} that the run already has")
     if not len(splits["train"]):
         raise InputError("no fact would be left to train on")
-    _return_to_training(splits, old.borrowed)
+    _return_to_training(splits, old.auto_held_out)
 
     vocabulary = _of_names(
         (names.entities.names[at] for at in np.unique(splits["train"][:, [0, 2]])),
@@ -89,7 +94,7 @@ def revise(old: Dataset, new: Source, retraction: Retraction, seed: int) -> Revi
         distinct_rows(train),
         valid,
         test,
-        old.borrowed,
+        old.auto_held_out,
         target=None if target is None else vocabulary.relations.ids[target],
         notes=tuple(notes),
         retracted=tuple(compress(false, ~is_forgotten)),
@@ -107,9 +112,9 @@ def new_ids(old: Names, new: Names) -> Ids:
 
 def _checked(new: Source, old: Dataset, notes: list[str]) -> Source:
     """With names in place of labels, which would otherwise become second entities."""
-    if "test" in new.splits and "test" in old.borrowed:
+    if "test" in new.splits and "test" in old.auto_held_out:
         raise InputError(
-            "this run is finished on its test facts too, so it takes no test file; "
+            "this run's final weights learn from its test facts too, so it takes no test file; "
             "measure its bundle on that file with linkwell evaluate"
         )
     entities, relations, resolved = old.vocabulary.entities, old.vocabulary.relations, set()
@@ -130,8 +135,8 @@ def _checked(new: Source, old: Dataset, notes: list[str]) -> Source:
     }
     if resolved:
         notes.append(
-            f"took {counted(len(resolved), 'label')} in the new facts, such as "
-            f"{quoted(min(resolved))}, for the names that have them"
+            f"read {counted(len(resolved), 'label')} in the new facts, such as "
+            f"{quoted(min(resolved))}, as the known entities or relations that they name"
         )
     if facts := splits.get("train"):
         is_new = (old.vocabulary.encode(facts[:1]) == UNKNOWN).all()
@@ -189,27 +194,27 @@ def _add(
     added, once_learnt = 0, fully_known(names.encode(old.retracted))
     for split, listed in new.splits.items():
         facts = names.encode(listed)
-        if split == "train" and "test" not in old.borrowed:
+        if split == "train" and "test" not in old.auto_held_out:
             # A fact of a test file is not known until it is given as one.
             splits["test"] = splits["test"][~rows_in(splits["test"], facts)]
         facts = facts[~rows_in(facts, np.concatenate([*splits.values()]))]
         added += len(facts)
         is_seen = rows_in(facts, once_learnt)
         parts = {split: facts[~is_seen]}
-        if split == "train" and old.borrowed and len(parts[split]):
-            drawn = hold_out(parts[split], seed, len(old.borrowed), target)
-            parts = dict(zip(old.finishing_splits, drawn, strict=True))
+        if split == "train" and old.auto_held_out and len(parts[split]):
+            drawn = hold_out(parts[split], seed, len(old.auto_held_out), target)
+            parts = dict(zip(old.final_splits, drawn, strict=True))
         splits["train"] = np.concatenate([splits["train"], facts[is_seen]])
         for name, part in parts.items():
             splits[name] = np.concatenate([splits[name], part])
     return added
 
 
-def _return_to_training(splits: Splits, borrowed: tuple[str, ...]) -> None:
-    """Give back each borrowed fact whose mirror is now elsewhere, or whose name would be lost."""
-    if not borrowed:
+def _return_to_training(splits: Splits, auto_held_out: tuple[str, ...]) -> None:
+    """Give back each held-out fact whose mirror is now elsewhere, or whose name would be lost."""
+    if not auto_held_out:
         return
-    names = ("train", *borrowed)
+    names = ("train", *auto_held_out)
     facts = np.concatenate([splits[split] for split in names])
     sides = np.arange(len(names)).repeat([len(splits[split]) for split in names])
     train = splits["train"]
@@ -236,13 +241,6 @@ def _descriptions(
     for types in described.types.values():  # an entity that goes may be the type of others
         types[:] = [kind for kind in types if kind not in gone]
     return described
-
-
-def _all_names(*vocabularies: Vocabulary) -> tuple[set[str], set[str]]:
-    return (
-        {name for vocabulary in vocabularies for name in vocabulary.entities.names},
-        {name for vocabulary in vocabularies for name in vocabulary.relations.names},
-    )
 
 
 def _of_names(entities: Iterable[str], relations: Iterable[str]) -> Vocabulary:

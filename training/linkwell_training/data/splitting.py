@@ -10,7 +10,7 @@ from linkwell_core.graph.mirrors import mirror_groups
 from linkwell_core.graph.sorting import distinct_rows
 
 _HELD_OUT_SHARE = 0.05
-_TARGET_SHARE = 0.1  # of the one relation that alone steers and is measured
+_TARGET_SHARE = 0.1  # of the one relation that alone is validated and measured
 _MAX_HELD_OUT = 10_000
 
 

@@ -16,22 +16,22 @@ from torch import Tensor, distributed, nn
 from linkwell_core.errors import SetupError, UnavailableError
 
 _START_PATIENCE = timedelta(minutes=30)
-# The others wait while the first reads, validates and measures. Orders go over Gloo, which notices
-# a lost process at once.
-_ORDER_PATIENCE = timedelta(days=7)
+# The others wait while rank 0 reads, validates and measures. Broadcasts go over Gloo, which
+# notices a lost process at once.
+_BROADCAST_PATIENCE = timedelta(days=7)
 # NCCL may not notice one, and all that a sum waits for is the slowest process's step.
 _STEP_PATIENCE = timedelta(minutes=10)
 
 
 @dataclass
-class Team:
+class ProcessGroup:
     rank: int = 0
     size: int = 1
     sums: distributed.ProcessGroup | None = None
-    is_in_step: bool = False  # then the others expect gradients, and would not hear an order
+    is_in_step: bool = False  # then the others expect gradients, and would miss a broadcast
 
-    def order(self, message: Any = None) -> Any:
-        """The first process's `message`."""
+    def broadcast(self, message: Any = None) -> Any:
+        """Rank 0's `message`."""
         held = [message]
         if self.size > 1:
             with _together():
@@ -58,13 +58,13 @@ class Team:
         for gradient, total in zip(dense, totals.split([g.numel() for g in dense]), strict=True):
             gradient.copy_(total.view_as(gradient))
 
-    def disband(self) -> None:
+    def close(self) -> None:
         """Only when every process does."""
         if self.sums:
             distributed.destroy_process_group(self.sums)
             self.sums = None
 
-    def abandon(self) -> None:
+    def abort(self) -> None:
         """Hang up, so that the others fail too, even if this process lives on."""
         if self.sums:
             self.sums.abort()  # NCCL's orderly end would wait for those that wait for us
@@ -88,7 +88,7 @@ class Team:
         )
 
 
-def is_follower() -> bool:
+def is_replica() -> bool:
     return distributed.is_torchelastic_launched() and os.environ["RANK"] != "0"
 
 
@@ -100,10 +100,10 @@ def own_gpu() -> torch.device:
     return torch.device("cuda", int(os.environ["LOCAL_RANK"]))
 
 
-def join(device: torch.device) -> Team:
-    """Outside `torchrun`, a team of one."""
+def join_group(device: torch.device) -> ProcessGroup:
+    """Outside `torchrun`, a group of one."""
     if not distributed.is_torchelastic_launched() or os.environ["WORLD_SIZE"] == "1":
-        return Team()
+        return ProcessGroup()
     if device.type == "cuda":
         torch.cuda.set_device(own_gpu())
     with _together():
@@ -119,7 +119,7 @@ def join(device: torch.device) -> Team:
             )
         backend = "nccl" if device.type == "cuda" else "gloo"
         sums = distributed.new_group(backend=backend, timeout=_STEP_PATIENCE)
-    return Team(distributed.get_rank(), len(kinds), sums)
+    return ProcessGroup(distributed.get_rank(), len(kinds), sums)
 
 
 @cache
@@ -132,7 +132,7 @@ def _connect() -> None:
     import_module("torch.distributed.nn")
     distributed.init_process_group("gloo", timeout=_START_PATIENCE)
     assert distributed.group.WORLD
-    distributed.group.WORLD.set_timeout(_ORDER_PATIENCE)
+    distributed.group.WORLD.set_timeout(_BROADCAST_PATIENCE)
     atexit.register(distributed.destroy_process_group)
 
 

@@ -8,19 +8,18 @@ from pathlib import Path
 import psutil
 import torch
 
-from linkwell_core.errors import SetupError
+from linkwell_core.errors import SetupError, is_out_of_memory
 from linkwell_core.graph.vocabulary import Vocabulary
 from linkwell_core.system.devices import check_device, usable_cores
 from linkwell_training.fit.distributed import own_gpu
-from linkwell_training.models.families import build_model
+from linkwell_training.models.building import build_model
 from linkwell_training.models.model import Model
 from linkwell_training.runs.settings import Settings
 
 _FLOAT_BYTES = 4
 # Weights, gradients and two moments live on the device. The host also holds the best weights,
 # and a checkpoint while it is written.
-_DEVICE_COPIES = 4
-_HOST_COPIES = 6
+_COPIES = 4, 6
 _SPARSE_COPIES = 1, 3  # the same two with sparse updates, which keep no gradients or moments
 # Forward values, their gradients and scratch, for each score or feature of a batch.
 _BATCH_COPIES = 6
@@ -63,50 +62,36 @@ def _cuda_obstacle() -> str | None:
     return None
 
 
-def memory_needed(settings: Settings, vocabulary: Vocabulary) -> int:
-    """Bytes for training on a CPU."""
-    weights, batch = _sizes(settings, _outline(settings, vocabulary))
-    return sum(_copies(settings)) * weights + batch
-
-
-def _copies(settings: Settings) -> tuple[int, int]:
-    return _SPARSE_COPIES if settings.sparse_updates else (_DEVICE_COPIES, _HOST_COPIES)
-
-
-def _outline(settings: Settings, vocabulary: Vocabulary) -> Model:
+def outline(settings: Settings, vocabulary: Vocabulary) -> Model:
+    """A model whose weights have shapes, and take no memory."""
     with torch.device("meta"):
         return build_model(settings, vocabulary)
 
 
-def _sizes(settings: Settings, model: Model) -> tuple[int, int]:
-    """The bytes of the weights, and of the work on one batch."""
+def memory_needed(settings: Settings, model: Model) -> tuple[int, int, int]:
+    """Bytes for the optimised weights, for the copies that are saved, and for a batch."""
     weights = _FLOAT_BYTES * sum(parameter.numel() for parameter in model.parameters())
+    optimised, saved = _SPARSE_COPIES if settings.sparse_updates else _COPIES
     queries = settings.batch_size
     scores = len(model.entities)  # a batch's answers are always scored; a hub's may be most
     if settings.answers_per_visit:
         answers = queries if settings.walk_length > 1 else queries * settings.answers_per_visit
         scores = min(scores, settings.negatives + answers)
-    return weights, _FLOAT_BYTES * _BATCH_COPIES * queries * (scores + model.values_per_query)
+    batch = _FLOAT_BYTES * _BATCH_COPIES * queries * (scores + model.values_per_query)
+    return optimised * weights, saved * weights, batch
 
 
-def check_memory(settings: Settings, vocabulary: Vocabulary, device: torch.device) -> None:
-    check_model_fits(settings, _outline(settings, vocabulary), device)
-
-
-def check_model_fits(settings: Settings, model: Model, device: torch.device) -> None:
-    """Only the shapes of `model` are read, so it may be on the meta device."""
-    weights, batch = _sizes(settings, model)
-    device_copies, host_copies = _copies(settings)
-    on_device, on_host = device_copies * weights + batch, host_copies * weights
-    needs = {"memory": (on_device + on_host, free_memory())}
+def check_memory(settings: Settings, model: Model, device: torch.device) -> None:
+    optimised, saved, batch = memory_needed(settings, model)
+    needs = {"memory": (optimised + saved + batch, free_memory())}
     if device.type == "cuda":
         needs = {
-            "memory": (on_host + device_copies * weights, free_memory()),
-            "GPU memory": (on_device, _free_gpu_memory(device)),
+            "memory": (optimised + saved, free_memory()),
+            "GPU memory": (optimised + batch, _free_gpu_memory(device)),
         }
     for kind, (needed, free) in needs.items():
         if needed > free:
-            setting = "batch_size" if batch > needed / 2 else f"{settings.family}.width"
+            setting = "batch_size" if batch > needed / 2 else f"{settings.family.name}.width"
             raise SetupError(
                 f"training on {len(model.entities):,} entities needs about "
                 f"{needed / 1e9:,.1f} GB of {kind}, and {free / 1e9:,.1f} GB is free; lower "
@@ -121,19 +106,12 @@ def training_on(device: torch.device, settings: Settings) -> Iterator[None]:
         with torch.random.fork_rng([device] if device.type == "cuda" else []):
             yield
     except (RuntimeError, MemoryError) as error:
-        if not _is_out_of_memory(error):
+        if not is_out_of_memory(error):
             raise
         raise SetupError(
-            f"training ran out of memory; lower batch_size or {settings.family}.width in a "
+            f"training ran out of memory; lower batch_size or {settings.family.name}.width in a "
             "--config file"
         ) from error
-
-
-def _is_out_of_memory(error: Exception) -> bool:
-    # On a CPU, PyTorch raises a plain RuntimeError.
-    return isinstance(error, MemoryError | torch.OutOfMemoryError) or "DefaultCPUAllocator" in str(
-        error
-    )
 
 
 def _free_gpu_memory(device: torch.device) -> int:

@@ -2,7 +2,6 @@
 
 import copy
 import math
-import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple, Self
@@ -13,13 +12,13 @@ from torch import Tensor
 
 from linkwell_core.arrays import Ids
 from linkwell_core.errors import ModelError
+from linkwell_core.system.clock import Clock
 from linkwell_training.data.batches import Batch, Examples
-from linkwell_training.fit.distributed import Team
+from linkwell_training.fit.distributed import ProcessGroup
 from linkwell_training.fit.losses import batch_loss
 from linkwell_training.fit.optimiser import Optimiser
 from linkwell_training.fit.schedule import Schedule
-from linkwell_training.models.families import Weights
-from linkwell_training.models.model import Model
+from linkwell_training.models.model import Model, Weights
 from linkwell_training.runs.settings import Settings
 
 LossOf = Callable[[Batch], Tensor]
@@ -27,7 +26,7 @@ LossOf = Callable[[Batch], Tensor]
 
 @dataclass
 class Position:
-    """Where a stage is. With the weights and the optimiser's state, this is all that resumes it."""
+    """Where a loop is. With the weights and the optimiser's state, this is all that resumes it."""
 
     schedule: Schedule
     peak_rate: float
@@ -36,8 +35,8 @@ class Position:
     loss_count: int = 0
 
 
-class Briefing(NamedTuple):
-    """What the other processes of a team need in order to take the first one's steps."""
+class LoopState(NamedTuple):
+    """What the other ranks need in order to take rank 0's steps."""
 
     model: Model
     examples: Examples
@@ -46,7 +45,7 @@ class Briefing(NamedTuple):
     optimiser: Weights
 
 
-class Stage:
+class TrainingLoop:
     """Batch order and dropout follow from the seed and the step, so no random state is saved."""
 
     def __init__(
@@ -55,9 +54,10 @@ class Stage:
         examples: Examples,
         settings: Settings,
         position: Position,
-        team: Team | None = None,
+        group: ProcessGroup | None = None,
+        clock: Clock | None = None,
     ) -> None:
-        self._team = team or Team()
+        self._group = group or ProcessGroup()
         self.model = model
         self.examples = examples
         self.position = position
@@ -66,60 +66,62 @@ class Stage:
         self._device = next(model.parameters()).device
         self._batches: list[Ids] = []
         examples.move_to(self._device)
+        self.clock = clock or Clock()  # only now, since a first optimiser takes a second to build
 
     @classmethod
-    def starting_now(
+    def lasting(
         cls, model: Model, examples: Examples, settings: Settings, epochs: int, seconds: float
     ) -> Self:
-        """A stage for `run`, which ends after `epochs` or `seconds`, whichever is first."""
-        schedule = Schedule(epochs * examples.steps_per_epoch, 0.0, None)
-        stage = cls(model, examples, settings, Position(schedule, settings.learning_rate))
-        # Only now, since a process's first optimiser takes a second to build.
-        schedule.start = time.monotonic()
-        schedule.deadline = schedule.start + seconds
-        return stage
+        """A loop that ends after `epochs` or `seconds`, whichever is first."""
+        schedule = Schedule(epochs * examples.steps_per_epoch, 0.0, seconds)
+        return cls(model, examples, settings, Position(schedule, settings.learning_rate))
 
-    def brief_team(self) -> None:
+    def broadcast_state(self) -> None:
         """Needed before the first step, and whenever the weights have been replaced."""
-        if self._team.size > 1:
+        if self._group.size > 1:
             self.optimiser.clear_gradients()
             examples, state = copy.copy(self.examples), self.optimiser.state()
             examples.move_to(torch.device("cpu"))
             model = copy.deepcopy(self.model).cpu()
-            self._team.order(Briefing(model, examples, self._settings, self.position, state))
+            self._group.broadcast(LoopState(model, examples, self._settings, self.position, state))
 
     def run(self, loss_of: LossOf | None = None, on_step: Callable[[], None] | None = None) -> None:
         """Step to the end, without validation."""
-        while not self.is_over(time.monotonic()):
-            if not self.step(time.monotonic(), loss_of):
+        while not self.is_over:
+            if not self.step(loss_of):
                 raise ModelError(f"the loss was not finite in epoch {math.floor(self.epochs) + 1}")
             if on_step:
                 on_step()
 
     def loss(self, batch: Batch) -> Tensor:
         batch = batch.to(self._device)
-        part = self._team.rank, self._team.size
+        part = self._group.rank, self._group.size
         return batch_loss(self.model, batch, self.examples.entity_count, self._settings, *part)
 
     @property
     def epochs(self) -> float:
         return self.position.steps / self.examples.steps_per_epoch
 
-    def is_over(self, now: float) -> bool:
-        """Never before the first step, however short the time limit."""
-        position = self.position
-        return position.steps > 0 and position.schedule.progress(position.steps, now) >= 1
+    @property
+    def progress(self) -> float:
+        return self.position.schedule.progress(self.position.steps, self.clock.used)
 
-    def step(self, now: float, loss_of: LossOf | None = None) -> bool:
+    @property
+    def is_over(self) -> bool:
+        """Never before the first step, however short the time limit."""
+        return self.position.steps > 0 and self.progress >= 1
+
+    def step(self, loss_of: LossOf | None = None) -> bool:
         """Take a step. Returns False, leaving the weights alone, if the loss is not finite."""
-        position, is_constant = self.position, self._settings.schedule == "constant"
-        share = 1.0 if is_constant else position.schedule.rate(position.steps, now)
-        return self.step_at(self._team.order(position.peak_rate * share), loss_of)
+        position, rate = self.position, self.position.peak_rate
+        if self._settings.schedule == "linear":
+            rate *= position.schedule.rate(position.steps, self.clock.used)
+        return self.step_at(self._group.broadcast(rate), loss_of)
 
     def step_at(self, rate: float, loss_of: LossOf | None = None) -> bool:
-        self._team.is_in_step = True
+        self._group.is_in_step = True
         is_finite = self._step(rate, loss_of)
-        self._team.is_in_step = False
+        self._group.is_in_step = False
         return is_finite
 
     def _step(self, rate: float, loss_of: LossOf | None) -> bool:
@@ -133,10 +135,10 @@ class Stage:
         self.model.train()
         self.optimiser.clear_gradients()
         loss = (loss_of or self.loss)(batch)
-        if not math.isfinite(value := self._team.total(loss).item()):
+        if not math.isfinite(value := self._group.total(loss).item()):
             return False
         loss.backward()
-        self._team.add_gradients(self.model.parameters())
+        self._group.add_gradients(self.model.parameters())
         self.model.constrain(self.optimiser.step(rate))
         position.steps += 1
         position.loss_sum += value

@@ -3,8 +3,7 @@
 import torch
 from torch import Tensor
 
-from linkwell_training.models.families import Weights
-from linkwell_training.models.model import Model
+from linkwell_training.models.model import Model, Weights
 from linkwell_training.runs.settings import Settings
 
 _BETAS = (0.9, 0.99)
@@ -18,7 +17,7 @@ class Optimiser:
     """
 
     def __init__(self, model: Model, settings: Settings) -> None:
-        tables = model.embedding_tables()
+        tables = [model.entities, model.relations]
         others = [p for p in model.parameters() if all(p is not table for table in tables)]
         self._settings, self._entities, self._row_sums = settings, model.entities, None
         self._hastened: list[tuple[Tensor, Tensor, float]] = []

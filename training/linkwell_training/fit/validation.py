@@ -1,6 +1,5 @@
 """Measures a run's model on its held-out facts."""
 
-import math
 from collections.abc import Callable
 from pathlib import Path
 
@@ -14,16 +13,17 @@ from linkwell_core.evaluation.results import Evaluation
 from linkwell_core.graph.vocabulary import fully_known
 from linkwell_core.ranking.ranker import Ranker
 from linkwell_core.ranking.scorer import Scorer
-from linkwell_training.data.dataset import SPLITS, Dataset
+from linkwell_training.data.dataset import (
+    MAX_VALIDATION_FACTS,
+    MIN_VALIDATION_FACTS,
+    SPLITS,
+    Dataset,
+)
 from linkwell_training.fit.hardware import choose_device
 from linkwell_training.models.model import Model
 from linkwell_training.models.scorer import TorchScorer
 from linkwell_training.reranking.stored import Reranking
-from linkwell_training.runs.storage import MEASURED, Run
-
-MAX_STEERING_FACTS = 3000
-_MIN_TRUSTED_FACTS = 20
-_CHANCE_SPREAD = 0.35  # of one query's reciprocal rank
+from linkwell_training.runs.storage import VALIDATED, Run
 
 
 def sample_of(facts: Ids, count: int) -> Ids:
@@ -33,23 +33,18 @@ def sample_of(facts: Ids, count: int) -> Ids:
     return facts[np.sort(np.random.default_rng(0).permutation(len(facts))[:count])]
 
 
-def chance_difference(facts: int) -> float:
-    """About how far apart chance alone puts the MRRs of two like models on this many facts."""
-    return _CHANCE_SPREAD / math.sqrt(2 * max(facts, _MIN_TRUSTED_FACTS))
-
-
-def can_steer(dataset: Dataset) -> bool:
+def can_validate(dataset: Dataset) -> bool:
     """The handful of facts that a tiny graph can spare would pick a model by luck."""
-    needed = _MIN_TRUSTED_FACTS if "valid" in dataset.borrowed else 1
+    needed = MIN_VALIDATION_FACTS if "valid" in dataset.auto_held_out else 1
     return len(fully_known(dataset.measured("valid"))) >= needed
 
 
-class Steering:
+class Validator:
     """The validation behind every choice. Test facts play no part in it, not even as a filter."""
 
-    def __init__(self, dataset: Dataset, max_facts: int = MAX_STEERING_FACTS) -> None:
-        self.facts = sample_of(dataset.measured("valid"), min(max_facts, MAX_STEERING_FACTS))
-        self.is_trusted = can_steer(dataset)
+    def __init__(self, dataset: Dataset, max_facts: int = MAX_VALIDATION_FACTS) -> None:
+        self.facts = sample_of(dataset.measured("valid"), min(max_facts, MAX_VALIDATION_FACTS))
+        self.is_trusted = can_validate(dataset)
         self._knowledge, self._held_out = dataset.knowledge, dataset.joined("valid")
 
     def metrics(self, model: Model) -> Metrics:
@@ -98,5 +93,5 @@ def evaluate_run(path: Path, split: str | None = None, device: str = "auto") -> 
     facts = run.dataset.measured(split)
     if not len(facts):
         raise InputError(f"{path} has no {split} facts to measure on")
-    scorer = TorchScorer(run.load_model(MEASURED).to(choose_device(device)))
+    scorer = TorchScorer(run.load_model(VALIDATED).to(choose_device(device)))
     return evaluator_for(scorer, run.load_reranking(), run.dataset, split).evaluate(split, facts)

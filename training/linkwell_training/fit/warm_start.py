@@ -1,5 +1,7 @@
 """Carries trained weights over to a changed graph."""
 
+from dataclasses import dataclass
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -9,8 +11,10 @@ from linkwell_core.graph.adjacency import with_reciprocals
 from linkwell_core.graph.vocabulary import UNKNOWN, Vocabulary
 from linkwell_training.data.dataset import Dataset
 from linkwell_training.data.revision import Revision, new_ids
-from linkwell_training.models.families import Weights, build_model, copy_weights
-from linkwell_training.models.model import Model
+from linkwell_training.models.building import build_model
+from linkwell_training.models.model import Model, Weights
+from linkwell_training.reranking.stored import Reranking
+from linkwell_training.runs.results import RerankingResult
 from linkwell_training.runs.settings import Settings
 
 _LOOKALIKES = 8
@@ -18,6 +22,17 @@ _LOOKALIKES = 8
 _LIKENESS = 0.5
 _MAX_LINKS = 64  # of one new entity, that are asked
 _CHUNK = 256
+
+
+@dataclass(frozen=True)
+class WarmStart:
+    """What an update takes over: weights, and perhaps the rules and networks that go with them."""
+
+    weights: Weights
+    unseen: Ids  # the training facts that the weights have not learnt from
+    new_rows: dict[str, Tensor]  # by the name of their table
+    new_rate: float  # theirs, as a multiple of the others'
+    reranking: tuple[Reranking, RerankingResult] | None
 
 
 @torch.no_grad()
@@ -36,7 +51,7 @@ def carried_over(
         relations, np.where(relations < 0, UNKNOWN, relations + len(old.relations))
     )
     torch.manual_seed(settings.seed)
-    fresh, weights = copy_weights(build_model(settings, vocabulary)), copy_weights(model)
+    fresh, weights = build_model(settings, vocabulary).copy_weights(), model.copy_weights()
     kept = torch.from_numpy(entities[entities >= 0])
     stand_ins = _stand_ins(model, dataset, entities, relations, kept)
     new_rows = {}

@@ -6,18 +6,37 @@ parallel, turn into a query vector. C is the number of channels, and P the image
 
 import copy
 import math
+from typing import Annotated, Any, Literal
 
 import torch
+from msgspec import Meta
 from torch import Tensor, nn
 from torch.nn import functional
 
+from linkwell_training.data.shape import Shape
+from linkwell_training.models.family import Family, Ranges, around, tolerance_for
 from linkwell_training.models.model import Model
-from linkwell_training.runs.settings import AcreSettings
+from linkwell_training.runs.values import Changes, Share, Size, Table, about
 
 _KERNEL = 3
 _INITIAL_SCALE = 0.05
 # Past this many values, computing a relation's share of the features beats storing it.
 _MAX_FOLDED_RELATION_VALUES = 2**24
+# On fewer validation facts, an early epoch often scores best by luck.
+_NOISY_BELOW = 500
+_Dilations = Annotated[tuple[Annotated[int, Meta(ge=1, le=100)], ...], Meta(min_length=1)]
+_Join = Literal["concat", "add"]
+
+
+class AcreSettings(Table, frozen=True):
+    width: Annotated[Size, about("The size of an entity's vector.")] = 200
+    channels: Annotated[Size, about("The output channels of each convolution.")] = 32
+    dilations: Annotated[_Dilations, about("One 3 by 3 convolution for each.")] = (1, 2, 5)
+    residual: Annotated[bool, about("Join the input to the convolutions' output.")] = True
+    combine: Annotated[_Join, about("How acre-parallel joins its convolutions.")] = "concat"
+    input_dropout: Annotated[Share, about("Dropout on the input image.")] = 0.2
+    channel_dropout: Annotated[Share, about("Dropout of whole channels.")] = 0.1
+    hidden_dropout: Annotated[Share, about("Dropout on the query vector.")] = 0.2
 
 
 def _convolution(inputs: int, channels: int, dilation: int) -> nn.Conv2d:
@@ -127,15 +146,13 @@ class Network(nn.Module):
 class AcrE(Model):
     """One entity table serves input and output."""
 
-    def __init__(
-        self, entity_count: int, relation_count: int, settings: AcreSettings, is_serial: bool
-    ) -> None:
+    def __init__(self, entity_count: int, relation_count: int, settings: Any) -> None:
         super().__init__(
-            torch.randn(entity_count, settings.width) * _INITIAL_SCALE,
-            torch.randn(relation_count, settings.width) * _INITIAL_SCALE,
+            torch.randn(entity_count, settings.acre.width) * _INITIAL_SCALE,
+            torch.randn(relation_count, settings.acre.width) * _INITIAL_SCALE,
             has_bias=True,
         )
-        self.network = Network(settings, is_serial)
+        self.network = Network(settings.acre, is_serial=settings.model == "acre-serial")
 
     def encode(self, vectors: Tensor, relations: Tensor) -> Tensor:
         relation = functional.embedding(relations, self.relations)
@@ -192,3 +209,53 @@ class FoldedEncoder(nn.Module):
 
 def _constant(values: Tensor) -> nn.Parameter:
     return nn.Parameter(values.detach().float().contiguous(), requires_grad=False)
+
+
+def _defaults(shape: Shape, chosen: Any) -> Changes:
+    defaults: Changes = {"epochs": 300, "batch_size": shape.fitted_batch_size(256)}
+    if shape.is_thin:  # an entity's few facts must each be learnt well, and noise only delays that
+        defaults |= {"batch_size": 512, "learning_rate": 0.004, "label_smoothing": 0.0}
+        defaults["acre"] = {"input_dropout": 0.0, "channel_dropout": 0.0, "hidden_dropout": 0.1}
+    elif shape.is_dense:
+        # Here the paper's loss sees enough positives to beat softmax, and the model overfits unless
+        # held back. The parallel form learns sooner, and a longer schedule leaves it worse.
+        defaults = {
+            "epochs": 60 if chosen.model == "acre-parallel" else 200,
+            "batch_size": shape.fitted_batch_size(128),
+            "loss": "bce",
+            "answer_weighting": 0.0,
+            "weight_decay": 1.0,
+            "acre": {"input_dropout": 0.3, "channel_dropout": 0.3, "hidden_dropout": 0.4},
+        }
+    if shape.is_huge:
+        defaults |= {"negatives": 1024, "embedding_rate": 15.0}
+    elif shape.entities >= 20_000:  # scoring them all would be most of a step's work
+        defaults["negatives"] = 4096
+    if shape.validation_facts < _NOISY_BELOW:
+        defaults["tolerance"] = tolerance_for(shape)
+    return defaults
+
+
+def _ranges(defaults: Any) -> Ranges:
+    return around(defaults, "weight_decay", 4) | {
+        "model": list(FAMILY.models),
+        "acre.combine": ["concat", "add"],
+        "acre.residual": [True, False],
+        "acre.channels": [8, 16, 32],
+        "acre.dilations": [(1, 2), (1, 2, 4), (1, 2, 5)],
+        "acre.input_dropout": (0, 0.4),
+        "acre.channel_dropout": (0, 0.5),
+        "acre.hidden_dropout": (0, 0.5),
+    }
+
+
+FAMILY = Family(
+    name="acre",
+    models=("acre-parallel", "acre-serial"),
+    label="AcrE",
+    colour="#009e73",
+    settings=AcreSettings,
+    build=AcrE,
+    defaults=_defaults,
+    ranges=_ranges,
+)

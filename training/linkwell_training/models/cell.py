@@ -10,18 +10,20 @@ Connections and combinators are the macro level; activations and matrices are th
 """
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
-from typing import Any, Self
+from typing import Annotated, Any, Literal, Self, get_args
+
+from msgspec import structs
 
 from linkwell_core.errors import InputError
-from linkwell_training.runs.checks import check_choice, invalid
+from linkwell_training.runs.values import Changes, Table, about
 
-INPUTS = ("s", "h", "Os", "zero")
-COMBINATORS = ("add", "multiply", "complex", "gated")
-ACTIVATIONS = ("identity", "tanh", "sigmoid")
-MATRICES = ("W1", "W2", "W3", "W4", "W5", "W6")
+Input = Literal["s", "h", "Os", "zero"]
+Combinator = Literal["add", "multiply", "complex", "gated"]
+Activation = Literal["identity", "tanh", "sigmoid"]
+Matrix = Literal["W1", "W2", "W3", "W4", "W5", "W6"]
+INPUTS, COMBINATORS, ACTIVATIONS, MATRICES = map(get_args, (Input, Combinator, Activation, Matrix))
 # An input of zero leaves only addition, so a connection has 3 * 4 + 1 choices.
-_CONNECTIONS = (*((i, c) for i in INPUTS[:-1] for c in COMBINATORS), ("zero", "add"))
+_CONNECTIONS: list[Any] = [*((i, c) for i in INPUTS[:-1] for c in COMBINATORS), ("zero", "add")]
 _FORMS = {"add": "{} + {}", "multiply": "{} ⊙ {}", "complex": "{} ⊗ {}", "gated": "gated({}, {})"}
 
 # The number of choices of each variable that the search draws: 676 and 576 in all.
@@ -29,31 +31,21 @@ MACRO_SIZES = (len(COMBINATORS), len(_CONNECTIONS), len(_CONNECTIONS))
 MICRO_SIZES = (len(ACTIVATIONS),) * 2 + (2,) * len(MATRICES)
 
 
-@dataclass(frozen=True)
-class Cell:
-    entity_combinator: str = "add"
-    entity_activation: str = "identity"
-    relation_input: str = "zero"
-    relation_combinator: str = "add"
-    relation_activation: str = "identity"
-    output_input: str = "s"
-    output_combinator: str = "complex"
-    matrices: tuple[str, ...] = ()  # those that are learnt; the others are the identity
+class Cell(Table, frozen=True):
+    entity_combinator: Annotated[Combinator, about("Joins the entity and the state.")] = "add"
+    entity_activation: Annotated[Activation, about("Turns that join into Os.")] = "identity"
+    relation_input: Annotated[Input, about("What is joined with the relation.")] = "zero"
+    relation_combinator: Annotated[Combinator, about("Joins it and the relation.")] = "add"
+    relation_activation: Annotated[Activation, about("Turns that join into Or.")] = "identity"
+    output_input: Annotated[Input, about("What is joined with Or.")] = "s"
+    output_combinator: Annotated[Combinator, about("Joins it and Or into the query.")] = "complex"
+    matrices: Annotated[tuple[Matrix, ...], about("Those learnt; others are the identity.")] = ()
 
     def __post_init__(self) -> None:
-        for part in ("entity", "relation", "output"):
-            check_choice(f"cell.{part}_combinator", self.combinator(part), COMBINATORS)
-        for name in ("entity_activation", "relation_activation"):
-            check_choice(f"cell.{name}", getattr(self, name), ACTIVATIONS)
         for part, given in (("relation", self.relation_input), ("output", self.output_input)):
-            check_choice(f"cell.{part}_input", given, INPUTS)
             if given == "zero" and self.combinator(part) != "add":
                 raise InputError(f"cell.{part}_input is zero, so {part}_combinator must be add")
-        if not isinstance(self.matrices, tuple):
-            raise invalid("cell.matrices", self.matrices, 'a list such as ["W3", "W4"]')
-        for matrix in self.matrices:
-            check_choice("each of cell.matrices", matrix, MATRICES)
-        object.__setattr__(self, "matrices", tuple(sorted(set(self.matrices))))
+        structs.force_setattr(self, "matrices", tuple(sorted(set(self.matrices))))
 
     @classmethod
     def from_macro(cls, choices: Sequence[int]) -> Self:
@@ -77,16 +69,15 @@ class Cell:
     def with_micro(self, choices: Sequence[int]) -> Self:
         """This cell's macro level, with these choices among MICRO_SIZES."""
         entity, relation, *learnt = choices
-        return replace(
+        return structs.replace(
             self,
             entity_activation=ACTIVATIONS[entity],
             relation_activation=ACTIVATIONS[relation],
             matrices=tuple(name for name, used in zip(MATRICES, learnt, strict=True) if used),
         )
 
-    def as_settings(self) -> dict[str, Any]:
-        """Shaped like a settings file."""
-        return {"interstellar": {"cell": asdict(self)}}
+    def as_settings(self) -> Changes:
+        return {"interstellar": {"cell": structs.asdict(self)}}
 
     def combinator(self, part: str) -> str:
         combinator: str = getattr(self, f"{part}_combinator")
@@ -107,7 +98,7 @@ class Cell:
             f"Or = {self._term('relation', ('W3', self.relation_input), ('W4', 'r'))}",
             f"v = {self._term('output', ('W5', self.output_input), ('W6', 'Or'))}",
         ]
-        return "; ".join(equations[not self.reads_entity_output :])
+        return "; ".join(equations if self.reads_entity_output else equations[1:])
 
     def _term(self, part: str, *operands: tuple[str, str]) -> str:
         left, right = (f"{w}·{name}" if w in self.matrices else name for w, name in operands)

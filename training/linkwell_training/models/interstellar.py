@@ -4,18 +4,33 @@ L is the number of steps in a walk. `cell.py` has the equations.
 """
 
 import math
+from typing import Annotated, Any
 
 import torch
+from msgspec import Meta
 from torch import Tensor, nn
 from torch.nn import functional
 
+from linkwell_training.data.shape import Shape
 from linkwell_training.models.cell import Cell
 from linkwell_training.models.complex import complex_product
+from linkwell_training.models.family import Family, Ranges, around, bilinear_defaults
 from linkwell_training.models.model import Model
-from linkwell_training.runs.settings import InterstellarSettings
+from linkwell_training.runs.values import Changes, EvenSize, Positive, Share, Table, about
 
 _ACTIVATIONS = {"identity": lambda x: x, "tanh": torch.tanh, "sigmoid": torch.sigmoid}
 _INITIAL_NORM = 0.3
+_Length = Annotated[int, Meta(ge=1, le=100)]
+_Bias = Annotated[float, Meta(gt=0, lt=1)]
+
+
+class InterstellarSettings(Table, frozen=True):
+    width: Annotated[EvenSize, about("The size of each of an entity's two vectors.")] = 256
+    dropout: Annotated[Share, about("Dropout on the entity and relation vectors.")] = 0.2
+    score_scale: Annotated[Positive, about("Scales scores, and so how sure the model is.")] = 8.0
+    walk_length: Annotated[_Length, about("Steps in a training walk; 1 trains on queries.")] = 3
+    depth_bias: Annotated[_Bias, about("How much walks lead away: the paper's alpha.")] = 0.7
+    cell: Annotated[Cell, about("The architecture of the recurrent cell.")] = Cell()
 
 
 class Recurrence(nn.Module):
@@ -83,17 +98,16 @@ class Interstellar(Model):
     and scores against output vectors; a second swaps them and reads the reciprocal relation.
     """
 
-    def __init__(
-        self, entity_count: int, relation_count: int, settings: InterstellarSettings
-    ) -> None:
-        width = settings.width
+    def __init__(self, entity_count: int, relation_count: int, settings: Any) -> None:
+        own: InterstellarSettings = settings.interstellar
+        width = own.width
         scale = _INITIAL_NORM / math.sqrt(width)
         super().__init__(
             torch.randn(entity_count, 2 * width) * scale, torch.randn(relation_count, width) * scale
         )
-        self.recurrence = Recurrence(settings.cell, width)
-        self.dropout = nn.Dropout(settings.dropout)
-        self._width, self._score_scale = width, settings.score_scale
+        self.recurrence = Recurrence(own.cell, width)
+        self.dropout = nn.Dropout(own.dropout)
+        self._width, self._score_scale = width, own.score_scale
 
     def encode(self, vectors: Tensor, relations: Tensor) -> Tensor:
         """Queries [B] to vectors [B, 2D], or walks [B, L] to each step's vector [B * L, 2D]."""
@@ -123,3 +137,32 @@ class Interstellar(Model):
     @property
     def values_per_query(self) -> int:
         return 8 * self.embedding_width
+
+
+def _defaults(shape: Shape, chosen: Any) -> Changes:
+    own = {
+        # Walks teach a cell to use its state. One that never reads it learns sooner without.
+        "walk_length": 3 if chosen.interstellar.cell.reads_state else 1,
+        "score_scale": 5.0 if shape.is_large else 10.0,
+    }
+    defaults = bilinear_defaults(shape, epochs=30 if chosen.walk_length == 1 else 8)
+    if shape.is_huge:
+        defaults["embedding_rate"], own["width"] = 20.0, 64
+    return defaults | {"learning_rate": 0.005, "interstellar": own}
+
+
+def _ranges(defaults: Any) -> Ranges:
+    ranges: Ranges = {"interstellar.dropout": (0, 0.5), "interstellar.walk_length": [1, 3]}
+    return ranges | around(defaults, "interstellar.score_scale", 2)
+
+
+FAMILY = Family(
+    name="interstellar",
+    models=("interstellar",),
+    label="Interstellar",
+    colour="#e69f00",
+    settings=InterstellarSettings,
+    build=Interstellar,
+    defaults=_defaults,
+    ranges=_ranges,
+)

@@ -8,6 +8,8 @@ from torch.nn import functional
 
 from linkwell_training.data.batches import Batch
 
+Weights = dict[str, Tensor]
+
 
 def rows_of(table: Tensor, ids: Tensor) -> Tensor:
     """Unlike indexing, this sums gradients in a fixed order, and keeps them sparse."""
@@ -42,9 +44,7 @@ class Model(nn.Module, ABC):
         return 0.0
 
     def constrain(self, changed: Tensor | None = None) -> None:
-        """Put the weights back within the family's bounds, after a step that `changed` these
-        entities, or any.
-        """
+        """Put the weights within the family's bounds. A step `changed` these entities, or any."""
 
     @property
     def embedding_width(self) -> int:
@@ -55,8 +55,8 @@ class Model(nn.Module, ABC):
         """About how many values the encoder holds for each query of a training batch."""
         return 4 * self.embedding_width
 
-    def embedding_tables(self) -> list[nn.Parameter]:
-        return [self.entities, self.relations]
+    def copy_weights(self) -> Weights:
+        return {name: tensor.to("cpu", copy=True) for name, tensor in self.state_dict().items()}
 
     @torch.no_grad()
     def start_from_answer_rates(self, rates: Tensor) -> None:

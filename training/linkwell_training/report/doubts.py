@@ -8,8 +8,7 @@ from linkwell_core.errors import quoted
 from linkwell_core.evaluation.results import Evaluation
 from linkwell_core.graph.mirrors import mirror_pairs
 from linkwell_core.graph.vocabulary import Names, fully_known
-from linkwell_training.data.dataset import Dataset
-from linkwell_training.fit.validation import chance_difference
+from linkwell_training.data.dataset import Dataset, chance_difference
 
 _SHOWN = 3
 
@@ -30,7 +29,7 @@ def _no_better(evaluation: Evaluation) -> str | None:
         return None
     return (
         f"The model is no better than giving the most frequent answers, beyond chance: its MRR is "
-        f"{served:.3f} against {baseline:.3f}. It may need more time, or more facts an entity."
+        f"{served:.3f} against {baseline:.3f}. It may need more time, or more facts per entity."
     )
 
 

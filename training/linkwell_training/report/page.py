@@ -7,9 +7,10 @@ from typing import Self
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
-from linkwell_core.system.durations import format_duration
 from linkwell_core.system.files import write_bytes
-from linkwell_training.runs.storage import REPORT, Run, TrainingResult
+from linkwell_training.report.summary import summary
+from linkwell_training.runs.results import TrainingResult
+from linkwell_training.runs.storage import REPORT, Run
 
 _MAX_RELATIONS = 300
 _WIDTH, _HEIGHT = 260, 160  # of a chart's plotting area
@@ -61,7 +62,7 @@ def write_report(run: Run, result: TrainingResult) -> None:
     pages = Environment(
         loader=PackageLoader(__package__, ""), autoescape=True, undefined=StrictUndefined
     )
-    pages.filters |= {"count": "{:,}".format, "share": "{:.3f}".format, "time": format_duration}
+    pages.filters |= {"count": "{:,}".format, "share": "{:.3f}".format}
     template = pages.get_template("report.html")
     text = template.render(
         name=run.name,
@@ -70,6 +71,7 @@ def write_report(run: Run, result: TrainingResult) -> None:
         is_update=run.lineage is not None,  # which may have dropped its notes
         target=None if dataset.target is None else relations.shown(dataset.target),
         result=result,
+        summary=summary(result),
         evaluation=evaluation,
         details=details,
         by_relation=by_relation[:_MAX_RELATIONS],

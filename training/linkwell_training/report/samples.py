@@ -6,7 +6,7 @@ from linkwell_core.arrays import Ids
 from linkwell_core.graph.vocabulary import fully_known
 from linkwell_core.ranking.options import PredictOptions
 from linkwell_core.ranking.ranker import Lookup, Ranker
-from linkwell_training.runs.storage import Sample, SampleAnswer
+from linkwell_training.runs.results import Sample, SampleAnswer
 
 _QUERIES, _ANSWERS = 6, 3
 
@@ -30,6 +30,6 @@ def sample_answers(ranker: Ranker, held_out: Ids) -> list[Sample]:
             for tail, probability in zip(ranking.ids, ranking.probabilities, strict=True)
         ]
         question = shown(head), vocabulary.relations.shown(relation)
-        more = [f"and {len(true) - _ANSWERS:,} more"] * (len(true) > _ANSWERS)
+        more = [f"and {len(true) - _ANSWERS:,} more"] if len(true) > _ANSWERS else []
         samples.append(Sample(*question, [*map(shown, true[:_ANSWERS]), *more], answers))
     return samples

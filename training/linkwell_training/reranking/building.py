@@ -1,8 +1,8 @@
 """Mines rules, fits both networks, and decides whether to re-rank, within a time."""
 
 import math
-import time
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 import torch
@@ -14,14 +14,15 @@ from linkwell_core.ranking.network import CALIBRATOR, RERANKER
 from linkwell_core.ranking.ranker import Ranker
 from linkwell_core.ranking.scorer import Scorer
 from linkwell_core.rules.mining import mine_rules, mining_seconds
+from linkwell_core.system.clock import Clock
 from linkwell_core.system.progress import OnProgress, Progress, ignore_progress
 from linkwell_training.data.dataset import Dataset
 from linkwell_training.reranking.examples import gather_examples
 from linkwell_training.reranking.fitting import Fitter
 from linkwell_training.reranking.networks import KINDS, RankingNetwork
 from linkwell_training.reranking.stored import Reranking
+from linkwell_training.runs.results import RerankingResult
 from linkwell_training.runs.settings import Settings
-from linkwell_training.runs.storage import RerankingResult
 
 MIN_FACTS = 20
 _MAX_FACTS = 25_000  # their features take 400 MB
@@ -30,7 +31,7 @@ _ENOUGH_CHECKED = 4000  # queries; a large validation set needs only its first f
 # Of the time that is left when each step starts.
 _MINING_SHARE, _GATHERING_SHARE, _CALIBRATING_SHARE = 0.4, 0.35, 0.1
 # Rough costs on one core. They size the reserve, but the clock is what ends each step.
-SECONDS_PER_POOL = 3e-4
+SECONDS_PER_QUERY = 3e-4
 _FITTING_SECONDS_PER_FACT = 3e-3
 _MIN_FITTING_SECONDS = 2
 _INDEXING_SECONDS_PER_FACT = 1e-6
@@ -46,7 +47,7 @@ def seconds_wanted(dataset: Dataset, settings: Settings, scoring_seconds_per_fac
     facts = min(len(dataset.valid), _MAX_FACTS)
     per_fact = scoring_seconds_per_fact
     if settings.rerank:
-        per_fact += 2 * SECONDS_PER_POOL + _FITTING_SECONDS_PER_FACT
+        per_fact += 2 * SECONDS_PER_QUERY + _FITTING_SECONDS_PER_FACT
     sizes = len(dataset.train), len(dataset.vocabulary.relations)
     mining = mining_seconds(*sizes, torch.get_num_threads())
     return mining + facts * per_fact + _MIN_FITTING_SECONDS
@@ -60,57 +61,58 @@ def build_reranking(
     on_progress: OnProgress = ignore_progress,
 ) -> tuple[Reranking, RerankingResult]:
     """Rules and features read the training facts alone, and test facts play no part at all."""
-    steps, knowledge = _Steps(seconds, on_progress), dataset.knowledge
+    clock, report, knowledge = Clock(seconds), partial(_reporter, on_progress), dataset.knowledge
     links, valid = knowledge.base.links, dataset.joined("valid")
-    mining = steps.deadline(_MINING_SHARE) - time.monotonic(), steps.report("mining rules")
+    mining = clock.share(_MINING_SHARE).limit, report("mining rules")
     rules = mine_rules(links, dataset.train, torch.get_num_threads(), *mining)
     facts = np.random.default_rng(settings.seed).permutation(valid)[:_MAX_FACTS]
     facts = facts[~knowledge.bars(facts)]  # an answer that is never offered teaches nothing
     if len(np.unique(np.sort(facts[:, [0, 2]]), axis=0)) < MIN_FACTS:
-        return Reranking(rules, {}), RerankingResult(len(rules), seconds=steps.used())
+        return Reranking(rules, {}), RerankingResult(len(rules), seconds=clock.used)
 
     kinds = [CALIBRATOR, RERANKER] if settings.rerank else [CALIBRATOR]
     gathered = gather_examples(
         Evaluator(Ranker(scorer, knowledge, rules), valid),
         [KINDS[kind].usual_layout for kind in kinds],
         facts,
-        steps.deadline(_GATHERING_SHARE),
-        steps.report("gathering candidates"),
+        clock.share(_GATHERING_SHARE).deadline,
+        report("gathering candidates"),
     )
     fitters = {
         kind: Fitter(kind, examples, knowledge.relation_count, settings.seed)
         for kind, examples in zip(kinds, gathered, strict=True)
     }
     everything = np.arange(len(gathered[0]))
-    deadline = steps.deadline(_CALIBRATING_SHARE if settings.rerank else 1)
-    networks = {
-        CALIBRATOR: fitters[CALIBRATOR].fit(everything, deadline, steps.report("calibrating"))
-    }
+    deadline = clock.share(_CALIBRATING_SHARE if settings.rerank else 1).deadline
+    networks = {CALIBRATOR: fitters[CALIBRATOR].fit(everything, deadline, report("calibrating"))}
     before = after = None
     if settings.rerank:
         is_target = gathered[0].inputs.relations % knowledge.relation_count == dataset.target
-        network, before, after = _reranker(fitters[RERANKER], gathered[0].ranks, is_target, steps)
+        network, before, after = _reranker(
+            fitters[RERANKER], gathered[0].ranks, is_target, clock, on_progress
+        )
         if network:
             networks[RERANKER] = network
     counts = len(rules), len(everything) // 2
-    result = RerankingResult(*counts, before, after, RERANKER in networks, steps.used())
+    result = RerankingResult(*counts, before, after, RERANKER in networks, clock.used)
     return Reranking(rules, networks), result
 
 
 def _reranker(
-    fitter: Fitter, model_ranks: Ranks, is_target: Mask, steps: "_Steps"
+    fitter: Fitter, model_ranks: Ranks, is_target: Mask, clock: Clock, on_progress: OnProgress
 ) -> tuple[RankingNetwork | None, Metrics, Metrics]:
     """None unless it helps. The metrics are without and with it, on facts that it has not seen."""
-    checked, logits, network, fold_seconds = _cross_validate(fitter, steps)
+    checked, logits, network, fold_seconds = _cross_validate(fitter, clock, on_progress)
     before, after = model_ranks[checked], fitter.ranks(logits, checked)
     if (counted := is_target[checked]).any():
         before, after = before[counted], after[counted]
     if not shows_gain(before, after):
         return None, Metrics.of(before), Metrics.of(after)
     # A hurried fit on all the facts would be worse than the one that was checked.
-    if steps.deadline(1) - time.monotonic() >= fold_seconds / 2:
+    if clock.share(1).limit >= fold_seconds / 2:
         everything = np.arange(len(fitter.examples))
-        network = fitter.fit(everything, steps.deadline(1), steps.report("fitting the re-ranker"))
+        report = _reporter(on_progress, "fitting the re-ranker")
+        network = fitter.fit(everything, clock.deadline, report)
     # A network is surer of the facts that it was fitted on than it should be of others.
     fitter.temper(network, logits, checked)
     return network, Metrics.of(before), Metrics.of(after)
@@ -123,7 +125,7 @@ def shows_gain(before: Ranks, after: Ranks) -> bool:
 
 
 def _cross_validate(
-    fitter: Fitter, steps: "_Steps"
+    fitter: Fitter, clock: Clock, on_progress: OnProgress
 ) -> tuple[Ids, torch.Tensor, RankingNetwork, float]:
     """Some or all examples, and their logits from networks that were fitted on other facts.
 
@@ -137,26 +139,14 @@ def _cross_validate(
     checked, logits = [], []
     for fold in range(count):
         # The last fit, on all the facts, needs a third more time than one of these.
-        deadline = steps.deadline(1 / (count - fold + _FOLDS / (_FOLDS - 1)))
-        report = steps.report("checking the re-ranker")
-        started = steps.used()
-        network = fitter.fit(np.flatnonzero(folds != fold), deadline, report)
-        seconds = steps.used() - started
+        step = clock.share(1 / (count - fold + _FOLDS / (_FOLDS - 1)))
+        report = _reporter(on_progress, "checking the re-ranker")
+        network = fitter.fit(np.flatnonzero(folds != fold), step.deadline, report)
+        seconds = step.used
         checked.append(np.flatnonzero(folds == fold))
         logits.append(fitter.logits(network, checked[-1]))
     return np.concatenate(checked), torch.cat(logits), network, seconds
 
 
-class _Steps:
-    def __init__(self, seconds: float, on_progress: OnProgress) -> None:
-        self._start, self._seconds, self._on_progress = time.monotonic(), seconds, on_progress
-
-    def used(self) -> float:
-        return time.monotonic() - self._start
-
-    def deadline(self, share: float) -> float:
-        """On `time.monotonic`, for a step that may take `share` of the time left."""
-        return time.monotonic() + share * max(0.0, self._seconds - self.used())
-
-    def report(self, task: str) -> Callable[[float], None]:
-        return lambda fraction: self._on_progress(Progress(task, fraction))
+def _reporter(on_progress: OnProgress, task: str) -> Callable[[float], None]:
+    return lambda fraction: on_progress(Progress(task, fraction))

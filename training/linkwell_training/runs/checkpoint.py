@@ -1,18 +1,24 @@
 """The state that an unfinished run resumes from."""
 
-from dataclasses import asdict, dataclass, field
-from typing import Literal, Self
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Self
 
 import msgspec
 
 from linkwell_training.fit.loop import Position
-from linkwell_training.fit.schedule import Schedule
-from linkwell_training.models.families import Weights
+from linkwell_training.models.model import Weights
 from linkwell_training.runs.budget import Budget
-from linkwell_training.runs.storage import CHECKPOINT, Run, TrainingResult
+from linkwell_training.runs.results import TrainingResult
+from linkwell_training.runs.storage import CHECKPOINT, Run, as_stored
 
-Phase = Literal["fitting", "measuring", "finishing"]
 _GROUPS = ("weights", "optimiser", "best")
+
+
+class Phase(StrEnum):
+    TRAINING = "fitting"
+    MEASURING = "measuring"
+    FINAL_TRAINING = "finishing"
 
 
 @dataclass
@@ -21,31 +27,21 @@ class Checkpoint:
 
     budget: Budget
     position: Position
-    result: TrainingResult = field(default_factory=TrainingResult)
-    phase: Phase = "fitting"
+    result: TrainingResult
+    phase: Phase = Phase.TRAINING
     weights: Weights = field(default_factory=dict)
     optimiser: Weights = field(default_factory=dict)
     best: Weights = field(default_factory=dict)
 
     def save(self, run: Run) -> None:
-        tensors = {
-            f"{group}/{name}": tensor
-            for group in _GROUPS
-            for name, tensor in getattr(self, group).items()
-        }
-        state = {name: asdict(getattr(self, name)) for name in ("budget", "position", "result")}
-        run.save_tensors(CHECKPOINT, tensors, state | {"phase": self.phase})
+        state = dict(vars(self))
+        tensors = {f"{group}/{k}": own for group in _GROUPS for k, own in state.pop(group).items()}
+        run.save_tensors(CHECKPOINT, tensors, as_stored(state))
 
     @classmethod
     def load(cls, run: Run) -> Self:
         tensors, state = run.load_tensors(CHECKPOINT)
-        position = state["position"] | {"schedule": Schedule(**state["position"]["schedule"])}
-        checkpoint = cls(
-            Budget(**state["budget"]),
-            Position(**position),
-            msgspec.convert(state["result"], TrainingResult),
-            state["phase"],
-        )
+        checkpoint = msgspec.convert(state, cls)
         for key, tensor in tensors.items():
             group, name = key.split("/", 1)
             getattr(checkpoint, group)[name] = tensor

@@ -24,7 +24,7 @@ from linkwell_core.system.files import (
     writing,
 )
 from linkwell_core.system.interrupts import deferred_interrupts
-from linkwell_training.runs.storage import DATA_FILES, MEASURED, REPLACEMENT
+from linkwell_training.runs.storage import DATA_FILES, REPLACEMENT, VALIDATED
 
 _LOCK = ".lock"
 
@@ -50,7 +50,7 @@ def run_folder(out: Path, kind: FolderKind, resume: bool, force: bool) -> Iterat
         try:
             yield place
         except BaseException as error:
-            if isinstance(error, KeyboardInterrupt) and (place.path / MEASURED).is_file():
+            if isinstance(error, KeyboardInterrupt) and (place.path / VALIDATED).is_file():
                 _replace(out, kind)
             elif kind.marks(place.path):
                 log.warning("%s still holds the earlier run; the new one is %s", out, place.path)

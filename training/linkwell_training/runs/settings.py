@@ -1,195 +1,117 @@
-"""The settings of a run, checked on construction. `defaults.py` adapts them to a graph."""
+"""The settings of a run, their defaults for a graph, and settings files."""
 
 import tomllib
-from dataclasses import asdict, dataclass, field, fields, is_dataclass, replace
 from functools import reduce
 from pathlib import Path
-from typing import Any, Self
+from typing import Annotated, Any, Literal, Self
 
+import msgspec
 import tomli_w
+from msgspec import Meta
 
 from linkwell_core.errors import InputError
 from linkwell_core.system.durations import parse_duration
 from linkwell_core.system.files import write_bytes
-from linkwell_training.models.cell import Cell
-from linkwell_training.runs.checks import (
-    check_choice,
-    check_even_width,
-    check_number,
-    check_whole,
-    invalid,
+from linkwell_training.data.shape import Shape
+from linkwell_training.models.families import FAMILIES, MODELS
+from linkwell_training.models.family import Family
+from linkwell_training.runs.values import (
+    Changes,
+    Count,
+    Positive,
+    Share,
+    Table,
+    Weight,
+    about,
+    changed,
+    flattened,
 )
 
-MODELS = ("acre-parallel", "acre-serial", "complex", "interstellar")
-FAMILIES = ("complex", "interstellar", "acre")
-LOSSES = ("softmax", "bce")
-SCHEDULES = ("linear", "constant")
 SETTINGS_FILE = "settings.toml"  # what a search or an alignment leaves for --config
+_DEFAULT_TIME_LIMIT = 20 * 60
+
+_ModelName: Any = Literal[tuple(MODELS)]
+_Seed = Annotated[int, Meta(ge=0, le=2**63 - 1)]
+_BatchSize = Annotated[int, Meta(ge=2, le=10**9)]  # batch norm needs two
+_Sample = Annotated[int, Meta(ge=0, le=10**9)]
+_Power = Annotated[float, Meta(ge=0, lt=2)]
+_Loss = Literal["softmax", "bce"]
+_Schedule = Literal["linear", "constant"]
+# A table for each family, under its name. Being keywords, they come after the other settings.
+_TABLES = [(family.name, family.settings, family.settings()) for family in FAMILIES]
+_FamilyTables: Any = msgspec.defstruct("_FamilyTables", _TABLES, bases=(Table,), kw_only=True)
 
 
-@dataclass(frozen=True)
-class AcreSettings:
-    width: int = 200
-    channels: int = 32
-    dilations: tuple[int, ...] = (1, 2, 5)
-    residual: bool = True
-    combine: str = "concat"  # parallel only
-    input_dropout: float = 0.2
-    channel_dropout: float = 0.1
-    hidden_dropout: float = 0.2
-
-    def __post_init__(self) -> None:
-        check_whole("acre.width", self.width, 1, 10_000)
-        check_whole("acre.channels", self.channels, 1, 10_000)
-        if not isinstance(self.dilations, tuple) or not self.dilations:
-            raise invalid("acre.dilations", self.dilations, "a list such as [1, 2, 5]")
-        for dilation in self.dilations:
-            check_whole("each of acre.dilations", dilation, 1, 100)
-        if not isinstance(self.residual, bool):
-            raise invalid("acre.residual", self.residual, "true or false")
-        check_choice("acre.combine", self.combine, ("concat", "add"))
-        for name in ("input_dropout", "channel_dropout", "hidden_dropout"):
-            check_number(f"acre.{name}", getattr(self, name), below=1)
-
-
-@dataclass(frozen=True)
-class ComplexSettings:
-    width: int = 512  # real and imaginary parts together
-    n3: float = 0.05
-    relation_loss: float = 0.1
-    dropout: float = 0.0
-
-    def __post_init__(self) -> None:
-        check_even_width("complex.width", self.width)
-        check_number("complex.n3", self.n3)
-        check_number("complex.relation_loss", self.relation_loss)
-        check_number("complex.dropout", self.dropout, below=1)
-
-
-@dataclass(frozen=True)
-class InterstellarSettings:
-    width: int = 256
-    dropout: float = 0.2
-    score_scale: float = 8.0  # rows have norm 1 at most, so this bounds how sure the model is
-    walk_length: int = 3
-    depth_bias: float = 0.7  # the paper's alpha
-    cell: Cell = field(default_factory=Cell)
-
-    def __post_init__(self) -> None:
-        check_even_width("interstellar.width", self.width)
-        check_number("interstellar.dropout", self.dropout, below=1)
-        check_number("interstellar.score_scale", self.score_scale, positive=True)
-        check_whole("interstellar.walk_length", self.walk_length, 1, 100)
-        check_number("interstellar.depth_bias", self.depth_bias, below=1, positive=True)
-
-
-@dataclass(frozen=True)
-class Settings:
-    model: str = MODELS[0]
-    seed: int = 0
-    # Training ends at whichever comes first; None is no bound.
-    time_limit: float | None = None
-    epochs: int | None = None
-    patience: int = 10
-    tolerance: float = 0.0  # later weights are kept unless validation was better by more than this
-    loss: str = LOSSES[0]
-    negatives: int = 0  # 0 scores every entity
-    sampled_answers: int = 32  # the most that one visit to a query takes, with sampled softmax
-    sparse_updates: bool = False  # whether a step changes only the entities that it read
-    mixed_precision: bool = True  # on a GPU that has bfloat16
-    label_smoothing: float = 0.1
-    answer_weighting: float = 0.9  # a query with n answers counts n ** this times
-    batch_size: int = 256
-    learning_rate: float = 3e-3
+class Settings(_FamilyTables):  # type: ignore[misc]
+    model: Annotated[_ModelName, about("The model to train.")] = "acre-parallel"
+    seed: Annotated[_Seed, about("Seeds the split, the first weights and the batches.")] = 0
+    time_limit: Annotated[Positive | None, about("For the whole command, such as 20m.")] = None
+    epochs: Annotated[Count | None, about("The most passes over the training facts.")] = None
+    patience: Annotated[Count, about("Validations without a gain before training ends.")] = 10
+    tolerance: Annotated[Share, about("Earlier weights need this lead in MRR to be kept.")] = 0.0
+    loss: Annotated[_Loss, about("Cross-entropy over entities, or binary for each.")] = "softmax"
+    negatives: Annotated[_Sample, about("Wrong answers sampled for a batch; 0 takes all.")] = 0
+    sampled_answers: Annotated[Count, about("A query's most answers in a sampled softmax.")] = 32
+    sparse_updates: Annotated[bool, about("A step changes only the entities it read.")] = False
+    mixed_precision: Annotated[bool, about("Multiply in bfloat16, on a GPU that can.")] = True
+    label_smoothing: Annotated[Share, about("The target's share spread over all entities.")] = 0.1
+    answer_weighting: Annotated[_Power, about("A query of n answers counts n to this power.")] = 0.9
+    batch_size: Annotated[_BatchSize, about("Queries, or steps of walks, in a batch.")] = 256
+    learning_rate: Annotated[Positive, about("The optimiser's peak rate.")] = 3e-3
     # An embedding's row gets a strong gradient only now and then, so it needs longer steps.
-    embedding_rate: float = 5.0  # times `learning_rate`
-    schedule: str = SCHEDULES[0]
-    weight_decay: float = 0.1
-    rerank: bool = True  # whether to fit a re-ranker; validation decides whether it is used
-    acre: AcreSettings = field(default_factory=AcreSettings)
-    complex: ComplexSettings = field(default_factory=ComplexSettings)
-    interstellar: InterstellarSettings = field(default_factory=InterstellarSettings)
-
-    def __post_init__(self) -> None:
-        check_choice("model", self.model, MODELS)
-        check_choice("loss", self.loss, LOSSES)
-        check_whole("seed", self.seed, 0, 2**63 - 1)
-        if self.epochs is not None:
-            check_whole("epochs", self.epochs, 1)
-        check_whole("patience", self.patience, 1)
-        check_number("tolerance", self.tolerance, below=1)
-        check_whole("negatives", self.negatives, 0)
-        check_whole("batch_size", self.batch_size, 2)  # batch norm needs two
-        check_number("label_smoothing", self.label_smoothing, below=1)
-        check_number("answer_weighting", self.answer_weighting, below=2)
-        check_number("weight_decay", self.weight_decay)
-        check_number("learning_rate", self.learning_rate, positive=True)
-        check_number("embedding_rate", self.embedding_rate, positive=True)
-        check_choice("schedule", self.schedule, SCHEDULES)
-        check_whole("sampled_answers", self.sampled_answers, 1)
-        for name in ("rerank", "sparse_updates", "mixed_precision"):
-            if not isinstance(getattr(self, name), bool):
-                raise invalid(name, getattr(self, name), "true or false")
+    embedding_rate: Annotated[Positive, about("Embeddings get this many times the rate.")] = 5.0
+    schedule: Annotated[_Schedule, about("Whether the rate rises and falls, or stays.")] = "linear"
+    weight_decay: Annotated[Weight, about("Shrinks embeddings and linear layers.")] = 0.1
+    rerank: Annotated[bool, about("Fit a re-ranker, which is used if it helps.")] = True
 
     @property
-    def family(self) -> str:
-        return family_of(self.model)
+    def family(self) -> Family:
+        return MODELS[self.model]
+
+    @property
+    def own(self) -> Any:
+        """The table of the model's family."""
+        return getattr(self, self.family.name)
 
     @property
     def walk_length(self) -> int:
         """The predictions that one example makes. With 1, it is a query with all its answers."""
-        return self.interstellar.walk_length if self.model == "interstellar" else 1
+        return getattr(self.own, "walk_length", 1)
 
     @property
     def answers_per_visit(self) -> int | None:
         """Sampled softmax also samples a query's answers, or a hub would score them all."""
         return self.sampled_answers if self.negatives and self.loss == "softmax" else None
 
-    def updated(self, changes: dict[str, Any]) -> Self:
-        """These settings with `changes`, which are shaped like a settings file."""
-        if isinstance(changes, dict) and changes.get("time_limit") is not None:
+    def updated(self, changes: Changes) -> Self:
+        if changes.get("time_limit") is not None:
             changes = changes | {"time_limit": parse_duration(changes["time_limit"])}
-        updated: Self = _updated(self, changes, "")
-        return updated
+        return changed(self, changes)
 
-    def with_cell(self, cell: Cell) -> Self:
-        return replace(self, interstellar=replace(self.interstellar, cell=cell))
+    def in_use(self) -> Changes:
+        """Without the tables of other families."""
+        unused = {family.name for family in FAMILIES} - {self.family.name}
+        return {name: v for name, v in msgspec.to_builtins(self).items() if name not in unused}
 
-    def in_use(self) -> dict[str, Any]:
-        """Shaped like a settings file, without the tables of other families."""
-        unused = set(FAMILIES) - {self.family}
-        return {name: value for name, value in asdict(self).items() if name not in unused}
-
-    def flat(self) -> dict[str, Any]:
+    def flat(self) -> Changes:
         return flattened(self.in_use())
 
 
-def family_of(model: str) -> str:
-    """Also the name of the table that holds the family's own settings."""
-    return model.partition("-")[0]
+def settings_for(shape: Shape, *chosen: Changes) -> Settings:
+    """The `chosen` settings, each over the last, over their model's defaults for this graph."""
+    if shape.is_huge:  # where AcrE would not get through one epoch
+        chosen = ({"model": "complex"}, *chosen)
+    settings = reduce(Settings.updated, chosen, Settings())
+    common: Changes = {"time_limit": _DEFAULT_TIME_LIMIT if settings.epochs is None else None}
+    if shape.is_huge:
+        common |= {"sparse_updates": True, "sampled_answers": 2}
+    for _ in range(2):  # one default may follow from another
+        defaults = settings.family.defaults(shape, settings)
+        settings = reduce(Settings.updated, [common, defaults, *chosen], Settings())
+    return settings
 
 
-def flattened(tables: dict[str, Any]) -> dict[str, Any]:
-    """Nested settings by dotted name, such as `acre.width`."""
-    flat: dict[str, Any] = {}
-    for name, value in tables.items():
-        if isinstance(value, dict):
-            flat |= {f"{name}.{inner}": leaf for inner, leaf in flattened(value).items()}
-        else:
-            flat[name] = value
-    return flat
-
-
-def nested(flat: dict[str, Any]) -> dict[str, Any]:
-    """The reverse of `flattened`."""
-    tables: dict[str, Any] = {}
-    for name, value in flat.items():
-        *path, last = name.split(".")
-        reduce(lambda table, key: table.setdefault(key, {}), path, tables)[last] = value
-    return tables
-
-
-def read_settings_file(path: Path) -> dict[str, Any]:
+def read_settings_file(path: Path) -> Changes:
     try:
         changes = tomllib.loads(path.read_text(encoding="utf-8-sig"))
         Settings().updated(changes)
@@ -204,17 +126,3 @@ def write_settings_file(path: Path, settings: Settings) -> None:
     """A file that trains the same model, for as long as its reader chooses."""
     tables = {k: v for k, v in settings.in_use().items() if k != "time_limit" and v is not None}
     write_bytes(path, tomli_w.dumps(tables).encode())
-
-
-def _updated(table: Any, changes: object, prefix: str) -> Any:
-    if not isinstance(changes, dict):
-        raise invalid(prefix.rstrip(".") or "settings", changes, "a table of settings")
-    names = [setting.name for setting in fields(table)]
-    values = {}
-    for name, value in changes.items():
-        if name not in names:
-            raise InputError(f"unknown setting {prefix}{name}; known are {', '.join(names)}")
-        if is_dataclass(inner := getattr(table, name)):
-            value = _updated(inner, value, f"{prefix}{name}.")
-        values[name] = tuple(value) if isinstance(value, list) else value
-    return replace(table, **values)

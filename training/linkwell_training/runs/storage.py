@@ -5,9 +5,9 @@ import json
 import logging
 import os
 import re
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Self, TypeVar
 
 import msgspec
 import safetensors
@@ -17,22 +17,21 @@ import safetensors.torch
 from linkwell_core.arrays import pack_arrays
 from linkwell_core.bundle.manifest import checksum, digest, read_manifest, verified, write_manifest
 from linkwell_core.errors import DamagedError, InputError
-from linkwell_core.evaluation.metrics import Metrics
-from linkwell_core.evaluation.results import Evaluation
 from linkwell_core.graph.facts import Fact
 from linkwell_core.graph.vocabulary import Vocabulary
 from linkwell_core.system.files import FolderKind, new_file, write_bytes
 from linkwell_training.data.dataset import Dataset
-from linkwell_training.models.families import Weights, model_from
-from linkwell_training.models.model import Model
+from linkwell_training.models.building import model_from
+from linkwell_training.models.model import Model, Weights
 from linkwell_training.reranking.stored import Reranking
+from linkwell_training.runs.results import TrainingResult
 from linkwell_training.runs.settings import Settings
 
 MANIFEST = "run.json"
 CHECKPOINT = "checkpoint.safetensors"  # the state to resume from; removed once the run is complete
-MEASURED = "measured.safetensors"  # the weights that validation chose
-FINISHED = "finished.safetensors"  # those weights, trained further on the held-out facts too
-RERANKING = "reranking.safetensors"  # the rules and networks that go with the measured weights
+VALIDATED = "measured.safetensors"  # the weights that validation chose
+FINAL = "finished.safetensors"  # those weights, trained further on the held-out facts too
+RERANKING = "reranking.safetensors"  # the rules and networks that go with the validated weights
 SEARCH = "search.json"  # in a run that a search made, or is making
 REPORT = "report.html"
 _NAMES = "names.json"
@@ -41,76 +40,12 @@ _RETRACTED = "retracted.json"
 _RESULT = "result.json"
 REPLACEMENT = "replacement"  # a folder, in which --force makes the run that will replace this one
 DATA_FILES = (_NAMES, _SPLITS, _RETRACTED)
-FILES = (MANIFEST, *DATA_FILES, CHECKPOINT, MEASURED, FINISHED, RERANKING, REPORT, _RESULT)
+FILES = (MANIFEST, *DATA_FILES, CHECKPOINT, VALIDATED, FINAL, RERANKING, REPORT, _RESULT)
 RUN = FolderKind("run", FILES, [MANIFEST])
 
+Stored = TypeVar("Stored")
+
 log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class Check:
-    """One validation during training."""
-
-    epoch: float
-    seconds: float
-    loss: float
-    mrr: float
-
-
-@dataclass(frozen=True)
-class RerankingResult:
-    rules: int
-    fitting_facts: int = 0  # the validation facts that the networks were fitted on
-    # As served, on validation facts that the re-ranker was not fitted on. None if it was not tried.
-    before: Metrics | None = None
-    after: Metrics | None = None
-    is_on: bool = False
-    seconds: float = 0.0
-
-    @property
-    def gain(self) -> float:
-        """What serving gains in MRR."""
-        return self.after.mrr - self.before.mrr if self.is_on and self.after and self.before else 0
-
-
-@dataclass(frozen=True)
-class SampleAnswer:
-    entity: str
-    probability: float | None
-    is_held_out: bool
-    evidence: list[str]
-
-
-@dataclass(frozen=True)
-class Sample:
-    """A held-out query with its best answers, by label."""
-
-    head: str
-    relation: str
-    held_out: list[str]
-    answers: list[SampleAnswer]
-
-
-@dataclass(frozen=True)
-class TrainingResult:
-    """Where a run stands. Every metric is of the measured weights."""
-
-    status: Literal["unfinished", "diverged", "complete"] = "unfinished"
-    seconds: float = 0.0
-    epochs: float = 0.0
-    best_epoch: float | None = None
-    valid_mrr: float | None = None
-    stopped_early: bool = False
-    finished_on_facts: int | None = None
-    history: list[Check] = field(default_factory=list)
-    evaluations: dict[str, Evaluation] = field(default_factory=dict)
-    reranking: RerankingResult | None = None
-    warnings: list[str] = field(default_factory=list)
-    samples: list[Sample] = field(default_factory=list)
-
-    @property
-    def main_evaluation(self) -> Evaluation | None:
-        return self.evaluations.get("test") or self.evaluations.get("valid")
 
 
 @dataclass(frozen=True)
@@ -122,6 +57,27 @@ class Lineage:
     epochs: float
     learning_rate: float
     changed_since_fit: float  # the share of facts, since the rules were mined; 0 mines them anew
+
+
+class _Manifest(msgspec.Struct, rename={"auto_held_out": "borrowed"}):
+    settings: Settings
+    columns: str | None
+    auto_held_out: tuple[str, ...]
+    lineage: Lineage | None
+    target: int | None
+    notes: tuple[str, ...]
+    checksums: dict[str, str]
+
+
+def as_stored(record: object) -> Any:
+    return msgspec.to_builtins(record, enc_hook=float)  # for NumPy's floats
+
+
+def from_stored(stored: dict[str, Any], kind: type[Stored], path: Path) -> Stored:
+    try:
+        return msgspec.convert(stored, kind)
+    except msgspec.ValidationError as error:  # such as a model that came later
+        raise InputError(f"{path} needs a newer linkwell: {error}") from error
 
 
 @dataclass(frozen=True)
@@ -149,16 +105,11 @@ class Run:
         write_bytes(path / _NAMES, dataset.vocabulary.to_json())
         write_bytes(path / _SPLITS, pack_arrays(dataset.splits))
         write_bytes(path / _RETRACTED, json.dumps(dataset.retracted).encode())
-        manifest = {
-            "settings": asdict(settings),
-            "columns": columns,
-            "borrowed": dataset.borrowed,
-            "lineage": lineage and asdict(lineage),
-            "target": dataset.target,
-            "notes": [note.encode(errors="backslashreplace").decode() for note in dataset.notes],
-            "checksums": {name: checksum(path / name) for name in (_NAMES, _SPLITS, _RETRACTED)},
-        }
-        write_manifest(path / MANIFEST, manifest)
+        notes = tuple(note.encode(errors="backslashreplace").decode() for note in dataset.notes)
+        sums = {name: checksum(path / name) for name in DATA_FILES}
+        splits = dataset.auto_held_out
+        manifest = _Manifest(settings, columns, splits, lineage, dataset.target, notes, sums)
+        write_manifest(path / MANIFEST, as_stored(manifest))
         digested = digest(read_manifest(path / MANIFEST, "run"))
         return cls(path, settings, dataset, columns, digested, lineage)
 
@@ -175,20 +126,19 @@ class Run:
                 f"the search in {path} has not chosen a model yet; continue it with "
                 "linkwell search --resume"
             )
-        manifest = read_manifest(path / MANIFEST, "run")
-        names, splits = (verified(path / name, manifest["checksums"]) for name in (_NAMES, _SPLITS))
-        retracted = json.loads(verified(path / _RETRACTED, manifest["checksums"]).read_bytes())
+        stored = read_manifest(path / MANIFEST, "run")
+        manifest = from_stored(stored, _Manifest, path)
+        names, splits, retracted = (verified(path / n, manifest.checksums) for n in DATA_FILES)
         dataset = Dataset(
             Vocabulary.from_json(names.read_bytes()),
-            borrowed=tuple(manifest["borrowed"]),
-            target=manifest["target"],
-            retracted=tuple(map(Fact._make, retracted)),
-            notes=tuple(manifest["notes"]),
+            auto_held_out=manifest.auto_held_out,
+            target=manifest.target,
+            retracted=tuple(map(Fact._make, json.loads(retracted.read_bytes()))),
+            notes=manifest.notes,
             **safetensors.numpy.load_file(splits),
         )
-        settings = Settings().updated(manifest["settings"])
-        lineage = Lineage(**manifest["lineage"]) if manifest["lineage"] else None
-        return cls(path, settings, dataset, manifest["columns"], digest(manifest), lineage)
+        identity = digest(stored)
+        return cls(path, manifest.settings, dataset, manifest.columns, identity, manifest.lineage)
 
     @property
     def name(self) -> str:
@@ -230,7 +180,7 @@ class Run:
         return tensors, json.loads(seal["state"])
 
     def load_model(self, name: str) -> Model:
-        """The MEASURED or FINISHED model, on the CPU."""
+        """The VALIDATED or FINAL model, on the CPU."""
         result = self.result()
         if result.best_epoch is None:
             command = "search" if self.has(SEARCH) else "update" if self.lineage else "train"
@@ -253,12 +203,12 @@ class Run:
         return Reranking.from_stored(*self.load_tensors(RERANKING), relation_count)
 
     def save_result(self, result: TrainingResult) -> None:
-        write_manifest(self.path / _RESULT, asdict(result))
+        write_manifest(self.path / _RESULT, as_stored(result))
 
     def result(self) -> TrainingResult:
         if not self.has(_RESULT):
             return TrainingResult()
-        return msgspec.convert(read_manifest(self.path / _RESULT, "run"), TrainingResult)
+        return from_stored(read_manifest(self.path / _RESULT, "run"), TrainingResult, self.path)
 
     def _seal(self, tensors: Weights, state: str) -> str:
         seal = hashlib.sha256(f"{self.identity}{state}".encode())

@@ -5,25 +5,26 @@ weight-sharing supernet, and trains the cell from scratch. The macro distributio
 toward the cell with the better Hits@1.
 """
 
-import time
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from typing import Protocol
+from dataclasses import dataclass
+from typing import Literal, Protocol
 
 import numpy as np
 import torch
+from msgspec.structs import replace
 from torch import Tensor
 
 from linkwell_core.errors import ModelError
 from linkwell_core.evaluation.metrics import Metrics
+from linkwell_core.system.clock import Clock
 from linkwell_training.data.batches import Batch
-from linkwell_training.fit.loop import Stage
+from linkwell_training.fit.loop import TrainingLoop
 from linkwell_training.models.cell import MACRO_SIZES, MATRICES, MICRO_SIZES, Cell
 from linkwell_training.models.interstellar import Recurrence
 from linkwell_training.models.model import Model
 from linkwell_training.search.natural_gradient import Choices, Distribution, Probabilities, uniform
 
-STRATEGIES = ("warm", "cold", "random")
+Strategy = Literal["warm", "cold", "random"]
 SEARCH_WIDTH = 64
 SEARCH_SETTINGS = {"interstellar": {"width": SEARCH_WIDTH, "walk_length": 3}}  # for link prediction
 # A time limit shortens both trainings alike.
@@ -34,7 +35,7 @@ _STAND_ALONE_EPOCHS = 20
 
 
 class CellTask(Protocol):
-    def stage(self, cell: Cell, epochs: int, seconds: float) -> Stage:
+    def loop(self, cell: Cell, epochs: int, seconds: float) -> TrainingLoop:
         """The training of a new model with this cell, whose `recurrence` is a Recurrence."""
 
     def validation_batch(self, rng: np.random.Generator) -> Batch: ...
@@ -75,17 +76,17 @@ def try_cell(
     seconds: float,
     rng: np.random.Generator,
     on_step: Callable[[], None] | None = None,
-) -> tuple[Draw, Stage]:
+) -> tuple[Draw, TrainingLoop]:
     """Settle the micro level and train the cell, within `seconds`."""
     if draw.micro is not None:
         every_matrix = replace(draw.cell, matrices=MATRICES)
-        stage = task.stage(every_matrix, _SUPERNET_EPOCHS, _SUPERNET_SHARE * seconds)
+        loop = task.loop(every_matrix, _SUPERNET_EPOCHS, _SUPERNET_SHARE * seconds)
         micro = Distribution(draw.micro)
-        stage.run(_Supernet(stage, micro, task, rng).loss, on_step)
+        loop.run(_Supernet(loop, micro, task, rng).loss, on_step)
         draw = Draw(draw.cell.with_micro(micro.most_likely(rng)), micro.probabilities)
-    stage = task.stage(draw.cell, _STAND_ALONE_EPOCHS, (1 - _SUPERNET_SHARE) * seconds)
-    stage.run(on_step=on_step)
-    return draw, stage
+    loop = task.loop(draw.cell, _STAND_ALONE_EPOCHS, (1 - _SUPERNET_SHARE) * seconds)
+    loop.run(on_step=on_step)
+    return draw, loop
 
 
 def score_cell(
@@ -97,8 +98,8 @@ def score_cell(
 ) -> CellTrial:
     """A cell that diverges scores 0."""
     try:
-        draw, stage = try_cell(task, draw, seconds, rng, on_step)
-        return CellTrial(draw, task.metrics(stage.model).hits_at_1)
+        draw, loop = try_cell(task, draw, seconds, rng, on_step)
+        return CellTrial(draw, task.metrics(loop.model).hits_at_1)
     except ModelError:
         return CellTrial(draw, 0.0)
 
@@ -107,17 +108,18 @@ def search_cells(
     task: CellTask,
     strategy: str,
     trial_seconds: float,
-    deadline: float,
+    clock: Clock,
     rng: np.random.Generator,
     on_step: Callable[[], None] | None = None,
 ) -> Iterator[CellTrial]:
-    """Trials one after another in this process, while another should end before `deadline`."""
+    """Trials one after another in this process, while another should end in time."""
     trials: list[CellTrial] = []
     last = trial_seconds
-    while (began := time.monotonic()) + last < deadline:
+    while last < clock.left:
+        trial_clock = Clock()
         draw = draw_cell(strategy, trials, rng)
         trials.append(score_cell(task, draw, trial_seconds, rng, on_step))
-        last = time.monotonic() - began
+        last = trial_clock.used
         yield trials[-1]
 
 
@@ -125,17 +127,16 @@ class _Supernet:
     """Each step trains two micro architectures; once warm, it also learns which is the better."""
 
     def __init__(
-        self, stage: Stage, micro: Distribution, task: CellTask, rng: np.random.Generator
+        self, loop: TrainingLoop, micro: Distribution, task: CellTask, rng: np.random.Generator
     ) -> None:
-        recurrence = stage.model.recurrence
+        recurrence = loop.model.recurrence
         assert isinstance(recurrence, Recurrence)
-        self._stage, self._recurrence = stage, recurrence
+        self._loop, self._recurrence = loop, recurrence
         self._micro, self._task, self._rng = micro, task, rng
 
     def loss(self, batch: Batch) -> Tensor:
         samples = [self._micro.sample(self._rng) for _ in range(2)]
-        position = self._stage.position
-        if position.schedule.progress(position.steps, time.monotonic()) >= _WARM_UP:
+        if self._loop.progress >= _WARM_UP:
             with torch.no_grad():
                 losses = self._losses(samples, self._task.validation_batch(self._rng))
             self._micro.update(samples, (-losses).tolist())
@@ -146,5 +147,5 @@ class _Supernet:
         for sample in samples:
             torch.manual_seed(seed)  # the same negatives and dropout, for a fair comparison
             self._recurrence.cell = self._recurrence.cell.with_micro(sample)
-            losses.append(self._stage.loss(batch))
+            losses.append(self._loop.loss(batch))
         return torch.stack(losses)

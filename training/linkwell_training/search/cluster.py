@@ -5,7 +5,7 @@ from concurrent.futures import BrokenExecutor, CancelledError
 from typing import Any
 
 from linkwell_core.system.cluster import TIMEOUT_SECONDS, Cluster
-from linkwell_training.search.trial import Bench, Outcome, run_trial
+from linkwell_training.search.trial import Outcome, TrialData, run_trial
 from linkwell_training.search.workers import Workers
 
 
@@ -16,8 +16,8 @@ class ClusterWorkers(Workers):
     to worker, and kill each in turn.
     """
 
-    def __init__(self, bench: Bench, address: str) -> None:
-        super().__init__(bench)
+    def __init__(self, data: TrialData, address: str) -> None:
+        super().__init__(data)
         self._cluster = Cluster(address, "the trials so far are kept, so continue with --resume")
         self._client = self._cluster.client
 
@@ -30,7 +30,7 @@ class ClusterWorkers(Workers):
             warnings.filterwarnings("ignore", "Sending large graph")
             return self._client.submit(run_trial, *arguments, workers=[worker], pure=False)
 
-    def _result(self, worker: str, future: Any) -> Outcome:
+    def _result(self, future: Any) -> Outcome:
         try:
             if future.done():
                 outcome: Outcome = future.result(timeout=TIMEOUT_SECONDS)

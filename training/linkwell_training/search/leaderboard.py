@@ -8,13 +8,12 @@ from pathlib import Path
 from matplotlib.figure import Figure
 
 from linkwell_core.system.files import write_bytes
-from linkwell_training.runs.settings import FAMILIES, Settings
-from linkwell_training.runs.storage import Check
+from linkwell_training.models.families import FAMILIES
+from linkwell_training.runs.results import Validation
+from linkwell_training.runs.settings import Settings
 from linkwell_training.search.trial import Trial
 
 _COLUMNS = ("trial", "kind", "rung", "status", "mrr", "hits_at_1", "epochs", "seconds", "ended_at")
-_COLOURS = dict(zip(FAMILIES, ("#0072b2", "#e69f00", "#009e73"), strict=True))
-_LABELS = dict(zip(FAMILIES, ("ComplEx", "Interstellar", "AcrE"), strict=True))
 _NOT_A_CHOICE = ("model", "seed", "time_limit", "epochs", "patience", "tolerance")
 
 
@@ -27,7 +26,7 @@ def describe(settings: Settings, defaults: Settings) -> str:
         if value != usual[name] and name not in _NOT_A_CHOICE and ".cell." not in name
     ]
     text = " ".join(changes) or "defaults"
-    return f"{settings.interstellar.cell}; {text}" if settings.family == "interstellar" else text
+    return f"{settings.interstellar.cell}; {text}" if settings.model == "interstellar" else text
 
 
 def write_leaderboard(path: Path, trials: Sequence[Trial], descriptions: dict[int, str]) -> None:
@@ -42,16 +41,20 @@ def write_leaderboard(path: Path, trials: Sequence[Trial], descriptions: dict[in
     write_bytes(path, "\n".join([*lines, ""]).encode())
 
 
-def write_plot(path: Path, trials: Sequence[Trial], winner: Sequence[Check], begun: float) -> None:
+def write_plot(
+    path: Path, trials: Sequence[Trial], winner: Sequence[Validation], begun: float
+) -> None:
     """`trials` are complete and in order. The winner's training began at `begun`."""
     end = max([begun, *(begun + check.seconds for check in winner)])
     unit, size = ("minutes", 60) if end >= 180 else ("seconds", 1)
     figure = Figure(figsize=(8, 4.5), layout="constrained")
     axes = figure.subplots()
-    for family, colour in _COLOURS.items():
+    for family in FAMILIES:
         if own := [trial for trial in trials if trial.settings.family == family]:
             points = [t.ended_at / size for t in own], [t.mrr for t in own]
-            axes.scatter(*points, s=18, color=colour, label=f"{_LABELS[family]} trial", zorder=3)
+            axes.scatter(
+                *points, s=18, color=family.colour, label=f"{family.label} trial", zorder=3
+            )
     if trials:
         best = list(accumulate((trial.mrr for trial in trials), max))
         times = [trial.ended_at / size for trial in trials]

@@ -6,21 +6,26 @@ of them from the leading family. Each later rung trains the best of the last one
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import chain, repeat
 
 import numpy as np
+from msgspec import structs
 
-from linkwell_training.fit.validation import chance_difference
+from linkwell_training.data.dataset import chance_difference
+from linkwell_training.data.shape import Shape
 from linkwell_training.models.cell import Cell
-from linkwell_training.runs.defaults import Changes, Shape, settings_for
-from linkwell_training.runs.settings import FAMILIES, Settings, family_of, flattened
+from linkwell_training.models.families import FAMILIES
+from linkwell_training.models.family import Family, Ranges
+from linkwell_training.runs.settings import Settings, settings_for
+from linkwell_training.runs.values import Changes, flattened
 from linkwell_training.search.cells import SEARCH_SETTINGS, CellTrial, draw_cell
 from linkwell_training.search.record import Record
-from linkwell_training.search.space import Range, ranges_for, suggest
+from linkwell_training.search.space import ranges_for, suggest
 from linkwell_training.search.timetable import WINNER_EPOCHS, Timetable
 from linkwell_training.search.trial import Trial
 
-# New candidates go to the families in these proportions, from the leading one down.
-_FAMILY_SHARES = (8, 2, 1)
+# New candidates go to the families in these proportions, from the leading one down; others get 1.
+_FAMILY_SHARES = (8, 2)
 _CELLS_PER_TUNED_TRIAL = 3
 _PROMOTED_SHARE = 1 / 3
 _MIN_PROMOTED = 2
@@ -35,13 +40,12 @@ class Planner:
         self._models = {
             family: models
             for family in FAMILIES
-            if (models := [model for model in self._plan.models if family_of(model) == family])
+            if (models := [model for model in self._plan.models if model in family.models])
         }
         self._ranges = {family: self._open_ranges(own) for family, own in self._models.items()}
 
-    def searches_cells(self, family: str = "interstellar") -> bool:
-        is_fixed = "cell" in self._plan.fixed.get(family, {})
-        return family == "interstellar" and family in self._models and not is_fixed
+    def searches_cells(self, models: Sequence[str]) -> bool:
+        return "interstellar" in models and not any(".cell." in name for name in self._fixed)
 
     def defaults(self) -> list[Settings]:
         """Each family's, in the order of FAMILIES."""
@@ -56,7 +60,7 @@ class Planner:
     ) -> Trial | None:
         """None when no trial would end in time, or nothing is left to try."""
         timetable, begun = self._timetable, [*self._record.trials, *running]
-        end = timetable.end_of_trials(self._record.leader)
+        end = timetable.end_of_trials(self._record.best_trial)
         number = max((trial.number for trial in begun), default=0) + 1
         rung = max([timetable.rung_at(now, end, workers), *(trial.rung for trial in begun)])
         trial = (
@@ -76,12 +80,12 @@ class Planner:
         return replace(trial, head_start=self._head_start(trial, begun), worker=worker)
 
     def winner_settings(self, seconds: float) -> Settings:
-        """The leader's, for as long a training as `seconds` allow."""
-        leader = self._record.leader
-        settings = leader.settings if leader else self.defaults()[0]
+        """The best trial's, for as long a training as `seconds` allow."""
+        best = self._record.best_trial
+        settings = best.settings if best else self.defaults()[0]
         lengths = {"epochs": settings.epochs or 1, "patience": settings.patience}
         longer = {name: WINNER_EPOCHS * n for name, n in lengths.items() if name not in self._fixed}
-        return replace(settings.updated(longer), time_limit=seconds)
+        return structs.replace(settings.updated(longer), time_limit=seconds)
 
     def _head_start(self, trial: Trial, begun: list[Trial]) -> float:
         """Of many trials, some score well by luck. Longer ones and defaults win the close calls."""
@@ -131,51 +135,50 @@ class Planner:
             return None
         kinds = [trial.kind for trial in begun if trial.settings.family == family]
         cells_due = _CELLS_PER_TUNED_TRIAL * (kinds.count("tuned") + 1)
-        if self.searches_cells(family) and (
+        if self.searches_cells(family.models) and (
             kinds.count("cell") < cells_due or not self._ranges[family]
         ):
             return self._cell_trial(number, rung, rng)
         return Trial(number, "tuned", number, rung, self._tuned(family, rng), 0, 0)
 
-    def _next_family(self, begun: list[Trial]) -> str | None:
+    def _next_family(self, begun: list[Trial]) -> Family | None:
         ranked = [trial.settings.family for trial in self._record.ranked]
         order = [
             family
             for family in dict.fromkeys([*ranked, *self._models])
-            if self._ranges[family] or self.searches_cells(family)
+            if self._ranges[family] or self.searches_cells(family.models)
         ]
         tried = [trial.settings.family for trial in begun if trial.kind != "promoted"]
-        shares = dict(zip(order, _FAMILY_SHARES, strict=False))
+        shares = dict(zip(order, chain(_FAMILY_SHARES, repeat(1)), strict=False))
         return min(order, key=lambda family: tried.count(family) / shares[family], default=None)
 
     def _cell_trial(self, number: int, rung: int, rng: np.random.Generator) -> Trial:
-        ended = [t for t in self._record.trials if t.kind == "cell" and t.judges_candidate]
+        ended = [t for t in self._record.trials if t.kind == "cell" and t.is_informative]
         draw = draw_cell(self._plan.strategy, [CellTrial(t.draw, t.hits_at_1) for t in ended], rng)
         settings = self._default("interstellar", SEARCH_SETTINGS, draw.cell.as_settings())
         return Trial(number, "cell", number, rung, settings, 0, 0, draw.micro)
 
-    def _tuned(self, family: str, rng: np.random.Generator) -> Settings:
+    def _tuned(self, family: Family, rng: np.random.Generator) -> Settings:
         models = self._models[family]
         # Scores compare only within a rung. A failure scores 0, which steers Optuna away.
         ended = [
             trial
             for trial in self._record.trials
-            if trial.settings.family == family and trial.kind != "cell" and trial.judges_candidate
+            if trial.settings.family == family and trial.kind != "cell" and trial.is_informative
         ]
         rungs = [trial.rung for trial in ended]
         rung = max((r for r in rungs if rungs.count(r) >= _MIN_TRIALS_TO_LEARN_FROM), default=0)
         scored = [(trial.settings, trial.mrr) for trial in ended if trial.rung == rung]
         changes = suggest(self._ranges[family], scored, int(rng.integers(2**32)))
-        best = (t.draw.cell for t in self._record.ranked if t.settings.family == "interstellar")
+        best = (t.draw.cell for t in self._record.ranked if t.settings.model == "interstellar")
         return self._default(models[0], changes, next(best, Cell()).as_settings())
 
-    def _open_ranges(self, models: list[str]) -> dict[str, Range]:
+    def _open_ranges(self, models: list[str]) -> Ranges:
         ranges = ranges_for(self._default(models[0]), models).items()
         return {name: r for name, r in ranges if name not in self._fixed and len(r) > 1}
 
     def _default(self, model: str, *changes: Changes) -> Settings:
         """The model's defaults for this graph, under `changes`, under what the user fixed."""
         chosen = {"model": model, "seed": self._plan.seed}
-        return replace(
-            settings_for(self._shape, chosen, *changes, self._plan.fixed), time_limit=None
-        )
+        settings = settings_for(self._shape, chosen, *changes, self._plan.fixed)
+        return structs.replace(settings, time_limit=None)

@@ -7,54 +7,27 @@ from typing import Any
 import optuna
 from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution
 
-from linkwell_training.runs.settings import Settings, nested
+from linkwell_training.models.family import Range, Ranges, around
+from linkwell_training.runs.settings import Settings
+from linkwell_training.runs.values import Changes
 
 _RANDOM_TRIALS = 4
-# A setting's list of choices, or its (low, high), on a log scale if low is above 0.
-Range = list[Any] | tuple[float, float]
 
 
-def ranges_for(defaults: Settings, models: Sequence[str]) -> dict[str, Range]:
+def ranges_for(defaults: Settings, models: list[str]) -> Ranges:
     """By dotted name. `models` are those of the family that may be chosen."""
-    flat = defaults.flat()
 
-    def around(name: str, factor: float) -> dict[str, Range]:
-        return {name: (flat[name] / factor, flat[name] * factor)} if flat[name] else {}
+    def halved_or_doubled(name: str, step: int = 1) -> Ranges:
+        usual = defaults.flat()[name]
+        return {name: sorted({max(2, usual // (2 * step) * step), usual, 2 * usual})}
 
-    def halved_or_doubled(name: str, step: int = 1) -> dict[str, Range]:
-        half = max(2, flat[name] // (2 * step) * step)
-        return {name: sorted({half, flat[name], 2 * flat[name]})}
-
-    ranges = around("learning_rate", 3) | halved_or_doubled("batch_size")
-    ranges |= halved_or_doubled(f"{defaults.family}.width", step=2)
-    match defaults.family:
-        case "complex":
-            ranges |= around("complex.n3", 3) | around("complex.relation_loss", 4)
-            return ranges | {"complex.dropout": (0, 0.4)}
-        case "interstellar":
-            ranges |= {"interstellar.dropout": (0, 0.5), "interstellar.walk_length": [1, 3]}
-            return ranges | around("interstellar.score_scale", 2)
-        case _:
-            return (
-                ranges
-                | around("weight_decay", 4)
-                | {
-                    "model": list(models),
-                    "acre.combine": ["concat", "add"],
-                    "acre.residual": [True, False],
-                    "acre.channels": [8, 16, 32],
-                    "acre.dilations": [(1, 2), (1, 2, 4), (1, 2, 5)],
-                    "acre.input_dropout": (0, 0.4),
-                    "acre.channel_dropout": (0, 0.5),
-                    "acre.hidden_dropout": (0, 0.5),
-                }
-            )
+    ranges = around(defaults, "learning_rate", 3) | halved_or_doubled("batch_size")
+    ranges |= halved_or_doubled(f"{defaults.family.name}.width", step=2)
+    return ranges | defaults.family.ranges(defaults) | {"model": models}
 
 
-def suggest(
-    ranges: dict[str, Range], scored: Sequence[tuple[Settings, float]], seed: int
-) -> dict[str, Any]:
-    """Settings to try next, shaped like a settings file, given the scores of earlier ones.
+def suggest(ranges: Ranges, scored: Sequence[tuple[Settings, float]], seed: int) -> Changes:
+    """Settings to try next, given the scores of earlier ones.
 
     The study is built anew each time, so the search's own record is all that resumes it.
     """
@@ -75,7 +48,7 @@ def suggest(
             params = study.ask(distributions).params
     finally:
         optuna.logging.set_verbosity(level)
-    return nested({name: _decoded(params[name], values) for name, values in ranges.items()})
+    return {name: _decoded(params[name], values) for name, values in ranges.items()}
 
 
 def _distribution(values: Range) -> BaseDistribution:

@@ -19,7 +19,7 @@ _EPOCHS = (0.4, 0.7, 1)
 WINNER_EPOCHS = 2
 _WINNER_SHARE = 0.4
 _MIN_WINNER_SHARE = 0.1
-_WINNER_SLACK = 1.4  # for validating, measuring and finishing
+_WINNER_SLACK = 1.4  # for validating, measuring and training on all facts
 _WINNER_FIXED_SECONDS = 6
 # Rough costs on one core. They size the trials, but the clock is what ends them.
 _SET_UP_SECONDS_PER_FACT = 3e-6
@@ -43,30 +43,29 @@ class Timetable:
         seconds = _SCORING_SHARE * self._nominal_seconds(0, workers=2)
         return max(_MIN_VALIDATION_FACTS, int(seconds / self._seconds_to_score(1)))
 
-    def end_of_trials(self, leader: Trial | None) -> float:
+    def end_of_trials(self, best: Trial | None) -> float:
         """Later, if the leader's full training would not need its share of the time."""
         span = self.limit - self.start
         reserve = _WINNER_SHARE * span
-        if leader is not None and leader.settings.epochs:
-            epochs = WINNER_EPOCHS * leader.settings.epochs
-            training = epochs * leader.training_seconds / leader.epochs
+        if best is not None and best.settings.epochs:
+            epochs = WINNER_EPOCHS * best.settings.epochs
+            training = epochs * best.training_seconds / best.epochs
             needed = _WINNER_SLACK * training + _WINNER_FIXED_SECONDS
-            reranking = seconds_wanted(self.dataset, leader.settings, self._seconds_to_score(1))
+            reranking = seconds_wanted(self.dataset, best.settings, self._seconds_to_score(1))
             needed = max(needed + reranking, reranking / MAX_RERANKING_SHARE)
             reserve = min(reserve, max(needed, _MIN_WINNER_SHARE * span))
         return self.limit - reserve
 
-    def cut_off(self, leader: Trial | None) -> float:
+    def cut_off(self, best: Trial | None) -> float:
         """When trials that are still running are given up."""
-        end = self.end_of_trials(leader)
+        end = self.end_of_trials(best)
         return end + (self.limit - end) / 5
 
     def rung_at(self, now: float, end: float, workers: int) -> int:
         """A trial belongs to the rung in whose time its middle falls."""
         for rung, share in enumerate(accumulate(_SHARES)):
-            if now + self.trial_seconds(rung, workers) / 2 <= self.start + share * (
-                end - self.start
-            ):
+            middle = now + self.trial_seconds(rung, workers) / 2
+            if middle <= self.start + share * (end - self.start):
                 return rung
         return RUNGS - 1
 

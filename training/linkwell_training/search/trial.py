@@ -1,8 +1,7 @@
 """One trial: a short training from scratch, scored on validation facts. It runs in a worker."""
 
-import time
-from dataclasses import asdict, dataclass, replace
-from typing import Any, Literal, Self
+from dataclasses import dataclass, replace
+from typing import Literal, NamedTuple
 
 import numpy as np
 import safetensors.torch
@@ -10,13 +9,14 @@ import torch
 
 from linkwell_core.errors import ModelError, SetupError
 from linkwell_core.evaluation.metrics import Metrics
+from linkwell_core.system.clock import Clock
 from linkwell_training.data.batches import Batch, Queries
 from linkwell_training.data.dataset import Dataset
-from linkwell_training.fit.hardware import check_memory, choose_device, training_on
-from linkwell_training.fit.loop import Stage
-from linkwell_training.fit.validation import Steering
+from linkwell_training.fit.hardware import check_memory, choose_device, outline, training_on
+from linkwell_training.fit.loop import TrainingLoop
+from linkwell_training.fit.validation import Validator
+from linkwell_training.models.building import build_examples, new_model
 from linkwell_training.models.cell import Cell
-from linkwell_training.models.families import build_examples, copy_weights, new_model
 from linkwell_training.models.model import Model
 from linkwell_training.runs.settings import Settings
 from linkwell_training.search.cells import Draw, try_cell
@@ -42,7 +42,7 @@ class Trial:
     worker: str = ""
 
     status: Status = "running"
-    mrr: float = 0.0  # as served
+    mrr: float = 0.0
     hits_at_1: float = 0.0
     epochs: float = 0.0
     training_seconds: float = 0.0
@@ -55,7 +55,7 @@ class Trial:
         return self.mrr + self.head_start
 
     @property
-    def judges_candidate(self) -> bool:
+    def is_informative(self) -> bool:
         """Whether it ended in a way that says something about its settings."""
         return self.status not in ("running", "lost", "failed")
 
@@ -63,18 +63,9 @@ class Trial:
     def draw(self) -> Draw:
         return Draw(self.settings.interstellar.cell, self.micro)
 
-    def to_dict(self) -> dict[str, Any]:
-        return asdict(self) | {"settings": self.settings.in_use()}
-
-    @classmethod
-    def from_dict(cls, stored: dict[str, Any]) -> Self:
-        settings = Settings().updated(stored["settings"])
-        micro = stored["micro"] and tuple(map(tuple, stored["micro"]))
-        return replace(cls(**stored), settings=settings, micro=micro)
-
 
 @dataclass(frozen=True)
-class Bench:
+class TrialData:
     """What all trials share. The dataset has no test facts."""
 
     dataset: Dataset
@@ -82,69 +73,70 @@ class Bench:
     device: str
 
 
-@dataclass(frozen=True)
-class Outcome:
+class Outcome(NamedTuple):
     trial: Trial
     weights: bytes | None = None  # safetensors
 
 
-def run_trial(trial: Trial, bench: Bench, merit_to_beat: float, threads: int) -> Outcome:
+def run_trial(trial: Trial, data: TrialData, merit_to_beat: float, threads: int) -> Outcome:
     """Never raises for a bad candidate. Weights come back only if they beat `merit_to_beat`."""
-    started = time.monotonic()
+    clock = Clock()
     torch.set_num_threads(threads)
-    device = choose_device(bench.device)
+    device = choose_device(data.device)
     try:
         with training_on(device, trial.settings):
-            outcome = _train(trial, bench, device, merit_to_beat)
+            outcome = _train(trial, data, device, merit_to_beat)
     except ModelError as error:
         outcome = Outcome(replace(trial, status="diverged", error=str(error)))
     except SetupError as error:
         outcome = Outcome(replace(trial, status="out of memory", error=str(error)))
-    return replace(outcome, trial=replace(outcome.trial, seconds=time.monotonic() - started))
+    return Outcome(replace(outcome.trial, seconds=clock.used), outcome.weights)
 
 
-def _train(trial: Trial, bench: Bench, device: torch.device, merit_to_beat: float) -> Outcome:
-    check_memory(trial.settings, bench.dataset.vocabulary, device)
-    task = LinkPrediction(bench, trial.settings, device)
+def _train(trial: Trial, data: TrialData, device: torch.device, merit_to_beat: float) -> Outcome:
+    check_memory(trial.settings, outline(trial.settings, data.dataset.vocabulary), device)
+    task = LinkPrediction(data, trial.settings, device)
     if trial.kind == "cell":
         rng = np.random.default_rng([trial.settings.seed, trial.number, 1])
-        draw, stage = try_cell(task, trial.draw, trial.max_seconds, rng)
-        trial = replace(trial, settings=trial.settings.with_cell(draw.cell), micro=draw.micro)
+        draw, loop = try_cell(task, trial.draw, trial.max_seconds, rng)
+        trial = replace(
+            trial, settings=trial.settings.updated(draw.cell.as_settings()), micro=draw.micro
+        )
     else:
-        stage = task.stage(trial.settings.interstellar.cell, trial.max_epochs, trial.max_seconds)
-        stage.run()
-    training_seconds = time.monotonic() - stage.position.schedule.start
-    metrics = task.metrics(stage.model)
+        loop = task.loop(trial.settings.interstellar.cell, trial.max_epochs, trial.max_seconds)
+        loop.run()
+    training_seconds = loop.clock.used
+    metrics = task.metrics(loop.model)
     trial = replace(
         trial,
         status="complete",
         mrr=metrics.mrr,
         hits_at_1=metrics.hits_at_1,
-        epochs=stage.epochs,
+        epochs=loop.epochs,
         training_seconds=training_seconds,
     )
     if trial.merit <= merit_to_beat:
         return Outcome(trial)
-    return Outcome(trial, safetensors.torch.save(copy_weights(stage.model)))
+    return Outcome(trial, safetensors.torch.save(loop.model.copy_weights()))
 
 
 class LinkPrediction:
     """Trains a candidate on a dataset, and is the task of its cell's search."""
 
-    def __init__(self, bench: Bench, settings: Settings, device: torch.device) -> None:
-        dataset = bench.dataset
-        self._steering = Steering(dataset, bench.validation_facts)
+    def __init__(self, data: TrialData, settings: Settings, device: torch.device) -> None:
+        dataset = data.dataset
+        self._validator = Validator(dataset, data.validation_facts)
         self._vocabulary, self._settings, self._device = dataset.vocabulary, settings, device
         self._examples = build_examples(dataset, settings, ("train",))
         self._validation = Queries(dataset.graph("valid"), self._examples.entity_count, settings)
 
-    def stage(self, cell: Cell, epochs: int, seconds: float) -> Stage:
-        settings = self._settings.with_cell(cell)
+    def loop(self, cell: Cell, epochs: int, seconds: float) -> TrainingLoop:
+        settings = self._settings.updated(cell.as_settings())
         model = new_model(settings, self._vocabulary, self._examples).to(self._device)
-        return Stage.starting_now(model, self._examples, settings, epochs, seconds)
+        return TrainingLoop.lasting(model, self._examples, settings, epochs, seconds)
 
     def validation_batch(self, rng: np.random.Generator) -> Batch:
         return self._validation.random_batch(rng)
 
     def metrics(self, model: Model) -> Metrics:
-        return self._steering.metrics(model)
+        return self._validator.metrics(model)

@@ -8,12 +8,12 @@ from abc import ABC, abstractmethod
 from collections import Counter
 from concurrent.futures import BrokenExecutor
 from dataclasses import replace
-from typing import Any, Self
+from typing import Any
 
 import loky
 import psutil
 
-from linkwell_training.search.trial import Bench, Outcome, Trial, run_trial
+from linkwell_training.search.trial import Outcome, Trial, TrialData, run_trial
 
 _MAX_LOCAL_WORKERS = 8
 _PROCESS_BYTES = 500 * 2**20
@@ -25,8 +25,8 @@ log = logging.getLogger(__name__)
 class Workers(ABC):
     """A set of workers, each known by a name, that run one trial at a time."""
 
-    def __init__(self, bench: Bench) -> None:
-        self._bench = bench
+    def __init__(self, data: TrialData) -> None:
+        self._data = data
         self._busy: dict[str, tuple[Trial, Any]] = {}  # with its future
         self._failures: Counter[str] = Counter()  # since each worker's last complete trial
 
@@ -54,16 +54,16 @@ class Workers(ABC):
 
     def start(self, trial: Trial, merit_to_beat: float) -> None:
         threads = self.threads().get(trial.worker, 1)
-        future = self._submit(trial.worker, trial, self._bench, merit_to_beat, threads)
+        future = self._submit(trial.worker, trial, self._data, merit_to_beat, threads)
         self._busy[trial.worker] = trial, future
 
     def collect(self) -> list[Outcome]:
         """The trials that have ended since the last call."""
         present = self.threads()
         ended = [w for w, (_, future) in self._busy.items() if future.done() or w not in present]
-        outcomes = [self._outcome(worker, *self._busy.pop(worker)) for worker in ended]
-        for worker, outcome in zip(ended, outcomes, strict=True):
-            self._count(worker, outcome.trial)
+        outcomes = [self._outcome(*self._busy.pop(worker)) for worker in ended]
+        for outcome in outcomes:
+            self._count(outcome.trial.worker, outcome.trial)
         return outcomes
 
     def _count(self, worker: str, trial: Trial) -> None:
@@ -76,32 +76,26 @@ class Workers(ABC):
         if self._failures[worker] == _MAX_FAILURES_IN_A_ROW:
             log.warning("worker %s keeps failing, and gets no more trials", worker)
 
-    def _outcome(self, worker: str, trial: Trial, future: Any) -> Outcome:
+    def _outcome(self, trial: Trial, future: Any) -> Outcome:
         try:
-            return self._result(worker, future)
+            return self._result(future)
         except BrokenExecutor:
             return Outcome(replace(trial, status="lost", error="its worker died"))
         except Exception as error:
-            return Outcome(
-                replace(trial, status="failed", error=f"{type(error).__name__}: {error}")
-            )
+            reason = f"{type(error).__name__}: {error}"
+            return Outcome(replace(trial, status="failed", error=reason))
 
-    @abstractmethod
-    def _result(self, worker: str, future: Any) -> Outcome:
+    def _result(self, future: Any) -> Outcome:
         """Raises BrokenExecutor if the worker died."""
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
+        outcome: Outcome = future.result()
+        return outcome
 
 
 class LocalWorkers(Workers):
     """Processes on this machine. A small model trains faster in two than on two threads of one."""
 
-    def __init__(self, bench: Bench, count: int) -> None:
-        super().__init__(bench)
+    def __init__(self, data: TrialData, count: int) -> None:
+        super().__init__(data)
         self._threads = {str(n): max(1, loky.cpu_count() // count) for n in range(count)}
         self._pools: dict[str, Any] = {}
 
@@ -118,7 +112,7 @@ class LocalWorkers(Workers):
             # Unlike multiprocessing, loky does not run the caller's script again in the worker.
             self._pools[worker] = loky.ProcessPoolExecutor(
                 max_workers=1,
-                initializer=_follow,
+                initializer=_watch_parent,
                 initargs=(os.getpid(),),
                 env={"OMP_NUM_THREADS": str(self._threads[worker])},
             )
@@ -128,16 +122,12 @@ class LocalWorkers(Workers):
             self._pools.pop(worker).shutdown(kill_workers=True)
             return self._submit(worker, *arguments)
 
-    def _result(self, worker: str, future: Any) -> Outcome:
-        outcome: Outcome = future.result()
-        return outcome
-
     def close(self) -> None:
         for pool in self._pools.values():
             pool.shutdown(kill_workers=True)
 
 
-def _follow(parent: int) -> None:
+def _watch_parent(parent: int) -> None:
     """In a worker: leave Ctrl-C to the search, and end when the search does, even by a kill."""
 
     def watch() -> None:

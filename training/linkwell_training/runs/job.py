@@ -1,0 +1,104 @@
+"""How train, search and update open, lock, resume, time and close a run."""
+
+import logging
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from linkwell_core.errors import InputError
+from linkwell_core.ranking.compiled_code import compile_all
+from linkwell_core.system.clock import Clock
+from linkwell_core.system.durations import format_duration
+from linkwell_core.system.files import FolderKind, writing
+from linkwell_core.system.interrupts import deferred_interrupts
+from linkwell_core.system.progress import OnProgress
+from linkwell_training.data.dataset import Dataset
+from linkwell_training.fit.distributed import ProcessGroup
+from linkwell_training.fit.hardware import check_memory, choose_device, outline
+from linkwell_training.runs.folder import run_folder
+from linkwell_training.runs.settings import Settings
+from linkwell_training.runs.storage import RUN, SEARCH, VALIDATED, Lineage, Run
+from linkwell_training.runs.values import Changes
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(kw_only=True)
+class Job:
+    out: Path
+    chosen: Changes  # the settings that the user gave
+    wanted_device: str
+    resume: bool
+    force: bool
+    clock: Clock  # of the whole command
+    on_progress: OnProgress
+
+    def __post_init__(self) -> None:
+        self.device = choose_device(self.wanted_device)
+        self.group = ProcessGroup()
+        self.stop_requested = threading.Event()
+
+    @contextmanager
+    def opened(self, kind: FolderKind = RUN) -> Iterator[None]:
+        """Holds the lock, and sets `path`, where the work goes, and whether it `resumes`."""
+        with writing(self.out):
+            if kind is RUN and (self.out / SEARCH).is_file():
+                raise InputError(
+                    f"{self.out} holds a search; use linkwell search, or choose another name"
+                )
+        with run_folder(self.out, kind, self.resume, self.force) as (self.path, self.resumes):
+            compiling = Clock()  # only a first run does, so its time limit would buy less
+            compile_all()
+            self.clock = self.clock.having_used(-compiling.used)
+            yield
+
+    def earlier_run(self) -> Run | None:
+        """The run to resume, which must have the chosen settings."""
+        if not self.resumes:
+            return None
+        run = Run.open(self.path)
+        self.check_unchanged(run.settings.flat(), run.settings.updated(self.chosen).flat())
+        if run.result().status == "diverged":
+            raise InputError(
+                f"cannot resume {self.out}: it diverged; train again with a lower learning_rate"
+            )
+        return run
+
+    def check_unchanged(self, before: Changes, after: Changes) -> None:
+        changes = [
+            f"{name} was {_shown(name, value)} and is now {_shown(name, after[name])}"
+            for name, value in before.items()
+            if value != after.get(name, value)
+        ]
+        if changes:
+            raise self.cannot_resume("; ".join(changes))
+
+    def cannot_resume(self, change: str) -> InputError:
+        return InputError(f"cannot resume {self.out}: {change}. Undo the change, or start afresh")
+
+    def new_run(
+        self, settings: Settings, data: Dataset, columns: str | None, lineage: Lineage | None = None
+    ) -> Run:
+        check_memory(settings, outline(settings, data.vocabulary), self.device)
+        with self.stoppable():
+            return Run.create(self.path, settings, data, columns, lineage)
+
+    @contextmanager
+    def stoppable(self) -> Iterator[None]:
+        """Ctrl-C only sets `stop_requested`. The work saves, and raises KeyboardInterrupt."""
+        try:
+            with deferred_interrupts(self.stop_requested.set):
+                yield
+        except KeyboardInterrupt:
+            export = ", or export it as it is" if (self.path / VALIDATED).is_file() else ""
+            log.info("Stopped. Continue %s with --resume%s.", self.out, export)
+            raise
+
+
+def _shown(name: str, value: Any) -> str:
+    if value is None:
+        return "not set"
+    return format_duration(value) if name == "time_limit" else str(value)

@@ -1,0 +1,73 @@
+"""What a training found. Python callers get these, and a run stores them."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+from linkwell_core.evaluation.metrics import Metrics
+from linkwell_core.evaluation.results import Evaluation
+
+
+@dataclass(frozen=True)
+class Validation:
+    """One validation during training."""
+
+    epoch: float
+    seconds: float
+    loss: float
+    mrr: float
+
+
+@dataclass(frozen=True)
+class RerankingResult:
+    rules: int
+    fitting_facts: int = 0  # the validation facts that the networks were fitted on
+    # On validation facts that the re-ranker was not fitted on. None if it was not tried.
+    before: Metrics | None = None
+    after: Metrics | None = None
+    is_on: bool = False
+    seconds: float = 0.0
+
+    @property
+    def gain(self) -> float:
+        """What serving gains in MRR."""
+        return self.after.mrr - self.before.mrr if self.is_on and self.after and self.before else 0
+
+
+@dataclass(frozen=True)
+class SampleAnswer:
+    entity: str
+    probability: float | None
+    is_held_out: bool
+    evidence: list[str]
+
+
+@dataclass(frozen=True)
+class Sample:
+    """A held-out query with its best answers, by label."""
+
+    head: str
+    relation: str
+    held_out: list[str]
+    answers: list[SampleAnswer]
+
+
+@dataclass(frozen=True)
+class TrainingResult:
+    """Where a run stands. Every metric is of the validated weights."""
+
+    status: Literal["unfinished", "diverged", "complete"] = "unfinished"
+    seconds: float = 0.0
+    epochs: float = 0.0
+    best_epoch: float | None = None
+    valid_mrr: float | None = None
+    stopped_early: bool = False
+    finished_on_facts: int | None = None  # how many the final weights learnt from
+    history: list[Validation] = field(default_factory=list)
+    evaluations: dict[str, Evaluation] = field(default_factory=dict)
+    reranking: RerankingResult | None = None
+    warnings: list[str] = field(default_factory=list)
+    samples: list[Sample] = field(default_factory=list)
+
+    @property
+    def main_evaluation(self) -> Evaluation | None:
+        return self.evaluations.get("test") or self.evaluations.get("valid")
