@@ -2,7 +2,6 @@
 
 import logging
 import math
-import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
@@ -15,6 +14,7 @@ from linkwell_core.graph.sorting import sorted_pairs
 from linkwell_core.rules.counting import MAX_WORK, Counter, try_bodies
 from linkwell_core.rules.proposing import propose_bodies
 from linkwell_core.rules.rules import Rules, reversed_bodies, walking_order
+from linkwell_core.system.clock import Clock
 
 _SAMPLED_FACTS = 40_000  # over all relations
 _MIN_FACTS = 16  # of a relation
@@ -49,7 +49,7 @@ def mine_rules(
     """From the sorted `facts` that `links` hold. With too few `seconds`, each relation gets its
     share of them, and takes smaller samples.
     """
-    deadline = time.monotonic() + seconds
+    clock = Clock(seconds)
     first = firsts(facts[:, 1], links.relation_count)
     by_relation = sorted_pairs(facts[:, 1].copy(), np.arange(len(facts)))[1]
     sizes = np.diff(first)
@@ -59,15 +59,13 @@ def mine_rules(
     shares = (threads * costs / costs[::-1].cumsum()[::-1]).clip(max=1)  # of the time left
 
     def mine(relation: int, share: float) -> Rules | None:
-        if (left := deadline - time.monotonic()) < 0:
+        if clock.left < 0:
             return None
         own = np.random.default_rng(relation).permutation(by_relation[slice(*first[relation:][:2])])
-        end = time.monotonic() + share * left
+        step = clock.share(share)
         # Where there are enough, a body is tried on other facts than those that proposed it.
-        rules = _useful_rules(
-            links, relation, facts[own[:quota]], facts[own[-quota:]], share * left
-        )
-        steps = (end - time.monotonic()) / max(1, len(rules)) / _SECONDS_PER_STEP
+        rules = _useful_rules(links, relation, facts[own[:quota]], facts[own[-quota:]], step)
+        steps = step.left / max(1, len(rules)) / _SECONDS_PER_STEP
         return counter.counted(rules, int(np.clip(steps, _MIN_COUNTING_WORK, MAX_WORK)))
 
     parts = []
@@ -94,11 +92,9 @@ def _quota(sizes: Ids) -> int:
     return int(min(rising[-1], max(_MIN_FACTS, shares.max())))
 
 
-def _useful_rules(
-    links: Links, relation: int, proposing: Ids, trying: Ids, seconds: float
-) -> Rules:
-    """Proposing, and trying in each direction, get a quarter of `seconds` each."""
-    started = time.monotonic()
+def _useful_rules(links: Links, relation: int, proposing: Ids, trying: Ids, clock: Clock) -> Rules:
+    """Proposing, and trying in each direction, get a quarter of the time each."""
+    seconds = clock.limit
     count = int(np.clip(seconds / 4 / _SECONDS_TO_PROPOSE, _MIN_FACTS, len(proposing)))
     limit = int(np.clip(seconds * _PROPOSALS_PER_SECOND, _MIN_PROPOSALS, _PROPOSALS))
     bodies, best = propose_bodies(links, proposing[:count], limit)
@@ -107,22 +103,20 @@ def _useful_rules(
         walked = reversed_bodies(bodies[own], links.relation_count) if side else bodies[own]
         order = walking_order(walked)
         directed = relation + side * links.relation_count
-        asking, deadline = trying[:, 2 * side], started + seconds * (2 + side) / 4
-        hit_rates[own[order], side] = _hit_rates(links, directed, walked[order], asking, deadline)
+        asking, step = trying[:, 2 * side], clock.limited_to(seconds * (2 + side) / 4)
+        hit_rates[own[order], side] = _hit_rates(links, directed, walked[order], asking, step)
     rules = Rules.uncounted(np.full(len(bodies), relation), bodies, hit_rates)
     return rules.select(hit_rates.max(axis=1) > 0)
 
 
-def _hit_rates(
-    links: Links, relation: int, bodies: SmallIds, asking: Ids, deadline: float
-) -> Floats:
+def _hit_rates(links: Links, relation: int, bodies: SmallIds, asking: Ids, clock: Clock) -> Floats:
     """Each body's hit rate on the queries of `asking`, or 0 if it is not worth its work."""
     queries = np.random.default_rng(0).permutation(np.stack(np.unique_counts(asking), axis=1))
     sums, asked = np.zeros((4, len(bodies))), 0
     for part in np.array_split(queries, math.ceil(len(queries) / _MIN_FACTS)):
         sums += try_bodies(links, relation, bodies, part)
         asked += part[:, 1].sum()
-        if time.monotonic() > deadline:
+        if clock.left < 0:
             break
     offers, hits, merits, steps = sums
     work = steps / asked + _RULE_WORK
