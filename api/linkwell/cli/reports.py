@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from linkwell_training.search.searching import SearchResult
     from linkwell_training.search.trial import Trial
 
-_LEADERS = 5
+_BEST_SHOWN = 5
 _MEASURES = "MRR is the mean of 1 / the right answer's rank. Hits@k is the share in the top k."
 _METHODS = {
     "propagation": "propagation (matching neighbours)",
@@ -81,11 +81,11 @@ def _print_answers(evaluation: Evaluation) -> None:
 
 def print_search(result: SearchResult) -> None:
     if any(trial.status == "complete" for trial in result.trials):
-        _print_leaders(result)
+        _print_trials(result)
     print_training(result.training)
 
 
-def _print_leaders(result: SearchResult) -> None:
+def _print_trials(result: SearchResult) -> None:
     best_of_each: dict[int, Trial] = {}
     complete = [trial for trial in result.trials if trial.status == "complete"]
     for trial in complete:
@@ -94,12 +94,12 @@ def _print_leaders(result: SearchResult) -> None:
     if failed := len(result.trials) - len(complete):
         summary += f", and {failed:,} that failed"
     say(f"Ran {summary}. With the winner's training, that took {format_duration(result.seconds)}.")
-    # The leaders, and then the best of each family that is not among them.
+    # The best few, and then the best of each family that is not among them.
     seen = set()
     say()
     say("rank  validation MRR  trained  model and changes to its defaults")
     for rank, trial in enumerate(best_of_each.values(), 1):
-        if rank <= _LEADERS or trial.settings.family not in seen:
+        if rank <= _BEST_SHOWN or trial.settings.family not in seen:
             about = f"{trial.settings.model}: {result.descriptions[trial.number]}"
             trained = format_duration(trial.training_seconds)
             say(f"{rank:>4}  {trial.mrr:14.3f}  {trained:>7}  {about}")
@@ -110,7 +110,7 @@ def _print_leaders(result: SearchResult) -> None:
         say("Some trials score well by luck, so a longer trial or a default wins a near tie.")
     say(f"Every trial is in {result.leaderboard}, and plotted in {result.plot}.")
     say()
-    say(f"The winner, {result.winner.model}, was then trained again for longer.")
+    say(f"The winner, {result.winner.model}, was then trained in full.")
 
 
 def print_alignment(result: AlignmentResult) -> None:
@@ -118,7 +118,7 @@ def print_alignment(result: AlignmentResult) -> None:
         say(f"Tried {counted(len(result.cell_trials), 'cell')} briefly, on held-out seed pairs.")
         say()
         say("Hits@1  cell")
-        for cell, hits_at_1 in result.cell_trials[:_LEADERS]:
+        for cell, hits_at_1 in result.cell_trials[:_BEST_SHOWN]:
             say(f"{hits_at_1:6.3f}  {cell}")
         say()
     say(f"Aligned by {_METHODS[result.method]} in {format_duration(result.seconds)}.")

@@ -145,12 +145,14 @@ class Trainer:
         epochs_apart = max(1, math.floor(2 * len(self._validator.facts) / work))
         steps_apart = epochs_apart * self._examples.steps_per_epoch
         while not loop.is_over:
-            self._step(loop, "training")
+            self._step(loop)
             if loop.position.steps % steps_apart == 0:
                 self._validate(loop)
+            self._show(loop, "training")
             self._save_or_stop(loop)
         if loop.position.loss_count:
             self._validate(loop)
+            self._show(loop, "training")
         is_early = loop.position.schedule.has_wound_down(loop.position.steps)
         self._note(epochs=loop.epochs, stopped_early=is_early)
         if loop.epochs < 1 and not self._run.lineage:  # an update needs no whole epoch
@@ -243,7 +245,8 @@ class Trainer:
         schedule.max_steps = max(schedule.max_steps, examples.steps_per_epoch)
         loop = self._loop(examples)
         while not loop.is_over:
-            self._step(loop, "training on all facts")
+            self._step(loop)
+            self._show(loop, "training on all facts")
             self._save_or_stop(loop)
         self._check_finite(loop)
         if loop.epochs < 1:
@@ -279,9 +282,11 @@ class Trainer:
         loop.broadcast_state()
         return loop
 
-    def _step(self, loop: TrainingLoop, task: str) -> None:
+    def _step(self, loop: TrainingLoop) -> None:
         if not loop.step():
             self._diverge(math.floor(loop.epochs) + 1)
+
+    def _show(self, loop: TrainingLoop, task: str) -> None:
         done, spent = loop.progress, self._clock.used - loop.position.schedule.start
         total, detail = spent / max(done, 1e-9), f"epoch {math.ceil(loop.epochs)}"
         if self._is_validating and self._dataset.has_final_training:

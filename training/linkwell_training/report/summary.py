@@ -12,7 +12,8 @@ def summary(result: TrainingResult) -> list[str]:
         return [*lines, "No facts could be held out, so nothing was measured."]
     lines.append(_kept(result))
     if result.reranking:
-        lines.append(f"Found {counted(result.reranking.rules, 'rule')}. {_use(result.reranking)}")
+        rules = counted(result.reranking.rules, "rule")
+        lines.append(f"Evidence for answers comes from {rules}. {_use(result.reranking)}")
     return lines
 
 
@@ -26,8 +27,8 @@ def _kept(result: TrainingResult) -> str:
     if "test" not in result.evaluations:
         return f"Kept the {which}."  # the one table is then of the validation facts
     return (
-        f"Kept the {which}, with a validation MRR of {mrr:.3f}. That errs low: it is before "
-        "re-ranking, and it counts answers from the test facts as wrong."
+        f"Kept the {which}, with a validation MRR of {mrr:.3f}. Unlike the figures below, that "
+        "is never re-ranked, and counts answers from the test facts as wrong."
     )
 
 
@@ -37,8 +38,8 @@ def _use(result: RerankingResult) -> str:
     if result.after is None:
         return "Re-ranking is off, as asked."
     if result.is_on:
-        return f"Re-ranking with them is on: it raised validation MRR by {result.gain:.3f}."
-    return "Re-ranking with them is off: it gained no more than chance would."
+        return f"Re-ranking is on: it raised validation MRR by {result.gain:.3f}."
+    return "Re-ranking is off: it gained no more than chance would."
 
 
 def _epochs(epochs: float) -> str:

@@ -45,7 +45,7 @@ class Planner:
         self._ranges = {family: self._open_ranges(own) for family, own in self._models.items()}
 
     def searches_cells(self, models: Sequence[str]) -> bool:
-        return "interstellar" in models and not any(".cell." in name for name in self._fixed)
+        return "interstellar" in models and "cell" not in self._plan.fixed.get("interstellar", {})
 
     def defaults(self) -> list[Settings]:
         """Each family's, in the order of FAMILIES."""
@@ -160,7 +160,7 @@ class Planner:
 
     def _tuned(self, family: Family, rng: np.random.Generator) -> Settings:
         models = self._models[family]
-        # Scores compare only within a rung. A failure scores 0, which steers Optuna away.
+        # Scores compare only within a rung. A failure scores 0, so Optuna avoids its like.
         ended = [
             trial
             for trial in self._record.trials

@@ -44,7 +44,7 @@ class Timetable:
         return max(_MIN_VALIDATION_FACTS, int(seconds / self._seconds_to_score(1)))
 
     def end_of_trials(self, best: Trial | None) -> float:
-        """Later, if the leader's full training would not need its share of the time."""
+        """Later, if the best trial's full training would not need its share of the time."""
         span = self.limit - self.start
         reserve = _WINNER_SHARE * span
         if best is not None and best.settings.epochs:
