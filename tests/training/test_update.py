@@ -10,14 +10,15 @@ import pytest
 import torch
 
 import linkwell
+from linkwell.cli.main import app
 from linkwell_core.io.sources import Source
 from linkwell_training.data.dataset import load_dataset
 from linkwell_training.data.revision import Retraction, revise
 from linkwell_training.fit.warm_start import carried_over
-from linkwell_training.models.families import build_model, model_from
+from linkwell_training.models.building import build_model, model_from
 from linkwell_training.runs.settings import Settings
 from linkwell_training.runs.storage import VALIDATED, Run
-from support import WEAK_MODEL, facts_of, read_facts, run_cli, write_facts, write_splits
+from support import WEAK_MODEL, facts_of, read_facts, write_facts, write_splits
 
 NEW = facts_of("Aix country France / Aix currency euro / Aix same_country_as Lyon")
 WRONG = facts_of("Kyoto country Japan")
@@ -85,7 +86,7 @@ def test_an_update_learns_the_new_forgets_the_retracted_and_leaves_the_old_run(
     }
 
     with pytest.raises(KeyboardInterrupt):
-        linkwell.update(trained_run, out=out, epochs=6, on_progress=interrupt, **changes)
+        linkwell.update(trained_run, out=out, epochs=4, on_progress=interrupt, **changes)
     with pytest.raises(linkwell.InputError, match="other changes"):
         linkwell.update(trained_run, changes["new_facts"], out=out, resume=True)
     result = linkwell.update(trained_run, out=out, resume=True, **changes)
@@ -128,6 +129,7 @@ def test_an_update_that_changes_nothing_or_would_touch_the_old_run_is_refused(
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.usefixtures("embeddings_only")
 def test_new_names_are_counted_and_near_misses_are_named(trained_run, tmp_path, caplog):
     new = [("kyoto", "country", "Japan"), ("Aix", "contry", "France")]
     linkwell.update(trained_run, write_facts(tmp_path / "f.tsv", new), out=tmp_path / "r", epochs=1)
@@ -144,7 +146,7 @@ def test_a_retracted_entity_or_relation_is_in_no_byte_of_the_run_or_its_bundle(c
     data = write_facts(tmp_path / "Zorblax.tsv", [*read_facts(cities), *own, own[0]])
     labels = {"id": ["Zorblax", "Lyon"], "label": ["Mr Vrumple", ""], "type": ["Xenoid", "Zorblax"]}
     first, second, third = (tmp_path / name for name in ("first", "second", "third"))
-    linkwell.train(data, first, config=WEAK_MODEL, labels=labels)
+    linkwell.train(data, first, config=WEAK_MODEL, rerank=False, labels=labels)
     wrong = write_facts(tmp_path / "wrong.tsv", [*own[3:], *WRONG])
     linkwell.update(first, retract=wrong, out=second, epochs=1)
     names = {"retract_entities": "Mr Vrumple", "retract_relations": "quibbles"}
@@ -181,6 +183,7 @@ def test_no_starting_weight_depends_on_an_erased_or_dropped_entitys_old_ones(cit
     )
 
 
+@pytest.mark.usefixtures("embeddings_only")
 def test_an_erased_fact_loses_its_top_rank_and_its_entities_learn_their_others_again(tmp_path):
     """Who likes whom is random, so only memory can rank one of these facts.
 
@@ -216,7 +219,7 @@ def test_an_erased_fact_loses_its_top_rank_and_its_entities_learn_their_others_a
 def test_an_erasure_resumes_from_a_run_that_holds_no_clue_to_it(trained_run, tmp_path):
     file, out = write_facts(tmp_path / "secret.tsv", WRONG * 2), tmp_path / "run"
     with pytest.raises(KeyboardInterrupt):
-        linkwell.update(trained_run, erase=file, out=out, epochs=4, on_progress=interrupt)
+        linkwell.update(trained_run, erase=file, out=out, epochs=1, on_progress=interrupt)
     stored = b"".join(contents(out).values())
     assert b"secret" not in stored
     assert Run.open(trained_run).identity.encode() not in stored
@@ -224,6 +227,8 @@ def test_an_erasure_resumes_from_a_run_that_holds_no_clue_to_it(trained_run, tmp
     for changes in ({"erase": other}, {"retract": file}):
         with pytest.raises(linkwell.InputError, match="other changes"):
             linkwell.update(trained_run, out=out, resume=True, **changes)
-    done = run_cli("update", trained_run, "--erase", file, "--out", out, "--resume")
-    assert done.returncode == 0, done.stderr
+    app(
+        [*map(str, ["update", trained_run, "--erase", file, "--out", out, "--resume"])],
+        standalone_mode=False,
+    )
     assert (Run.open(out).result().status, Run.open(out).dataset.retracted) == ("complete", ())

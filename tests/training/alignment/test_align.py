@@ -1,18 +1,17 @@
 import csv
 import json
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import linkwell
-from linkwell_training.alignment import aligner, cell_training, evidence
+from linkwell.cli.main import app
+from linkwell_training.alignment import aligner, cell_training, evidence, ranker
 from linkwell_training.runs.settings import Settings, read_settings_file
-from linkwell_training.search import cells
-from support import run_cli, write_facts
+from support import write_facts
 
 SIZE, SEEDS = 400, 120
-SMALL_CELL = {"epochs": 6, "learning_rate": 0.01, "interstellar": {"width": 32}}
+SMALL_CELL = {"epochs": 3, "learning_rate": 0.02, "interstellar": {"width": 32}}
 
 
 class Twins:
@@ -49,18 +48,23 @@ class Twins:
         ]
 
 
+@pytest.fixture(autouse=True)
+def _fewer_steps(monkeypatch):
+    monkeypatch.setattr(ranker, "_STEPS", 40)
+    monkeypatch.setattr(aligner, "_MAX_ROUNDS", 3)
+
+
 @pytest.fixture
 def twins(tmp_path):
     return Twins(tmp_path)
 
 
-def test_the_command_matches_every_other_entity_and_measures_what_it_wrote(twins):
+def test_the_command_matches_every_other_entity_and_measures_what_it_wrote(twins, capsys):
     config = twins.out.parent / "small.toml"
-    config.write_text("epochs = 2\ninterstellar.width = 16")
+    config.write_text("epochs = 1\ninterstellar.width = 16")
     left, right, seeds = twins.files
     options = ["--seeds", seeds, "--reference", twins.reference, "--config", config]
-    done = run_cli("align", left, right, "--out", twins.out, *options)
-    assert done.returncode == 0, done.stderr
+    app([*map(str, ["align", left, right, "--out", twins.out, *options])], standalone_mode=False)
     matches, summary = twins.matches(), json.loads((twins.out / "alignment.json").read_bytes())
     assert sorted(name for name, _, _ in matches) == sorted(list(twins.partner)[SEEDS:])
     scores = [score for _, _, score in matches]
@@ -68,7 +72,7 @@ def test_the_command_matches_every_other_entity_and_measures_what_it_wrote(twins
     right_share = np.mean([twins.partner[name] == match for name, match, _ in matches])
     assert summary["reference"]["hits_at_1"] == pytest.approx(right_share)
     assert right_share > 0.95
-    assert f"{right_share:.3f}" in done.stdout
+    assert f"{right_share:.3f}" in capsys.readouterr().out
     assert set(summary["checks"]) == {"propagation", "cell", "both"}
     assert summary["checks"][summary["method"]]["mrr"] >= summary["checks"]["propagation"]["mrr"]
 
@@ -79,7 +83,7 @@ def test_the_cell_alone_aligns(twins):
 
 @pytest.mark.parametrize("method", ["propagation", "cell"])
 def test_unrelated_graphs_stay_at_chance_and_say_so(tmp_path, method):
-    result = Twins(tmp_path, related=False).align(method)
+    result = Twins(tmp_path, related=False).align(method, config=SMALL_CELL | {"epochs": 1})
     assert result.reference.hits_at_1 < 0.03
     assert result.likely < 0.05 * result.count
 
@@ -112,8 +116,8 @@ def test_a_search_trains_its_best_cell_and_leaves_it_in_a_settings_file(
         "search_cells",
         lambda *a: (t for _, t in zip("123", search(*a), strict=False)),
     )
-    monkeypatch.setattr(cells, "_SUPERNET_EPOCHS", 1)
-    monkeypatch.setattr(cells, "_STAND_ALONE_EPOCHS", 1)
+    monkeypatch.setattr(cell_training, "_SEARCH_TRIALS", 10**6)
+    monkeypatch.setattr(cell_training, "_MIN_TRIAL_SECONDS", 0.1)
     result = twins.align("cell", strategy=strategy, config=SMALL_CELL | {"epochs": 1})
     assert len({cell for cell, _ in result.cell_trials}) == 4
     stored = Settings().updated(read_settings_file(twins.out / "settings.toml"))
@@ -138,31 +142,28 @@ def test_one_seed_pair_in_a_tiny_graph_is_enough(tmp_path, method, caplog):
     assert "not calibrated" in caplog.text
 
 
-def test_the_time_needed_is_judged_by_the_pace_after_set_up(twins, monkeypatch):
+def test_the_time_needed_is_judged_by_the_pace_after_set_up(twins, monkeypatch, time):
     """On a simulated clock: a round takes 30 s to set up, and 1 s for each of 62 chunks."""
-    clock = SimpleNamespace(now=0.0)
-    for module in (aligner, linkwell.verbs):
-        monkeypatch.setattr(module, "time", SimpleNamespace(monotonic=lambda: clock.now))
 
     def slow_chunks(rows, _, on_chunk):
-        clock.now += 30
+        time.now += 30
         for start in range(0, rows, 5):
             yield slice(start, start + 5)
-            clock.now += 1
+            time.now += 1
             on_chunk(min(1, (start + 5) / rows))
 
     monkeypatch.setattr(evidence, "chunks", slow_chunks)
     with pytest.raises(linkwell.InputError, match="needs a --time-limit of about 3m"):
         twins.align(time_limit=120)
-    assert clock.now < 40
-    clock.now = 0
+    assert time.now < 40
+    time.now = 0
     assert twins.align(time_limit=500).reference.hits_at_1 > 0.9
-    assert 250 < clock.now < 500
+    assert 250 < time.now < 500
 
 
 def test_bad_requests_are_refused_and_nothing_is_written(twins):
     refusals = [
-        ({"method": "names"}, "auto, propagation"),
+        ({"method": "names"}, "auto, cell, propagation"),
         ({"strategy": "warm"}, "propagation uses none"),
         ({"reference": twins.files[2]}, "also a seed"),
         ({"config": {"model": "complex"}}, "Interstellar cell, not 'complex'"),

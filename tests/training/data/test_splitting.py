@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from linkwell.demo.geography import geography
 from linkwell_core.errors import InputError
+from linkwell_core.io.options import DataOptions
 from linkwell_training.data.dataset import load_dataset
 from linkwell_training.data.splitting import hold_out
 from support import facts_of, write_facts, write_splits
@@ -81,7 +82,7 @@ def two_way(tmp_path_factory):
 
 @pytest.mark.parametrize("target", [None, "parent"])
 def test_a_fact_and_its_mirror_stay_on_one_side(two_way, target):
-    dataset = load_dataset(two_way, 0, target_relation=target)
+    dataset = load_dataset(two_way, 0, DataOptions(target_relation=target))
     mirrors = {"route": "route", "parent": "child", "child": "parent"}
     for facts in (named(dataset, split) for split in dataset.splits):
         assert len(facts) >= 90
@@ -89,13 +90,13 @@ def test_a_fact_and_its_mirror_stay_on_one_side(two_way, target):
 
 
 def test_a_target_relation_is_held_out_more_and_alone_is_measured(two_way):
-    dataset = load_dataset(two_way, 0, target_relation="likes")
+    dataset = load_dataset(two_way, 0, DataOptions(target_relation="likes"))
     assert {r for _, r, _ in named(dataset, "test")} == {"likes"}
     assert len({r for _, r, _ in named(dataset, "valid")}) == 4
     assert 45 <= len(dataset.measured("valid")) <= 55
     assert set(dataset.measured("valid")[:, 1]) == {dataset.vocabulary.relations.id("likes")}
     with pytest.raises(InputError, match=r"unknown relation 'like'; nearest .*'likes'"):
-        load_dataset(two_way, 0, target_relation="like")
+        load_dataset(two_way, 0, DataOptions(target_relation="like"))
 
 
 def test_a_folder_without_validation_borrows_it_from_training_and_not_from_test(tmp_path):

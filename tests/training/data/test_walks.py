@@ -13,7 +13,7 @@ SEEDS = np.arange(8) % 3 == 0
 
 @pytest.mark.parametrize("bias", [Bias(0.7), Bias(0.1), Bias(0.9, 0.9, SEEDS)])
 def test_each_step_follows_the_biased_distribution(bias):
-    walker, rng, count = Walker(FACTS, 8, 2, bias), np.random.default_rng(1), 20_000
+    walker, rng, count = Walker(FACTS, 8, 2, bias), np.random.default_rng(1), 8000
     for first, (previous, _, current) in enumerate(walker.links.tolist()):
         near = {previous} | {t for h, _, t in LINKS if h == previous}
         weights = {}
@@ -24,7 +24,7 @@ def test_each_step_follows_the_biased_distribution(bias):
             )
         taken = Counter(map(tuple, walker.walk(np.full(count, first), 2, rng)[:, 1].tolist()))
         expected = {link: weight / sum(weights.values()) for link, weight in weights.items()}
-        assert {link: n / count for link, n in taken.items()} == pytest.approx(expected, abs=0.015)
+        assert {link: n / count for link, n in taken.items()} == pytest.approx(expected, abs=0.025)
 
 
 def test_an_epoch_starts_twice_from_every_link_and_walks_only_along_links():

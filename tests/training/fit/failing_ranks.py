@@ -19,9 +19,9 @@ from torch import distributed
 
 import linkwell
 from linkwell_training import train as training
-from linkwell_training.fit import distributed as team
-from linkwell_training.fit import following
-from linkwell_training.fit import loop as stage
+from linkwell_training.fit import distributed as group
+from linkwell_training.fit import loop, replicas
+from linkwell_training.runs import job
 
 CONFIG = {"model": "complex", "rerank": False, "epochs": 1, "complex": {"width": 8}}
 
@@ -47,20 +47,20 @@ def arrange(fault, rank, other_is_done):
     match fault, rank:
         case ("first fails in a step", 0) | ("second fails in a step", 1):
             nccl_rules()
-            stage.batch_loss = fail
+            loop.batch_loss = fail
         case "second fails between steps", 1:
-            following.TrainingLoop = fail
+            replicas.TrainingLoop = fail
         case "second stalls in a step", 0:
-            team._STEP_PATIENCE = timedelta(seconds=2)
+            group._STEP_PATIENCE = timedelta(seconds=2)
         case "second stalls in a step", 1:
-            stage.batch_loss = lambda *_: fail(other_is_done.wait(600))
+            loop.batch_loss = lambda *_: fail(other_is_done.wait(600))
         case "second has no GPU", 0:
-            training.choose_device = lambda _: torch.device("cuda")
-            team.own_gpu = torch.cuda.set_device = lambda *_: None
+            job.choose_device = lambda _: torch.device("cuda")
+            group.own_gpu = torch.cuda.set_device = lambda *_: None
         case "first fails after a long read", _:
-            team._START_PATIENCE = timedelta(seconds=3)
-            reads = iter([lambda: fail(time.sleep(3.5)), training.library])
-            training.library = lambda: next(reads)()
+            group._START_PATIENCE = timedelta(seconds=3)
+            reads = iter([lambda *_: fail(time.sleep(3.5)), training.load_dataset])
+            training.load_dataset = lambda *given: next(reads)(*given)
 
 
 def attempt(data, out):
@@ -101,6 +101,7 @@ def run_pair(fault, data, out):
 
 def main(data, out, *faults):
     import_module("torch._dynamo")  # once, and not in each process's optimiser
+    job.compile_all()
     print(json.dumps({fault: run_pair(fault, data, Path(out, fault)) for fault in faults}))
 
 

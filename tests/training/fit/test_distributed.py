@@ -1,11 +1,18 @@
-"""Whatever befalls one process of a training, the other does not wait for it."""
+"""Two processes train what one does, and whatever befalls one, the other does not wait for it."""
 
 import json
+import os
+import socket
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+import torch
+
+import linkwell
+from linkwell_training.runs.storage import FINAL, Run
+from support import SMALL_MODEL
 
 OWN = "SetupError: training ran out of memory"
 LOST = "UnavailableError: lost another process"
@@ -23,15 +30,58 @@ OUTCOMES = {
         ["UnavailableError: the first process of this training stopped", "complete"],
     ],
 }
+SPARSE = {"sparse_updates": True, "negatives": 16, "batch_size": 32}
+# Nothing here is drawn at random for each process.
+EVEN = {"model": "complex", "rerank": False, "complex": {"width": 16, "n3": 0, "relation_loss": 0}}
+UNDER_TORCHRUN = """
+import atexit, json, os, pathlib, sys, linkwell
+# A thread of Gloo's that outlives the interpreter aborts the process now and then.
+threads = pathlib.Path("/proc/self/task")
+@atexit.register
+def check():
+    if any("pt_gloo" in name.read_text() for name in threads.glob("*/comm")):
+        os._exit(3)
+data, out, configs = sys.argv[1:]
+for name, config in json.loads(configs).items():
+    assert linkwell.train(data, f"{out}/{name}", config=config, device="cpu").status == "complete"
+"""
 
 
-@pytest.fixture(scope="module")
-def seen(cities, tmp_path_factory):
-    script, out = Path(__file__).with_name("failing_team.py"), tmp_path_factory.mktemp("teams")
-    return json.loads(subprocess.check_output([sys.executable, script, cities, out, *OUTCOMES]))
+def test_after_a_fault_both_processes_end_with_the_reason(cities, tmp_path):
+    command = [sys.executable, Path(__file__).with_name("failing_ranks.py"), cities, tmp_path]
+    seen = json.loads(subprocess.check_output([*command, *OUTCOMES]))
+    for fault, ranks in OUTCOMES.items():
+        for outcomes, starts in zip(seen[fault], ranks, strict=True):
+            assert [o[: len(s)] for o, s in zip(outcomes, starts, strict=True)] == starts, fault
 
 
-@pytest.mark.parametrize("fault", OUTCOMES)
-def test_both_processes_end_with_the_reason(seen, fault):
-    for outcomes, starts in zip(seen[fault], OUTCOMES[fault], strict=True):
-        assert [o[: len(start)] for o, start in zip(outcomes, starts, strict=True)] == starts
+@pytest.mark.usefixtures("embeddings_only")
+def test_two_processes_under_torchrun_train_what_one_does(cities, tmp_path):
+    configs = {
+        "dense": EVEN | {"epochs": 2, "batch_size": 33},
+        "sparse": EVEN | SPARSE | {"epochs": 1},
+        "acre": SMALL_MODEL | {"epochs": 12, "rerank": False, "patience": 2},
+    }
+    (tmp_path / "script.py").write_text(UNDER_TORCHRUN)
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    launcher = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2"]
+    local = ["--master-addr=127.0.0.1", f"--master-port={port}"]
+    command = [
+        *launcher,
+        *local,
+        tmp_path / "script.py",
+        cities,
+        tmp_path / "two",
+        json.dumps(configs),
+    ]
+    with subprocess.Popen(command, env=os.environ | {"GLOO_SOCKET_IFNAME": "lo"}) as launched:
+        try:
+            assert launched.wait(120) == 0
+        finally:
+            launched.terminate()  # which it passes on
+    for name in ("dense", "sparse"):
+        linkwell.train(cities, tmp_path / name, config=configs[name], device="cpu")
+        weights = (Run.open(f / name).load_tensors(FINAL)[0] for f in (tmp_path, tmp_path / "two"))
+        torch.testing.assert_close(*weights, rtol=0, atol=1e-4)
+    assert Run.open(tmp_path / "two/acre").result().main_evaluation.as_served.mrr > 0.3

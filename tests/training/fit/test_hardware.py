@@ -51,7 +51,11 @@ def test_under_torchrun_each_process_tries_its_own_gpu(gpus, monkeypatch):
 
 
 def test_pytorchs_cache_counts_as_free_and_its_tensors_do_not(cities, monkeypatch):
-    check = Settings(), load_dataset(cities, 0).vocabulary, torch.device("cuda")
+    check = (
+        Settings(),
+        hardware.outline(Settings(), load_dataset(cities, 0).vocabulary),
+        torch.device("cuda"),
+    )
     monkeypatch.setattr(torch.cuda, "mem_get_info", lambda _: (0, 16 * 10**9))
     monkeypatch.setattr(torch.cuda, "memory_reserved", lambda _: 16 * 10**9)
     monkeypatch.setattr(torch.cuda, "memory_allocated", lambda _: 10**9)

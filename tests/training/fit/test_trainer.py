@@ -10,19 +10,24 @@ import torch
 import linkwell
 from linkwell.demo.geography import geography
 from linkwell_core.graph.adjacency import with_reciprocals
-from linkwell_training.fit import hardware, trainer
-from linkwell_training.fit import loop as stage
-from linkwell_training.fit import validation as measuring
+from linkwell_core.ranking.scorer import TableScorer
+from linkwell_training.data.dataset import load_dataset
+from linkwell_training.fit import hardware, loop, trainer, validation
 from linkwell_training.fit.schedule import Schedule
-from linkwell_training.models.families import copy_weights
+from linkwell_training.models.scorer import TorchScorer
 from linkwell_training.runs import budget
 from linkwell_training.runs.storage import CHECKPOINT, FINAL, VALIDATED, Run
-from support import SMALL_MODEL, facts_of, write_facts, write_splits
+from support import SMALL_MODEL, facts_of, trained_scores, write_facts, write_splits
+
+pytestmark = pytest.mark.usefixtures("embeddings_only")
 
 
 def train(data, out, config=None, **options):
     return linkwell.train(
-        data, out, config=SMALL_MODEL | (config or {}), **{"device": "cpu"} | options
+        data,
+        out,
+        config=SMALL_MODEL | {"batch_size": 200} | (config or {}),
+        **{"device": "cpu"} | options,
     )
 
 
@@ -39,7 +44,7 @@ def when(task, fraction, action=lambda: signal.raise_signal(signal.SIGINT)):
     pending = [action]
 
     def on_progress(progress):
-        if pending and progress.task.startswith(task) and progress.fraction >= fraction:
+        if pending and progress.task == task and progress.fraction >= fraction:
             pending.pop()()
 
     return on_progress
@@ -50,20 +55,11 @@ def script_validation(monkeypatch, scores):
     scores, seen = iter(scores), []
 
     def metrics(_, model):
-        seen.append(copy_weights(model))
+        seen.append(model.copy_weights())
         return SimpleNamespace(mrr=next(scores))
 
-    monkeypatch.setattr(measuring.Validator, "metrics", metrics)
+    monkeypatch.setattr(validation.Validator, "metrics", metrics)
     return seen
-
-
-@pytest.mark.parametrize("model", ["acre-parallel", "acre-serial"])
-@pytest.mark.parametrize("loss", ["softmax", "bce"])
-@pytest.mark.parametrize("negatives", [0, 30])
-def test_each_model_and_loss_learns_the_graph(cities, tmp_path, model, loss, negatives):
-    config = {"loss": loss, "negatives": negatives}
-    result = train(cities, tmp_path, config, model=model, epochs=25)
-    assert result.evaluations["test"].as_served.mrr > 0.5  # chance is 0.04
 
 
 def test_random_facts_stay_at_chance(tmp_path):
@@ -84,13 +80,19 @@ def test_a_seed_and_epochs_reproduce_a_run_and_leave_the_callers_random_state(ci
 
 @pytest.mark.parametrize(
     ("task", "fraction"),
-    [("training", 0.5), ("training", 0.6), ("training", 1), ("measuring", 0), ("finishing", 0.4)],
+    [
+        ("training", 0.5),
+        ("training", 0.6),
+        ("training", 1),
+        ("measuring", 0),
+        ("training on all facts", 0.4),
+    ],
 )
 def test_ctrl_c_leaves_a_usable_run_that_resumes_to_the_unbroken_model(
-    cities, tmp_path, task, fraction
+    cities, shared, tmp_path, task, fraction
 ):
-    whole, broken = tmp_path / "whole", tmp_path / "broken"
-    unbroken = train(cities, whole, epochs=4)
+    whole, broken = shared("unbroken", lambda out: train(cities, out, epochs=4)), tmp_path
+    unbroken = Run.open(whole).result()
     with pytest.raises(KeyboardInterrupt):
         train(cities, broken, epochs=4, on_progress=when(task, fraction))
     assert linkwell.evaluate(broken).overall.queries == 70
@@ -162,9 +164,11 @@ def test_a_run_is_replaced_only_with_force_and_good_data(cities, trained_run, tm
     assert train(cities, run, epochs=1, force=True).epochs == 1
 
 
-def test_the_best_epoch_is_measured_and_finishing_starts_from_it(cities, tmp_path, monkeypatch):
+def test_the_best_epoch_is_measured_and_the_final_training_starts_from_it(
+    cities, tmp_path, monkeypatch
+):
     seen = script_validation(monkeypatch, [0.1, 0.2, 0.9, 0.3, 0.2, 0.1])
-    monkeypatch.setattr(trainer, "_FINISHING_RATE", 0)
+    monkeypatch.setattr(trainer, "_FINAL_RATE", 0)
     result = train(cities, tmp_path, epochs=6)
     assert (result.epochs, result.best_epoch, result.valid_mrr) == (6, 3, 0.9)
     assert_same(weights(tmp_path), seen[2])
@@ -188,14 +192,14 @@ def test_a_handful_of_held_out_facts_does_not_pick_the_epoch(tmp_path, monkeypat
     assert (result.best_epoch, result.evaluations["valid"].facts) == (20, 2)
 
 
-def test_finishing_teaches_the_facts_that_were_held_out(trained_run):
+def test_the_final_training_teaches_the_facts_that_were_held_out(trained_run):
     run = Run.open(trained_run)
     facts = run.dataset.joined("valid", "test")
     links = with_reciprocals(facts, len(run.dataset.vocabulary.relations))
 
     def likelihood(name):
         """Ranks are too coarse here, since nearly every answer is first already."""
-        scores = torch.from_numpy(measuring.scorer(run.load_model(name))(*links.T[:2].copy()))
+        scores = run.load_model(name)(*torch.tensor(links.T[:2]))
         return scores.log_softmax(dim=1)[range(len(links)), links[:, 2]].mean()
 
     assert likelihood(FINAL) > likelihood(VALIDATED) + 0.1
@@ -220,13 +224,15 @@ def test_test_facts_play_no_part_in_training(tmp_path):
 
 def test_all_three_splits_filter(tmp_path):
     write_splits(tmp_path / "data", train="a r b / c s d", valid="a r c", test="a r d")
-    train(tmp_path / "data", tmp_path / "run", epochs=1)
-    dataset = Run.open(tmp_path / "run").dataset
-    scores = np.float32([[0, 3, 2, 1]])  # b > c > d > a
-    ranks, _ = measuring.evaluator_for(dataset).ranks(
-        lambda e, _: scores.repeat(len(e), 0), dataset.test
-    )
-    assert ranks[0] == 1
+
+    class Fixed(TableScorer):
+        def encode(self, entities, relations):
+            return np.ones((len(entities), 1), np.float32)
+
+    dataset = load_dataset(tmp_path / "data", 0)
+    scorer = Fixed(np.float32([[0], [3], [2], [1]]), 1)  # b > c > d > a
+    evaluator = validation.evaluator_for(scorer, None, dataset, "test")
+    assert evaluator.evaluate("test", dataset.test).by_side["tail"].mrr == 1
 
 
 def test_a_test_fact_with_a_new_name_is_a_miss_and_is_named(tmp_path, caplog):
@@ -254,9 +260,9 @@ def test_divergence_stops_training_and_keeps_the_last_good_weights(
     cities, tmp_path, monkeypatch, epoch, bad
 ):
     seen = script_validation(monkeypatch, [0.5])
-    loss = stage.batch_loss
+    loss = loop.batch_loss
     monkeypatch.setattr(
-        stage, "batch_loss", lambda *a: loss(*a) * (bad if len(seen) == epoch - 1 else 1)
+        loop, "batch_loss", lambda *a: loss(*a) * (bad if len(seen) == epoch - 1 else 1)
     )
     with pytest.raises(
         linkwell.ModelError, match=f"diverged in epoch {epoch}: .* learning_rate below"
@@ -297,28 +303,23 @@ def test_weights_are_saved_before_the_final_evaluation(cities, tmp_path):
 
 
 def test_the_time_limit_is_summed_over_resumes_and_the_schedule_fills_it(
-    cities, tmp_path, monkeypatch
+    cities, tmp_path, monkeypatch, time
 ):
     """On a simulated clock, on which every step takes a second."""
-    clock = SimpleNamespace(now=0.0)
-    fake = SimpleNamespace(
-        monotonic=lambda: clock.now, perf_counter=itertools.count(step=0.1).__next__
-    )
-    monkeypatch.setattr(budget, "time", fake)
-    monkeypatch.setattr(linkwell.verbs, "time", fake)
+    monkeypatch.setattr(budget, "_seconds_per_fact", lambda *_: 0.001)
     stop = when("training", 0.5)
 
     def tick(progress):
-        clock.now += progress.task.startswith(("training", "finishing"))
+        time.now += progress.task.startswith("training")
         stop(progress)
 
     with pytest.raises(KeyboardInterrupt):
         train(cities, tmp_path, time_limit=100, on_progress=tick)
-    first = clock.now
-    clock.now = 5000
+    first = time.now
+    time.now = 5000
     result = train(cities, tmp_path, resume=True, on_progress=tick)
     assert 30 < first < 50
-    assert 90 < result.seconds == first + clock.now - 5000 <= 100
+    assert 90 < result.seconds == first + time.now - 5000 <= 100
     assert result.finished_on_facts
 
 
@@ -340,5 +341,10 @@ def test_cuda_fails_with_the_reason(cities, tmp_path):
 def test_a_model_trained_on_a_gpu_scores_alike_on_a_cpu(cities, tmp_path):
     train(cities, tmp_path, epochs=10, device="cuda")
     model, ids = Run.open(tmp_path).load_model(VALIDATED), (np.arange(100), np.arange(100) % 10)
-    on_cpu = measuring.scorer(model)(*ids)
-    np.testing.assert_allclose(measuring.scorer(model.cuda())(*ids), on_cpu, atol=0.01)
+    on_cpu = trained_scores(model, *ids)
+    scorer = TorchScorer(model.cuda())
+    np.testing.assert_allclose(scorer.score_all(scorer.encode(*ids)), on_cpu, atol=0.01)
+
+
+def test_whoever_may_read_a_run_may_read_its_weights(trained_run):
+    assert len({file.stat().st_mode for file in trained_run.glob("[!.]*")}) == 1

@@ -3,10 +3,10 @@ import pytest
 import torch
 from scipy.special import log_softmax
 
-import linkwell
 from linkwell_training.data.batches import Batch
-from linkwell_training.models.complex import ComplEx
-from linkwell_training.runs.settings import ComplexSettings
+from linkwell_training.models.complex import ComplEx, ComplexSettings
+from linkwell_training.runs.settings import Settings
+from trainings import learnt
 
 HEADS, RELATIONS, TAILS = torch.tensor([[0, 3, 3], [1, 0, 3], [2, 6, 4]])
 
@@ -14,7 +14,7 @@ HEADS, RELATIONS, TAILS = torch.tensor([[0, 3, 3], [1, 0, 3], [2, 6, 4]])
 @pytest.fixture
 def model():
     torch.manual_seed(0)
-    model = ComplEx(7, 4, ComplexSettings(width=6, n3=0.3, relation_loss=2.0))
+    model = ComplEx(7, 4, Settings(complex=ComplexSettings(width=6, n3=0.3, relation_loss=2.0)))
     for parameter in model.requires_grad_(False).parameters():
         parameter.normal_()
     return model
@@ -40,7 +40,6 @@ def test_the_penalty_is_n3_plus_the_loss_of_predicting_the_relation(model):
 
 
 @pytest.mark.parametrize("negatives", [0, 30])
-def test_it_learns_the_graph(cities, tmp_path, negatives):
-    config = {"negatives": negatives, "complex": {"width": 32}}
-    result = linkwell.train(cities, tmp_path, model="complex", epochs=25, config=config)
-    assert result.evaluations["test"].as_served.mrr > 0.5  # chance is 0.04
+def test_it_learns_the_graph(cities, negatives):
+    config = {"model": "complex", "negatives": negatives, "complex": {"width": 32}}
+    assert learnt(cities, config, 20)[1] > 0.5  # chance is 0.04

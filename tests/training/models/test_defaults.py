@@ -43,3 +43,13 @@ def test_a_chosen_setting_wins_and_leaves_the_others_adapted(tmp_path):
 def test_epochs_replace_the_default_time_limit_but_not_a_chosen_one(tmp_path):
     choices = [{}, {"epochs": 3}, {"epochs": 3, "time_limit": "1m"}]
     assert [defaults(tmp_path, 50, 500, c).time_limit for c in choices] == [1200, None, 60]
+
+
+def test_a_huge_graph_gets_sparse_updates_and_a_model_that_can_finish_an_epoch():
+    huge, usual = (Shape(size, 10 * size, 9 * size, 3000) for size in (80_000, 79_000))
+    chosen = settings_for(usual), settings_for(huge), settings_for(huge, {"model": "acre-serial"})
+    assert [(s.model, s.sparse_updates) for s in chosen] == [
+        ("acre-parallel", False),
+        ("complex", True),
+        ("acre-serial", True),
+    ]

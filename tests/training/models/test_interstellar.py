@@ -4,14 +4,15 @@ import re
 import numpy as np
 import pytest
 import torch
+from msgspec.structs import replace
 from scipy.special import expit as sigmoid
 
 import linkwell
 from linkwell_training.models.cell import MACRO_SIZES, MATRICES, MICRO_SIZES, Cell
 from linkwell_training.models.interstellar import Interstellar, Recurrence
-from linkwell_training.runs.settings import InterstellarSettings, Settings
-from linkwell_training.runs.storage import VALIDATED, Run
+from linkwell_training.runs.settings import Settings
 from support import sample_cells
+from trainings import learnt, loop_on
 
 
 def every(sizes):
@@ -66,7 +67,7 @@ def test_every_macro_architecture_computes_the_equations_that_it_prints():
     torch.manual_seed(0)
     for macro in every(MACRO_SIZES):
         cell = Cell.from_macro(macro).with_micro(rng.integers(MICRO_SIZES))
-        supernet = Recurrence(Cell(**vars(cell) | {"matrices": MATRICES}), 4).double()
+        supernet = Recurrence(replace(cell, matrices=MATRICES), 4).double()
         for parameter in supernet.parameters():
             parameter.normal_()
         supernet.cell = cell
@@ -83,7 +84,8 @@ def test_a_cell_survives_a_settings_file():
 @torch.no_grad()
 def test_a_query_is_answered_by_a_walks_first_step():
     for cell in sample_cells(10):
-        model = Interstellar(9, 4, InterstellarSettings(width=6, cell=cell)).eval()
+        settings = Settings().updated({"interstellar.width": 6} | cell.as_settings())
+        model = Interstellar(9, 4, settings).eval()
         entities, relations = torch.randint(9, (5, 3)), torch.randint(4, (5, 3))
         torch.testing.assert_close(
             model(entities[:, 0], relations[:, 0]), model(entities, relations)[::3]
@@ -91,23 +93,21 @@ def test_a_query_is_answered_by_a_walks_first_step():
 
 
 @pytest.mark.parametrize("cell", [{}, {"relation_input": "h"}])
-def test_a_cell_learns_the_graph_with_rows_within_norm_1(cities, tmp_path, cell):
-    config = {"interstellar": {"width": 32, "cell": cell}}
-    epochs = 4 if cell else 25
-    result = linkwell.train(cities, tmp_path, model="interstellar", epochs=epochs, config=config)
-    run = Run.open(tmp_path)
-    assert run.settings.walk_length == (3 if cell else 1)
-    assert result.evaluations["test"].as_served.mrr > 0.5  # chance is 0.04
-    assert run.load_model(VALIDATED).table().view(-1, 32).norm(dim=1).max() < 1.0001
+def test_a_cell_learns_the_graph_with_rows_within_norm_1(cities, cell):
+    config = {"model": "interstellar", "interstellar": {"width": 32, "cell": cell}}
+    model, mrr = learnt(cities, config, 4 if cell else 20)
+    assert loop_on(cities, config)[1].walk_length == (3 if cell else 1)
+    assert mrr > 0.5  # chance is 0.04
+    assert model.table().view(-1, 32).norm(dim=1).max() < 1.0001
 
 
 @pytest.mark.parametrize(
     ("cell", "message"),
     [
-        ({"output_input": "r"}, "cell.output_input .* s, h, Os"),
+        ({"output_input": "r"}, "cell.output_input .* Os, h, s, zero"),
         ({"relation_combinator": "gated"}, "relation_input is zero, so .* must be add"),
-        ({"matrices": ["W7"]}, "each of cell.matrices"),
-        ({"matrices": "W1"}, "a list such as"),
+        ({"matrices": ["W7"]}, r"cell.matrices .* W6, not \['W7'\]"),
+        ({"matrices": "W1"}, "a list of"),
         ({"activation": "tanh"}, "unknown setting interstellar.cell.activation"),
     ],
 )

@@ -11,15 +11,23 @@ from support import WEAK_MODEL, read_facts, write_splits
 
 
 @pytest.fixture(scope="module")
-def doubtful(tmp_path_factory):
+def doubtful(shared):
     """Random facts with markup in their names, a few mirrors in the test file, and case twins."""
-    folder, rng = tmp_path_factory.mktemp("doubtful"), np.random.default_rng(0)
+    rng = np.random.default_rng(0)
     pairs = {(a, b) for a, b in rng.zipf(1.3, (3000, 2)) % 200 if a < b}
     facts = rng.permutation([(f"<b>{a}</b>", "<i>r</i>", f"<b>{b}</b>") for a, b in sorted(pairs)])
     train = [*map(tuple, facts[100:]), ("Oslo", "s", "oslo")]
     test = [*facts[:50], *facts[100:105, ::-1]]
-    data = write_splits(folder / "data", train=train + train[:1], valid=facts[50:100], test=test)
-    return folder, linkwell.train(data, folder / "run", config=WEAK_MODEL)
+
+    def build(folder):
+        data = write_splits(
+            folder / "data", train=train + train[:1], valid=facts[50:100], test=test
+        )
+        result = linkwell.train(data, folder / "run", config=WEAK_MODEL)
+        assert Run.open(folder / "run").result() == result
+
+    folder = shared("doubtful", build)
+    return folder, Run.open(folder / "run").result()
 
 
 def test_the_baseline_ranks_by_how_often_each_entity_answers(doubtful):
@@ -49,7 +57,6 @@ def test_it_warns_of_a_useless_model_of_mirrors_and_of_case(doubtful, reranked):
     assert "no better than" in useless
     assert mirrors.startswith("5 of the ")
     assert "'Oslo' and 'oslo'" in case
-    assert Run.open(doubtful[0] / "run").result() == doubtful[1]
     assert Run.open(reranked / "run").result().warnings == []
 
 
@@ -81,7 +88,8 @@ def test_the_page_stands_alone_and_names_stay_text(browser, doubtful):
     assert page.evaluate("document.documentElement.scrollWidth") <= 360
 
 
-def test_a_target_relation_alone_steers_and_is_reported_and_survives_a_resume(cities, tmp_path):
+@pytest.mark.usefixtures("embeddings_only")
+def test_a_target_relation_alone_is_validated_and_reported_and_survives_a_resume(cities, tmp_path):
     result = linkwell.train(cities, tmp_path, config=WEAK_MODEL, target_relation="currency")
     assert [list(e.by_relation) for e in result.evaluations.values()] == 2 * [["currency"]]
     assert list(linkwell.evaluate(tmp_path).by_relation) == ["currency"]

@@ -13,7 +13,8 @@ from support import SMALL_MODEL, WEAK_MODEL, read_facts, workplaces, write_facts
 
 
 def stored(run):
-    return Run.open(run).load_reranking().to_arrays()
+    tensors, layouts = Run.open(run).load_reranking().to_stored()
+    return {name: tensor.numpy() for name, tensor in tensors.items()}, layouts
 
 
 def test_paths_lift_a_weak_model_and_the_bundle_measures_as_its_run_did(reranked):
@@ -52,18 +53,22 @@ def test_test_facts_reach_neither_the_rules_nor_the_networks(reranked, tmp_path)
 def test_random_facts_stay_at_chance(tmp_path, monkeypatch, is_one_file):
     # A leak would make the re-ranker look good, so it is switched on whatever validation says.
     monkeypatch.setattr("linkwell_training.reranking.building.shows_gain", lambda *_: True)
-    size, rng = 300, np.random.default_rng(0)
-    ids = rng.permutation(np.unique(rng.integers([size, 3, size], size=(3000, 3)), axis=0))
+    size, rng = 150, np.random.default_rng(0)
+    ids = rng.permutation(np.unique(rng.integers([size, 3, size], size=(1500, 3)), axis=0))
     facts = [(f"e{h}", f"r{r}", f"e{t}") for h, r, t in ids if h != t]
-    data = write_splits(tmp_path / "d", train=facts[600:], valid=facts[:300], test=facts[300:600])
+    data = write_splits(tmp_path / "d", train=facts[300:], valid=facts[:150], test=facts[150:300])
     if is_one_file:
-        data = write_facts(tmp_path / "facts.tsv", facts[300:])
+        data = write_facts(tmp_path / "facts.tsv", facts[150:])
     result = linkwell.train(data, tmp_path / "run", config=WEAK_MODEL | {"epochs": 10})
-    bundle = linkwell.export(tmp_path / "run", tmp_path / "bundle").bundle
-    unseen = write_facts(tmp_path / "unseen.tsv", facts[:300] if is_one_file else facts[300:600])
+    evaluations = [result.evaluations["test"]]
+    if is_one_file:  # then the bundle has other weights and facts than were measured
+        bundle = linkwell.export(tmp_path / "run", tmp_path / "bundle").bundle
+        evaluations.append(
+            linkwell.evaluate(bundle, write_facts(tmp_path / "new.tsv", facts[:150]))
+        )
     chance = sum(1 / rank for rank in range(1, size)) / size
     assert result.reranking.after.mrr < 2 * chance
-    for evaluation in (result.evaluations["test"], linkwell.evaluate(bundle, unseen)):
+    for evaluation in evaluations:
         assert evaluation.without_reranking is not None
         assert evaluation.as_served.mrr < 2 * chance
         assert evaluation.calibration_error_without_reranking < 0.03
@@ -98,24 +103,25 @@ def test_export_prefers_the_run_that_serves_better(reranked, tmp_path):
     assert linkwell.export(runs, tmp_path / "bundle").run == reranked / "run"
 
 
-@pytest.mark.parametrize("task", ["mining rules", "fitting the re-ranker", "measuring"])
-def test_a_run_stopped_on_the_way_exports_and_resumes_to_the_same_reranker(
-    reranked, tmp_path, task
-):
-    def stop(progress):
-        if progress.task == task:
-            os.kill(os.getpid(), signal.SIGINT)
-
+def test_a_run_stopped_on_the_way_exports_and_resumes_to_the_same_reranker(reranked, tmp_path):
     data, run = reranked / "data", tmp_path / "run"
-    with pytest.raises(KeyboardInterrupt):
-        linkwell.train(data, run, config=WEAK_MODEL, device="cpu", on_progress=stop)
-    if task == "mining rules":
-        assert linkwell.load(linkwell.export(run, tmp_path / "b").bundle).model_info().reranks
+    for task in ("mining rules", "fitting the re-ranker", "measuring"):
+
+        def stop(progress, task=task):
+            if progress.task == task:
+                os.kill(os.getpid(), signal.SIGINT)
+
+        with pytest.raises(KeyboardInterrupt):
+            linkwell.train(
+                data, run, config=WEAK_MODEL, device="cpu", resume=True, on_progress=stop
+            )
+        if task == "mining rules":
+            assert linkwell.load(linkwell.export(run, tmp_path / "b").bundle).model_info().reranks
     assert linkwell.train(data, run, device="cpu", resume=True).status == "complete"
     np.testing.assert_equal(stored(run), stored(reranked / "run"))
 
 
-def test_a_finished_model_quotes_the_counts_of_all_the_facts(trained_bundle, cities):
+def test_the_final_bundle_quotes_the_counts_of_all_the_facts(trained_bundle, cities):
     facts = read_facts(cities)
     country = {h: t for h, r, t in facts if r == "country"}
     currencies = {(h, t) for h, r, t in facts if r == "currency"}

@@ -12,6 +12,8 @@ from linkwell_training.runs.folder import run_folder
 from linkwell_training.runs.storage import RUN, Run
 from support import SMALL_MODEL, contents_of, killed_at
 
+QUICK = SMALL_MODEL | {"rerank": False}
+
 
 @pytest.fixture
 def run(trained_run, tmp_path):
@@ -19,7 +21,7 @@ def run(trained_run, tmp_path):
 
 
 def train(data, out, **options):
-    return linkwell.train(data, out, device="cpu", **{"config": SMALL_MODEL, "epochs": 2} | options)
+    return linkwell.train(data, out, device="cpu", **{"config": QUICK, "epochs": 2} | options)
 
 
 def test_a_replacement_that_diverges_leaves_the_old_run(cities, run, caplog):
@@ -33,6 +35,7 @@ def test_a_replacement_that_diverges_leaves_the_old_run(cities, run, caplog):
     assert "replacement" not in (run / "report.html").read_text()
 
 
+@pytest.mark.usefixtures("embeddings_only")
 def test_a_replacement_that_crashes_is_what_resume_continues(cities, run):
     with pytest.raises(ZeroDivisionError):
         train(cities, run, force=True, on_progress=lambda _: 1 / 0)
@@ -66,6 +69,7 @@ def test_a_kill_at_any_point_of_a_replacement_leaves_one_whole_run(tmp_path):
 
 
 @pytest.mark.parametrize("option", [{}, {"resume": True}])
+@pytest.mark.usefixtures("embeddings_only")
 def test_a_run_killed_before_it_had_a_manifest_starts_again(cities, run, option):
     for file in run.iterdir():
         if file.name not in (".lock", "names.json"):

@@ -1,16 +1,18 @@
+from typing import get_args
+
 import numpy as np
 import pytest
 import torch
 
 from linkwell_training.data.dataset import load_dataset
+from linkwell_training.data.shape import Shape
 from linkwell_training.fit.loop import TrainingLoop
 from linkwell_training.models.cell import MICRO_SIZES, Cell
-from linkwell_training.data.shape import Shape
 from linkwell_training.runs.settings import settings_for
 from linkwell_training.search import cells
 from linkwell_training.search.cells import CellTrial, Draw, draw_cell, score_cell, try_cell
 from linkwell_training.search.natural_gradient import uniform
-from linkwell_training.search.trial import TrialData, LinkPrediction
+from linkwell_training.search.trial import LinkPrediction, TrialData
 
 UNIFORM = uniform(MICRO_SIZES)
 FIRST, SECOND = (((p, 0.8 - p, 0.2), *UNIFORM[1:]) for p in (0.1, 0.7))
@@ -32,7 +34,7 @@ def test_only_warm_starts_from_the_better_cell_of_the_last_whole_round(strategy,
     assert draw_cell(strategy, earlier, np.random.default_rng(0)).micro == start
 
 
-@pytest.mark.parametrize("strategy", cells.STRATEGIES)
+@pytest.mark.parametrize("strategy", get_args(cells.Strategy))
 def test_the_macro_level_learns_what_scores_well_unless_it_is_random(strategy):
     rng, trials = np.random.default_rng(0), []
     for _ in range(80):

@@ -8,9 +8,11 @@ import pytest
 
 from linkwell_core.graph.vocabulary import Names, Vocabulary
 from linkwell_training.data.dataset import Dataset
-from linkwell_training.runs.settings import FAMILIES, MODELS, Settings
+from linkwell_training.models.families import FAMILIES, MODELS
+from linkwell_training.runs.settings import Settings
+from linkwell_training.search.plan import Plan
 from linkwell_training.search.planner import Planner
-from linkwell_training.search.record import Plan, Record
+from linkwell_training.search.record import Record
 from linkwell_training.search.timetable import Timetable
 
 
@@ -22,9 +24,9 @@ def graph(entities, facts):
     )
 
 
-def simulate(dataset, limit, score, workers=2, models=MODELS, fixed=None):
+def simulate(dataset, limit, score, workers=2, models=tuple(MODELS), fixed=None):
     """An epoch takes 100 µs a fact. Returns the record and the planner."""
-    record = Record(None, Plan(limit, 0, models, "warm", fixed or {}, None), "", 3)
+    record = Record(Plan(limit, 0, models, "warm", fixed or {}, None), "", 3)
     timetable = Timetable(3, limit, dataset)
     planner, now, running = Planner(record, timetable), 3, []
     an_epoch = 1e-4 * len(dataset.train)
@@ -44,7 +46,7 @@ def simulate(dataset, limit, score, workers=2, models=MODELS, fixed=None):
 
 
 def likes_complex_at_a_high_rate(trial):
-    if trial.settings.family != "complex":
+    if trial.settings.model != "complex":
         return 0.1
     return 0.8 - abs(math.log(trial.settings.learning_rate / 0.02)) / 3
 
@@ -55,7 +57,7 @@ def test_trials_shorten_to_leave_the_winner_time_on_any_graph(size, limit, worke
     if size[0] == 100:
         limit /= 6  # or hundreds of trials would be planned
     record, _ = simulate(graph(*size), limit, likes_complex_at_a_high_rate, workers)
-    assert {trial.settings.family for trial in record.trials} == {"acre", "complex", "interstellar"}
+    assert {trial.settings.family for trial in record.trials} == set(FAMILIES)
     assert max(trial.ended_at for trial in record.trials) < 0.91 * limit
 
 
@@ -64,7 +66,7 @@ def test_weak_candidates_are_dropped_and_the_best_settings_win():
     rungs = [[trial for trial in record.trials if trial.rung == rung] for rung in range(3)]
     assert len(rungs[0]) > 3 * len(rungs[1]) >= 3 * len(rungs[2]) > 0
     assert {trial.kind for trial in rungs[0]} == {"default", "tuned", "cell"}
-    assert {t.settings.family for t in record.trials if t.kind == "promoted"} == {"complex"}
+    assert {t.settings.model for t in record.trials if t.kind == "promoted"} == {"complex"}
     assert rungs[2][0].training_seconds > 2 * rungs[0][0].training_seconds
     winner = planner.winner_settings(100)
     assert (winner.model, winner.time_limit) == ("complex", 100)
@@ -94,7 +96,13 @@ def test_with_every_setting_fixed_one_trial_is_enough():
 
 def test_a_familys_variants_are_searched_and_fixed_settings_are_not():
     fixed = {"learning_rate": 0.002, "acre": {"channels": 5}}
-    record, _ = simulate(graph(2000, 30_000), 600, lambda t: 0.5, models=MODELS[:2], fixed=fixed)
+    record, _ = simulate(
+        graph(2000, 30_000),
+        600,
+        lambda t: 0.5,
+        models=("acre-parallel", "acre-serial"),
+        fixed=fixed,
+    )
     settings = [trial.settings for trial in record.trials]
     assert {s.model for s in settings} == {"acre-parallel", "acre-serial"}
     assert {s.acre.combine for s in settings} == {"concat", "add"}
