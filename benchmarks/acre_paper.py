@@ -10,7 +10,7 @@ from pathlib import Path
 
 import linkwell
 from linkwell_core.evaluation.metrics import Metrics
-from linkwell_training.models.families import build_model
+from linkwell_training.models.building import build_model
 from linkwell_training.runs.storage import MANIFEST, Run
 from workload import machine
 

@@ -14,7 +14,7 @@ import torch
 from linkwell_serving.generated import link_prediction_pb2 as pb
 from linkwell_serving.generated import link_prediction_pb2_grpc as pb_grpc
 from linkwell_training.models.acre import ParallelConvolutions
-from linkwell_training.runs.storage import FINISHED, MEASURED, Run
+from linkwell_training.runs.storage import FINAL, VALIDATED, Run
 
 
 class PlainParallel(torch.nn.Module):
@@ -38,7 +38,7 @@ class Baseline:
         self, path: Path, device: str | torch.device = "cpu", shortcut: bool = False
     ) -> None:
         run = Run.open(path)
-        self.model = run.load_model(FINISHED if run.has(FINISHED) else MEASURED).to(device)
+        self.model = run.load_model(FINAL if run.has(FINAL) else VALIDATED).to(device)
         self.device = device
         network = self.model.network
         if not shortcut and isinstance(network.convolutions, ParallelConvolutions):

@@ -9,10 +9,11 @@ import torch
 from conve import Rival, with_matrix_product
 from linkwell_core.evaluation.metrics import Metrics
 from linkwell_training.data.dataset import Dataset
-from linkwell_training.fit.loop import Stage
-from linkwell_training.fit.validation import Steering, evaluator_for
-from linkwell_training.models.families import build_examples, new_model
-from linkwell_training.runs.defaults import Shape, settings_for
+from linkwell_training.data.shape import Shape
+from linkwell_training.fit.loop import TrainingLoop
+from linkwell_training.fit.validation import Validator, evaluator_for
+from linkwell_training.models.building import build_examples, new_model
+from linkwell_training.runs.settings import settings_for
 
 MODELS = "acre-parallel", "complex"
 SHARES = 1 / 30, 1 / 20, 1 / 14, 1 / 10, 1 / 7, 1 / 5, 1 / 3, 1 / 2, 1  # of ConvE's time
@@ -21,10 +22,10 @@ CHECKS = 6
 
 def race(dataset: Dataset, seconds: float, device: torch.device) -> dict[str, list]:
     """Each one's seconds and MRRs."""
-    steering, evaluator = Steering(dataset), evaluator_for(dataset, ("train", "valid"))
+    validator, evaluator = Validator(dataset), evaluator_for(dataset, ("train", "valid"))
 
     def measure(score) -> float:
-        return Metrics.of(evaluator.ranks(score, steering.facts)[1]).mrr
+        return Metrics.of(evaluator.ranks(score, validator.facts)[1]).mrr
 
     with with_matrix_product():
         points = Rival(dataset, device).curve(seconds, CHECKS, measure)
@@ -34,8 +35,8 @@ def race(dataset: Dataset, seconds: float, device: torch.device) -> dict[str, li
         examples, points = build_examples(dataset, settings, ("train",)), []
         for share in SHARES:
             model = new_model(settings, dataset.vocabulary, examples).to(device)
-            Stage.starting_now(model, examples, settings, settings.epochs, share * seconds).run()
-            points.append((share * seconds, steering.metrics(model).mrr))
+            TrainingLoop.lasting(model, examples, settings, settings.epochs, share * seconds).run()
+            points.append((share * seconds, validator.metrics(model).mrr))
             if points[-1][1] >= target:
                 break
         curves[f"linkwell {name}"] = points

@@ -11,6 +11,7 @@ from dataclasses import replace
 from itertools import product
 from multiprocessing import get_context
 from pathlib import Path
+from typing import get_args
 
 import loky
 import numpy as np
@@ -18,21 +19,24 @@ import torch
 from matplotlib.figure import Figure
 
 from linkwell_core.io.pairs import read_pairs
+from linkwell_core.system.clock import Clock
 from linkwell_training.alignment.graphs import Side
 from linkwell_training.alignment.joint_cell import JointTask, alignment_settings
 from linkwell_training.data.dataset import load_dataset
+from linkwell_training.data.shape import Shape
 from linkwell_training.models.cell import Cell
-from linkwell_training.runs.defaults import Shape, settings_for
+from linkwell_training.runs.settings import settings_for
 from linkwell_training.search.cells import (
     SEARCH_SETTINGS,
-    STRATEGIES,
     Draw,
+    Strategy,
     score_cell,
     search_cells,
 )
-from linkwell_training.search.trial import Bench, LinkPrediction
+from linkwell_training.search.trial import LinkPrediction, TrialData
 from workload import machine
 
+STRATEGIES = get_args(Strategy)
 # For each graph: its folder, the seeds, and the seconds of a search and of a trial.
 GRAPHS = {
     "UMLS": ("umls", 5, 50, 2),
@@ -50,10 +54,10 @@ def task_for(folder: Path, seed: int):
         dataset = load_dataset(folder, seed)
         chosen = {"model": "interstellar", "seed": seed}
         settings = settings_for(Shape.of(dataset), chosen, SEARCH_SETTINGS)
-        bench = Bench(replace(dataset, test=dataset.test[:0]), len(dataset.valid), "cpu")
+        bench = TrialData(replace(dataset, test=dataset.test[:0]), len(dataset.valid), "cpu")
         return LinkPrediction(bench, settings, CPU)
     rng = np.random.default_rng(seed)
-    sides = tuple(Side.read(folder / f"{s}.tsv.gz", None, rng)[0] for s in ("left", "right"))
+    sides = tuple(Side.read(folder / f"{s}.tsv.gz", None, rng) for s in ("left", "right"))
     seeds, valid = (
         read_pairs(folder / f"{name}.tsv.gz", sides[0].names, sides[1].names).ids
         for name in ("seeds", "valid")
@@ -71,7 +75,7 @@ def search(data: Path, out: Path, graph: str, seed: int, strategy: str) -> list[
         began = time.monotonic()
         trials = [
             {"at": time.monotonic() - began, "hits_at_1": t.hits_at_1, "cell": str(t.draw.cell)}
-            for t in search_cells(task, strategy, each, began + seconds, rng)
+            for t in search_cells(task, strategy, each, Clock(seconds), rng)
         ]
         path.write_text(json.dumps(trials, indent=1))
     return json.loads(path.read_text())

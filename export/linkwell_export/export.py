@@ -21,12 +21,13 @@ from linkwell_export.onnx import write_encoder, write_network
 from linkwell_export.parity import check_parity, make_probes
 from linkwell_export.torchserve import SUFFIX, write_archive
 from linkwell_serving.predictor import Predictor
-from linkwell_training.fit.validation import Steering
+from linkwell_training.fit.validation import Validator
 from linkwell_training.models.model import Model
 from linkwell_training.models.scorer import TorchScorer
 from linkwell_training.reranking.building import build_reranking
 from linkwell_training.reranking.stored import Reranking
-from linkwell_training.runs.storage import FINISHED, MEASURED, Run, TrainingResult
+from linkwell_training.runs.results import TrainingResult
+from linkwell_training.runs.storage import FINAL, VALIDATED, Run
 
 log = logging.getLogger(__name__)
 
@@ -62,7 +63,7 @@ def export(
 def _export_into(folder: Path, runs: Sequence[Path], labels: Input | None) -> ExportResult:
     run = _best_run([Run.open(path) for path in runs])
     result = run.result()
-    model = run.load_model(FINISHED if result.finished_on_facts else MEASURED)
+    model = run.load_model(FINAL if result.finished_on_facts else VALIDATED)
     if result.status != "complete":
         log.warning("%s is %s; exporting its best weights so far", run.path, result.status)
     vocabulary, notes = run.dataset.vocabulary, list[str]()
@@ -99,18 +100,20 @@ def _best_run(runs: list[Run]) -> Run:
     if not len(runs[0].dataset.valid):
         raise InputError("these runs have no validation facts to choose by; export one of them")
     # Measured afresh, because a short time limit makes a run validate on fewer facts.
-    steering = Steering(runs[0].dataset)
+    validator = Validator(runs[0].dataset)
 
     def served_mrr(run: Run) -> float:
         reranking = run.result().reranking
-        return steering.metrics(run.load_model(MEASURED)).mrr + (reranking.gain if reranking else 0)
+        return validator.metrics(run.load_model(VALIDATED)).mrr + (
+            reranking.gain if reranking else 0
+        )
 
     return max(usable, key=served_mrr)
 
 
 def _contents(run: Run, result: TrainingResult, model: Model, reranking: Reranking) -> Contents:
     dataset = run.dataset
-    learnt_splits = dataset.finishing_splits if result.finished_on_facts else ("train",)
+    learnt_splits = dataset.final_splits if result.finished_on_facts else ("train",)
     learnt = dataset.joined(*learnt_splits)
     other_splits = [split for split in dataset.known_splits if split not in learnt_splits]
     return Contents(
@@ -147,10 +150,10 @@ def _reranking(run: Run, result: TrainingResult) -> Reranking:
         log.info("%s has no rules or probabilities yet; fitting them for the bundle.", run.path)
         with torch.random.fork_rng([]):
             reranking, _ = build_reranking(
-                TorchScorer(run.load_model(MEASURED)), dataset, run.settings
+                TorchScorer(run.load_model(VALIDATED)), dataset, run.settings
             )
     if not result.finished_on_facts:
         return reranking
     # Evidence quotes the counts, so they must be those of the graph that the bundle walks.
-    links = Links.of(dataset.graph(*dataset.finishing_splits), len(dataset.vocabulary.entities))
+    links = Links.of(dataset.graph(*dataset.final_splits), len(dataset.vocabulary.entities))
     return replace(reranking, rules=Counter(links).counted(reranking.rules))

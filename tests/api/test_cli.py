@@ -60,7 +60,7 @@ def test_evaluate_prints_tables_or_json(trained_run):
     measured = json.loads(run_cli("evaluate", trained_run, "--json").stdout)
     assert list(measured["by_side"]) == ["tail", "head"]
     printed = run_cli("evaluate", trained_run).stdout
-    assert re.search(rf"{measured['overall']['mrr']:.3f} .* 70  model alone", printed)
+    assert re.search(rf"{measured['overall']['mrr']:.3f} .* 70  embeddings only", printed)
     assert all(name in printed for name in [*measured["by_category"], *measured["by_relation"]])
 
 

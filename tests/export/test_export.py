@@ -13,7 +13,7 @@ from linkwell.demo.geography import geography
 from linkwell_core.bundle.storage import FILES
 from linkwell_training.models.acre import FoldedEncoder
 from linkwell_training.reranking.networks import Calibrator
-from linkwell_training.runs.storage import FINISHED, Run
+from linkwell_training.runs.storage import FINAL, Run
 from support import (
     SMALL_MODEL,
     run_cli,
@@ -53,7 +53,7 @@ def test_the_bundle_scores_as_the_finished_model_does_at_any_batch_size(
     trained_run, trained_bundle, batch_size
 ):
     ids = np.arange(batch_size) % 123, np.arange(batch_size) % 10
-    expected = trained_scores(Run.open(trained_run).load_model(FINISHED), *ids)
+    expected = trained_scores(Run.open(trained_run).load_model(FINAL), *ids)
     np.testing.assert_allclose(
         served_scores(linkwell.load(trained_bundle), *ids), expected, atol=1e-4
     )
@@ -67,7 +67,7 @@ def test_complex_and_any_cell_serve_as_pytorch_scores(cities, tmp_path, cell):
         cities, tmp_path / "run", epochs=1, rerank=False, config=config | {"batch_size": 512}
     )
     predictor = linkwell.load(linkwell.export(tmp_path / "run", tmp_path / "bundle").bundle)
-    model = Run.open(tmp_path / "run").load_model(FINISHED)
+    model = Run.open(tmp_path / "run").load_model(FINAL)
     for size in (1, 123):
         ids = np.arange(size), np.arange(size) % 10
         np.testing.assert_allclose(
@@ -166,5 +166,5 @@ def test_embeddings_are_the_entity_vectors_without_the_bias(trained_run, trained
     linkwell.embeddings(trained_bundle, tmp_path / "v.jsonl")
     rows = [json.loads(line) for line in (tmp_path / "v.jsonl").read_bytes().splitlines()]
     assert [row["vector"] for row in rows] == Run.open(trained_run).load_model(
-        FINISHED
+        FINAL
     ).entities.tolist()

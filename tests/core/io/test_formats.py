@@ -9,6 +9,7 @@ import pytest
 
 from linkwell_core.errors import InputError
 from linkwell_core.graph.vocabulary import Names
+from linkwell_core.io.options import DataOptions
 from linkwell_core.io.pairs import read_pairs
 from linkwell_core.io.records import as_input
 from linkwell_core.io.sources import read_source
@@ -184,14 +185,16 @@ def test_an_export_with_a_file_that_has_no_header_is_refused(save, tmp_path):
     ],
 )
 def test_labels_as_people_save_them(save, name, text):
-    dataset = load_dataset(save("f.tsv", "a\tr\tb\n"), 0, labels=save(name, text))
+    dataset = load_dataset(save("f.tsv", "a\tr\tb\n"), 0, DataOptions(labels=save(name, text)))
     assert dataset.vocabulary.entities.labels == {"a": ["Rome, GA"]}
 
 
 @pytest.mark.parametrize("header", ["entity,types", "code,Entity type", "mid,type"])
 def test_a_file_of_types_gives_no_labels(save, header):
     labels = save("l.csv", f"{header}\na,town\n")
-    described = load_dataset(save("f.tsv", "a\tr\tb\n"), 0, labels=labels).vocabulary.descriptions()
+    described = load_dataset(
+        save("f.tsv", "a\tr\tb\n"), 0, DataOptions(labels=labels)
+    ).vocabulary.descriptions()
     assert (described.labels, described.types) == ({}, {"a": ["town"]})
 
 
@@ -201,4 +204,4 @@ def test_a_file_of_types_gives_no_labels(save, header):
 )
 def test_labels_that_would_be_misread_are_refused(save, text, message):
     with pytest.raises(InputError, match=message):
-        load_dataset(save("f.tsv", "a\tr\tb\n"), 0, labels=save("l.csv", text))
+        load_dataset(save("f.tsv", "a\tr\tb\n"), 0, DataOptions(labels=save("l.csv", text)))
