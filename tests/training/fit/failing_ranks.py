@@ -3,6 +3,7 @@
 No process ends before its partner has reported, so none learns of a fault from the other's end.
 """
 
+import gc
 import json
 import multiprocessing
 import os
@@ -23,7 +24,13 @@ from linkwell_training.fit import distributed as group
 from linkwell_training.fit import loop, replicas
 from linkwell_training.runs import job
 
-CONFIG = {"model": "complex", "rerank": False, "epochs": 1, "complex": {"width": 8}}
+CONFIG = {
+    "model": "complex",
+    "rerank": False,
+    "epochs": 1,
+    "batch_size": 512,
+    "complex": {"width": 8},
+}
 
 
 def fail(*_):
@@ -100,6 +107,7 @@ def run_pair(fault, data, out):
 
 
 def main(data, out, *faults):
+    gc.disable()  # each fork would copy the pages that it walks
     import_module("torch._dynamo")  # once, and not in each process's optimiser
     job.compile_all()
     print(json.dumps({fault: run_pair(fault, data, Path(out, fault)) for fault in faults}))

@@ -34,7 +34,8 @@ SPARSE = {"sparse_updates": True, "negatives": 16, "batch_size": 32}
 # Nothing here is drawn at random for each process.
 EVEN = {"model": "complex", "rerank": False, "complex": {"width": 16, "n3": 0, "relation_loss": 0}}
 UNDER_TORCHRUN = """
-import atexit, json, os, pathlib, sys, linkwell
+import atexit, gc, json, os, pathlib, sys, linkwell
+gc.disable()  # PyTorch loads sooner without it
 # A thread of Gloo's that outlives the interpreter aborts the process now and then.
 threads = pathlib.Path("/proc/self/task")
 @atexit.register
@@ -60,7 +61,7 @@ def test_two_processes_under_torchrun_train_what_one_does(cities, tmp_path):
     configs = {
         "dense": EVEN | {"epochs": 2, "batch_size": 33},
         "sparse": EVEN | SPARSE | {"epochs": 1},
-        "acre": SMALL_MODEL | {"epochs": 12, "rerank": False, "patience": 2},
+        "acre": SMALL_MODEL | {"epochs": 12, "batch_size": 128, "rerank": False, "patience": 2},
     }
     (tmp_path / "script.py").write_text(UNDER_TORCHRUN)
     with socket.create_server(("127.0.0.1", 0)) as free:

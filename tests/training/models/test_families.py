@@ -10,6 +10,7 @@ import linkwell_training
 from linkwell.demo.geography import geography
 
 USING_IT = """
+import gc; gc.disable()  # PyTorch loads sooner without it
 import json, sys, linkwell, pytest, trainings
 data, out = sys.argv[1:]
 quick = {"epochs": 10, "learning_rate": 0.03, "rerank": False}

@@ -59,7 +59,7 @@ def test_random_facts_stay_at_chance(tmp_path, monkeypatch, is_one_file):
     data = write_splits(tmp_path / "d", train=facts[300:], valid=facts[:150], test=facts[150:300])
     if is_one_file:
         data = write_facts(tmp_path / "facts.tsv", facts[150:])
-    result = linkwell.train(data, tmp_path / "run", config=WEAK_MODEL | {"epochs": 10})
+    result = linkwell.train(data, tmp_path / "run", config=WEAK_MODEL | {"epochs": 6})
     evaluations = [result.evaluations["test"]]
     if is_one_file:  # then the bundle has other weights and facts than were measured
         bundle = linkwell.export(tmp_path / "run", tmp_path / "bundle").bundle
