@@ -131,11 +131,12 @@ def test_the_final_bundle_quotes_the_counts_of_all_the_facts(trained_bundle, cit
     assert (path, len(cases & currencies), len(cases), False, ()) in evidence
 
 
-def test_a_few_right_answers_do_not_make_it_certain(tmp_path):
+@pytest.mark.parametrize("seed", [0, 1])
+def test_a_few_right_answers_make_it_sure_but_not_certain(tmp_path, seed):
     forward = [(f"e{n}", "next", f"e{n + 1}") for n in range(240)]
     backward = [(tail, "previous", head) for head, _, tail in forward]
     data = write_splits(tmp_path / "d", train=forward[25:] + backward, valid=forward[1:25])
-    result = linkwell.train(data, tmp_path / "run", config=WEAK_MODEL)
+    result = linkwell.train(data, tmp_path / "run", config=WEAK_MODEL, seed=seed)
     predictor = linkwell.load(linkwell.export(tmp_path / "run", tmp_path / "bundle").bundle)
     [best] = predictor.predict_tail("e0", "next", 1)
     assert (result.reranking.after.mrr, best.entity) == (1, "e1")

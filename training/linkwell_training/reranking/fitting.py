@@ -63,6 +63,9 @@ class Fitter:
             optimiser.step()
             on_progress(done)
             step += 1
+        # So few steps end at a scale that is mostly luck, and the folds' would not carry over.
+        if network.layout.reorders and len(chosen) <= _SAMPLED_EXAMPLES:
+            self.temper(network, self.logits(network, chosen), chosen)
         return network
 
     @torch.no_grad()
