@@ -37,6 +37,7 @@ load, search, encode = Predictor.__init__, Predictor.search, Encoder.__call__
 
 def wait_while(gate):
     while (folder / gate).exists():
+        (folder / f"reached-{gate}").touch()
         time.sleep(0.005)
 
 

@@ -136,6 +136,7 @@ def test_tokens_that_are_no_longer_read_are_not_accepted_and_health_says_so(worl
 def test_a_token_is_revoked_while_a_bundle_is_loading(tmp_path, tokens):
     publish(tmp_path / "v1", "c")
     with serving(tmp_path, "--token-file", tokens, gates=["hold-loader"]) as server:
+        eventually((server.folder / "reached-hold-loader").exists)
         tokens.write_text(NEW)
         eventually(lambda: best(server.address, OLD) == "AuthenticationError")
         assert best(server.address, NEW) == "c"
