@@ -1,10 +1,9 @@
 # Targets: gpu (the default) and cpu serve, with no PyTorch; train also trains and exports.
 ARG PYTHON_VERSION=3.11.13
 
-# The full image has the compiler that the path walker needs.
-FROM python:${PYTHON_VERSION}-bookworm AS wheel
+FROM python:${PYTHON_VERSION}-slim-bookworm AS wheel
 WORKDIR /src
-COPY pyproject.toml hatch_build.py constraints.txt README.md ./
+COPY pyproject.toml constraints.txt README.md ./
 COPY api api
 COPY core core
 COPY export export
@@ -20,10 +19,15 @@ RUN python -m venv venv
 # GKE mounts the NVIDIA driver under /usr/local/nvidia, and puts it on no path.
 ENV PATH=/opt/linkwell/venv/bin:${PATH}:/usr/local/nvidia/bin
 ENV LD_LIBRARY_PATH=/usr/local/nvidia/lib64
+# Each target runs linkwell doctor, which compiles the inner loops. They are compiled for this kind
+# of processor, not for the builder's own, so that other hosts reuse them. On ARM, give "generic".
+ARG NUMBA_CPU_NAME=x86-64-v3
+ENV NUMBA_CPU_NAME=${NUMBA_CPU_NAME} NUMBA_CPU_FEATURES=""
 ENTRYPOINT ["linkwell"]
 
 FROM base AS train
-RUN pip install --no-cache-dir --constraint constraints.txt "$(echo dist/*.whl)[cpu,train,dask]"
+RUN pip install --no-cache-dir --constraint constraints.txt "$(echo dist/*.whl)[cpu,train,dask]" \
+    && linkwell doctor --device cpu
 # PyTorch and Matplotlib want a user's name, and a home that they can write to.
 ENV HOME=/tmp USER=linkwell
 USER 10001:10001
@@ -39,11 +43,13 @@ HEALTHCHECK --interval=15s --timeout=10s --start-period=5m CMD ["linkwell", "hea
 CMD ["serve", "/models"]
 
 FROM server AS cpu
-RUN pip install --no-cache-dir --constraint constraints.txt "$(echo dist/*.whl)[cpu]"
+RUN pip install --no-cache-dir --constraint constraints.txt "$(echo dist/*.whl)[cpu]" \
+    && linkwell doctor --device cpu
 USER 10001:10001
 
 # pip brings CUDA and cuDNN, and the NVIDIA container runtime brings the driver.
 FROM server AS gpu
-RUN pip install --no-cache-dir --constraint constraints.txt "$(echo dist/*.whl)[gpu]"
+RUN pip install --no-cache-dir --constraint constraints.txt "$(echo dist/*.whl)[gpu]" \
+    && linkwell doctor --device cpu
 ENV LINKWELL_DEVICE=cuda NVIDIA_DRIVER_CAPABILITIES=compute,utility
 USER 10001:10001

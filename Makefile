@@ -13,8 +13,10 @@ AS_USER := $(if $(filter 0,$(shell id -u)),setpriv --bounding-set=$(OVERRIDES) -
 demo: $(INSTALLED)
 	$(BIN)/linkwell demo
 
+# Bytecode is kept, or every process that a test starts would compile its imports again.
 test: $(READY)
-	OMP_NUM_THREADS=1 $(AS_USER) $(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadfile
+	PYTHONDONTWRITEBYTECODE= OMP_NUM_THREADS=1 $(AS_USER) \
+		$(BIN)/pytest -q -n auto --maxprocesses 4 --dist loadfile
 
 lint: $(READY) check-stubs
 	$(BIN)/ruff check .

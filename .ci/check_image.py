@@ -1,7 +1,7 @@
 """Runs the Dockerfile's cpu target with no container engine, and asks its server.
 
 A clean folder stands for the root of each stage, and this machine's Python for the base image.
-The entry point runs as the image's user, or as ourselves if we are not root.
+The entry point runs as the image's user, or as ourselves if we are not root, and can write nowhere.
 """
 
 import json
@@ -22,7 +22,8 @@ IMAGE_PATHS = re.compile(r"(?<![\w.])(?=/(?:src|opt/linkwell|models)\b)")
 NOBODY = 65534 if os.geteuid() == 0 else None
 ASK = """
 import sys, linkwell
-[best] = linkwell.connect(sys.argv[1], token=sys.argv[2]).predict_tail("Kyoto", "country", k=1)
+client = linkwell.connect(sys.argv[1], token=sys.argv[2])
+[best] = client.predict_tail("Kyoto", "country", k=1, explain=True)
 assert best.entity == "Japan", best
 print("The image's server answers:", best)
 """
@@ -31,7 +32,7 @@ print("The image's server answers:", best)
 def stages() -> dict[str, list[list[str]]]:
     """Each stage's instructions, after those of the stage that it builds on."""
     found, current = {}, []
-    for line in (REPOSITORY / "Dockerfile").read_text().splitlines():
+    for line in (REPOSITORY / "Dockerfile").read_text().replace("\\\n", "").splitlines():
         if line.startswith("FROM "):
             _, parent, _, name = line.split()
             current = found[name] = list(found.get(parent, []))
@@ -54,7 +55,7 @@ class Image:
         self.root, self.settings = root, {}
         (root / "bin").mkdir()
         (root / "bin/python").symlink_to(open_python())
-        outside = ("LINKWELL_", "PYTHON", "VIRTUAL_ENV")
+        outside = ("LINKWELL_", "NUMBA_", "XDG_", "PYTHON", "VIRTUAL_ENV")
         self.env = {name: v for name, v in os.environ.items() if not name.startswith(outside)}
         self.env |= {"PATH": f"{root}/bin:{os.defpath}", "PIP_QUIET": "1"}
 
@@ -69,7 +70,7 @@ class Image:
                     self.copy(*(word for word in text.split() if not word.startswith("--from=")))
                 case "RUN":
                     subprocess.run(text, shell=True, check=True, cwd=self.folder, env=self.env)
-                case "ENV":
+                case "ARG" | "ENV":
                     pairs = shlex.split(Template(text).substitute(self.env))
                     self.env |= dict(pair.split("=", 1) for pair in pairs)
                 case "ENTRYPOINT" | "CMD" | "HEALTHCHECK":
@@ -82,7 +83,7 @@ class Image:
     def copy(self, *names: str) -> None:
         for source in (REPOSITORY / name for name in names[:-1]):
             if source.is_dir():
-                ignored = shutil.ignore_patterns("*.so", "__pycache__")
+                ignored = shutil.ignore_patterns("__pycache__")
                 shutil.copytree(source, self.folder / names[-1], ignore=ignored)
             else:
                 shutil.copy(source, self.folder / names[-1])
@@ -98,6 +99,7 @@ class Image:
             cwd=self.folder,
             env=self.env | {"HOME": "/"} | env,
             stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
             text=True,
         )
 
@@ -119,14 +121,23 @@ def check(image: Image) -> None:
     assert image.run(health, **ports) == 1
     token, tokens = secrets.token_hex(16), image.root / "tokens"
     tokens.write_text(token)
+    # An image's layers keep no fractions of a second, and its root is mounted read-only.
+    subprocess.run(["find", image.folder, "-name", "*.py", "-exec", "touch", "{}", "+"], check=True)
+    subprocess.run(["chmod", "-R", "a-w", image.root], check=True)
     with image.start(serve, **ports, LINKWELL_TOKEN_FILE=str(tokens)) as server:
         try:
-            port = server.stdout.readline().split(":")[-1].strip()
+            log = ""
+            while not (line := server.stdout.readline()).startswith("Listening on "):
+                assert line, f"the server did not start:\n{log}"
+                log += line
+            port = line.split(":")[-1].strip()
             assert image.run(health, **ports) == 0
             assert image.run(["python", "-c", ASK, f"127.0.0.1:{port}", token]) == 0
         finally:
             server.terminate()
+        log += server.stdout.read()
     assert server.returncode == 0
+    assert "Serving " in log and "compiling" not in log.lower(), log
 
 
 def main() -> None:
@@ -136,6 +147,8 @@ def main() -> None:
         Path(folder).chmod(0o755)
         image, instructions = Image(Path(folder)), stages()
         image.build(instructions["wheel"])
+        [wheel] = Path(folder, "src/dist").iterdir()
+        assert wheel.name.endswith("-py3-none-any.whl"), wheel.name
         image.build(instructions["cpu"])
         shutil.copytree(sys.argv[1], Path(folder, "models/v1"))
         check(image)

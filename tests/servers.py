@@ -1,10 +1,10 @@
 """Real server processes on loopback, and ways to watch them."""
 
 import json
+import multiprocessing
 import os
 import re
 import socket
-import subprocess
 import sys
 import tempfile
 import threading
@@ -12,18 +12,19 @@ import time
 import urllib.request
 from contextlib import contextmanager, suppress
 from functools import cached_property
+from multiprocessing import forkserver
 from pathlib import Path
+from unittest import mock
 
 import grpc
 import trustme
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 from prometheus_client.parser import text_string_to_metric_families
 
+import gated_server
 from linkwell_serving.generated import link_prediction_pb2 as pb
 from linkwell_serving.generated.link_prediction_pb2_grpc import LinkPredictionServiceStub
-from support import LINKWELL
 
-GATED = [sys.executable, str(Path(__file__).with_name("gated_server.py"))]
 PATIENCE = 60  # seconds; only a test that fails waits this long
 
 
@@ -31,7 +32,7 @@ def eventually(condition):
     deadline = time.monotonic() + PATIENCE
     while not (value := condition()):
         assert time.monotonic() < deadline, "the condition never held"
-        time.sleep(0.02)
+        time.sleep(0.01)
     return value
 
 
@@ -87,6 +88,27 @@ def http_post(url, body, **headers):
     return response.status, json.load(response)
 
 
+class Forked:
+    """The CLI in a process that is forked with its libraries loaded. It is used like a `Popen`."""
+
+    def __init__(self, *arguments):
+        forkserver.set_forkserver_preload(["preloaded"])
+        with mock.patch.dict(os.environ, PYTHONPATH=os.pathsep.join(sys.path)):
+            forkserver.ensure_running()
+        context = multiprocessing.get_context("forkserver")
+        self._process = process = context.Process(target=gated_server.main, args=arguments)
+        process.start()
+        self.pid, self.terminate, self.kill = process.pid, process.terminate, process.kill
+
+    def poll(self):
+        return self._process.exitcode
+
+    def wait(self, timeout):
+        self._process.join(timeout)
+        assert self.poll() is not None, "the process did not end"
+        return self.poll()
+
+
 class Server:
     def __init__(self, process, folder):
         self.process, self.folder = process, folder
@@ -94,9 +116,13 @@ class Server:
     @cached_property
     def address(self):
         """Waits until the server is ready."""
-        line = self.process.stdout.readline()
-        assert line.startswith("Listening on "), self.log
-        return line.split()[-1]
+        eventually(lambda: self.out.endswith("\n") or self.process.poll() is not None)
+        assert self.out.startswith("Listening on "), self.log
+        return self.out.split()[-1]
+
+    @property
+    def out(self):
+        return (self.folder / "out").read_text()
 
     @cached_property
     def channel(self):
@@ -160,27 +186,26 @@ class Server:
 
 @contextmanager
 def starting(path, *options, gates=None, env=None):
-    """With `gates`, the names of files to start with, the server is that of gated_server.py."""
-    with tempfile.TemporaryDirectory() as name, Path(name, "log").open("w") as log:
-        for gate in gates or ():
-            Path(name, gate).touch()
-        program = LINKWELL if gates is None else [*GATED, name]
-        command = [*program, "serve", str(path), "--port", "0", *map(str, options)]
-        environment = os.environ | (env or {})
-        with subprocess.Popen(
-            command, stdout=subprocess.PIPE, stderr=log, text=True, env=environment
-        ) as process:
-            server = Server(process, Path(name))
+    """With `gates`, the names of files to start with, the server has those of gated_server.py."""
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        for file in ("out", "log", *(gates or ())):
+            (folder / file).touch()
+        arguments = ["serve", str(path), *map(str, options)]
+        if "--port" not in arguments:
+            arguments += ["--port", "0"]
+        process = Forked(folder, arguments, {**os.environ, **(env or {})}, gates is not None)
+        server = Server(process, folder)
+        try:
+            yield server
+        finally:
+            if "channel" in vars(server):
+                server.channel.close()
+            process.terminate()
             try:
-                yield server
+                process.wait(PATIENCE)
             finally:
-                if "channel" in vars(server):
-                    server.channel.close()
-                process.terminate()
-                try:
-                    process.wait(PATIENCE)
-                finally:
-                    process.kill()
+                process.kill()
 
 
 @contextmanager

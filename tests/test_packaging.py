@@ -44,6 +44,16 @@ def test_an_image_looks_for_the_driver_where_gke_mounts_it(target):
     assert "/usr/local/nvidia/bin" in settings["PATH"].split(":")
 
 
+@pytest.mark.parametrize("target", ["cpu", "gpu", "train"])
+def test_an_image_compiles_as_it_is_built_for_no_one_processor(target):
+    instructions = runpy.run_path(ROOT / ".ci/check_image.py")["stages"]()[target]
+    lines = [" ".join(instruction) for instruction in instructions]
+    [compiling] = (at for at, line in enumerate(lines) if "linkwell doctor" in line)
+    assert "ARG NUMBA_CPU_NAME=x86-64-v3" in lines[:compiling]
+    assert 'ENV NUMBA_CPU_NAME=${NUMBA_CPU_NAME} NUMBA_CPU_FEATURES=""' in lines[:compiling]
+    assert not any(line.startswith("USER") for line in lines[:compiling])
+
+
 def test_the_documented_containers_that_train_or_serve_are_given_the_gpus():
     lines = (ROOT / "docs/deployment.md").read_text().splitlines()
     runs = [line for line in lines if line.startswith("docker run") and " export " not in line]

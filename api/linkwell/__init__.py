@@ -29,6 +29,7 @@ from linkwell_core.graph.facts import Fact
 from linkwell_core.ranking.rankings import TripleScore
 from linkwell_core.rules.evidence import Evidence
 from linkwell_core.system.progress import Progress
+from linkwell_serving.interface import LinkPredictor
 from linkwell_serving.types import (
     Answer,
     Entity,
@@ -52,6 +53,7 @@ __all__ = [
     "Fact",
     "InputError",
     "KnownAnswers",
+    "LinkPredictor",
     "LinkwellError",
     "ModelError",
     "ModelInfo",

@@ -1,22 +1,25 @@
 """The triples or queries that a Python caller gives: a list of them, or a data frame."""
 
 import logging
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Set
+from contextlib import suppress
 from os import PathLike
-from typing import Any
+from typing import Any, TypeVar
 
 from linkwell_core.errors import InputError
 from linkwell_core.graph.facts import Fact
 from linkwell_core.io.headers import WANTED, read_table
 from linkwell_core.io.records import as_input, count_records
-from linkwell_serving.types import Query, as_names
+from linkwell_serving.types import Query
+
+Named = TypeVar("Named")
 
 log = logging.getLogger(__name__)
 
 
 def as_triples(triples: Any) -> list[Fact]:
     rows = _rows(triples, partial=False) if _is_frame(triples) else _listed(triples, "triples")
-    return [as_names(Fact, row, "triple") for row in rows]
+    return [_as_names(Fact, row, "triple") for row in rows]
 
 
 def as_queries(queries: Any) -> Iterable[Query]:
@@ -26,6 +29,10 @@ def as_queries(queries: Any) -> Iterable[Query]:
     return _listed(queries, "queries")
 
 
+def as_query(names: Iterable[Any]) -> Query:
+    return _as_names(Query, names, "query")
+
+
 def query_of(cells: list[str]) -> Query:
     """From a table's row, in which the wanted name is empty or `?`."""
     head, relation, tail = cells
@@ -33,6 +40,13 @@ def query_of(cells: list[str]) -> Query:
     if head and tail:
         head, tail = ("" if name == WANTED else name for name in (head, tail))
     return Query(head or None, relation, tail or None)
+
+
+def _as_names(make: Callable[..., Named], names: Any, kind: str) -> Named:
+    if not isinstance(names, str | bytes | Mapping | Set):  # which would unpack into nonsense
+        with suppress(TypeError):
+            return make(*names)
+    raise InputError(f"a {kind} is (head, relation, tail), not {names!r:.120}")
 
 
 def _is_frame(data: Any) -> bool:

@@ -12,15 +12,19 @@ File = str | PathLike[str] | None
 _LOOPBACK = ("127.", "localhost:", "[::1]:")
 
 
-def open_channel(address: str, tls: bool, ca: File, cert: File, key: File) -> grpc.Channel:
-    """Any of the files turns TLS on. Without `ca`, the server needs a public certificate."""
-    options = [
+def channel_options(address: str) -> list[tuple[str, int]]:
+    return [
         ("grpc.max_receive_message_length", -1),
         # gRPC would send even a loopback connection to the proxy in $https_proxy.
         ("grpc.enable_http_proxy", int(not address.startswith(_LOOPBACK))),
         # Channels would otherwise share one connection, and with it one of the server's workers.
         ("grpc.use_local_subchannel_pool", 1),
     ]
+
+
+def open_channel(address: str, tls: bool, ca: File, cert: File, key: File) -> grpc.Channel:
+    """Any of the files turns TLS on. Without `ca`, the server needs a public certificate."""
+    options = channel_options(address)
     if (cert is None) != (key is None):
         raise InputError("a client certificate needs both tls_cert and tls_key")
     if not tls and ca is None and cert is None:

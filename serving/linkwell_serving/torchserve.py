@@ -6,27 +6,21 @@ import os
 from typing import Any
 
 from linkwell_core.errors import InputError, UnknownNameError
-from linkwell_core.ranking.options import PredictOptions
+from linkwell_core.ranking.options import LoadOptions, PredictOptions
 from linkwell_core.ranking.ranker import Lookup
 from linkwell_core.ranking.rankings import Ranking
 from linkwell_serving.bulk.answer_files import json_evidence
 from linkwell_serving.predictor import Predictor
 from linkwell_serving.server.limits import check_options, check_size
-from linkwell_serving.types import Query, predict_options
-
-_FIELDS: dict[str, type] = {
-    "head": str,
-    "relation": str,
-    "tail": str,
-    "k": int,
-    "include_known": bool,
-    "explain": bool,
-    "types": list,
-    "candidates": list,
-    "seen": bool,
-}
+from linkwell_serving.types import Query
 
 log = logging.getLogger(__name__)
+
+
+class _Request(PredictOptions, frozen=True, kw_only=True):
+    head: str | None = None
+    relation: str = ""
+    tail: str | None = None
 
 
 class Handler:
@@ -34,8 +28,8 @@ class Handler:
         gpu = context.system_properties["gpu_id"]
         if gpu is not None:
             _keep_only_gpu(gpu)
-        device = "cpu" if gpu is None else "auto"
-        self._model = Predictor(context.system_properties["model_dir"], device)
+        options = LoadOptions(device="cpu" if gpu is None else "auto")
+        self._model = Predictor(context.system_properties["model_dir"], options)
         log.info("model version %s is on %s", self._model.bundle.model_version, self._model.device)
 
     def handle(self, items: list[dict[str, Any]], context: Any) -> list[dict[str, Any]]:
@@ -60,19 +54,10 @@ class Handler:
             fields = None
         if not isinstance(fields, dict):
             raise InputError('send a JSON object such as {"head": "Lyon", "relation": "currency"}')
-        given = {name: value for name, value in fields.items() if value is not None}
-        for name, value in given.items():
-            if name not in _FIELDS:
-                raise InputError(f"unknown field {name!r:.120}; known are {', '.join(_FIELDS)}")
-            if type(value) is not _FIELDS[name]:
-                raise InputError(f"{name} must be a {_FIELDS[name].__name__}, not {value!r:.120}")
-        asking = {
-            name: given[name] for name in PredictOptions.__struct_fields__[1:] if name in given
-        }
-        options = predict_options(given.get("k", 0), **asking)
-        check_options(options)
-        query = Query(given.get("head"), given.get("relation", ""), given.get("tail"))
-        lookup = self._model.resolve(query, self._model.checked(options))
+        request = _Request.of(**fields)
+        check_options(request)
+        query = Query(request.head, request.relation, request.tail)
+        lookup = self._model.resolve(query, self._model.checked(request))
         check_size(1, lookup.options.k, lookup.options.explain)
         return lookup
 

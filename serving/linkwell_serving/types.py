@@ -1,13 +1,11 @@
 """Queries, answers and defaults, the same for a local predictor and a remote one."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence, Set
-from contextlib import suppress
+from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Integral
-from typing import Any, NamedTuple, TypedDict, TypeVar, Unpack
+from typing import NamedTuple
 
 from linkwell_core.errors import InputError, LinkwellError
-from linkwell_core.ranking.options import DEFAULT_K, PredictOptions
 from linkwell_core.ranking.rankings import TripleScore
 from linkwell_core.rules.evidence import DEFAULT_PATHS, Evidence
 
@@ -16,9 +14,6 @@ DEFAULT_HOST = "127.0.0.1"
 DEFAULT_PORT = 50051
 DEFAULT_TIMEOUT = 60.0
 
-NameList = str | Iterable[str] | None
-Named = TypeVar("Named")
-
 
 class Query(NamedTuple):
     """A fact with either its head or its tail left out."""
@@ -26,23 +21,6 @@ class Query(NamedTuple):
     head: str | None
     relation: str
     tail: str | None = None
-
-
-class Asking(TypedDict, total=False):
-    """The keywords of a prediction; `PredictOptions` says what they mean."""
-
-    include_known: bool
-    explain: bool
-    types: NameList
-    candidates: NameList
-    seen: bool
-
-
-def predict_options(k: int, **asking: Unpack[Asking]) -> PredictOptions:
-    given: dict[str, Any] = dict(asking)
-    for name in ("types", "candidates"):
-        given[name] = name_list(name, given.get(name))
-    return PredictOptions(k=k, **given)
 
 
 class Prediction(NamedTuple):
@@ -113,36 +91,6 @@ class ModelInfo:
     relation_labels: dict[str, str]
     types: list[str]
     type_labels: dict[str, str]
-
-
-def as_query(names: Iterable[Any]) -> Query:
-    return as_names(Query, names, "query")
-
-
-def as_names(make: Callable[..., Named], names: Any, kind: str) -> Named:
-    if not isinstance(names, str | bytes | Mapping | Set):  # which would unpack into nonsense
-        with suppress(TypeError):
-            return make(*names)
-    raise InputError(f"a {kind} is (head, relation, tail), not {names!r:.120}")
-
-
-def name_list(role: str, names: NameList) -> tuple[str, ...]:
-    """None is no limit. An empty list is refused, since gRPC could not tell it from that."""
-    if names is None:
-        return ()
-    listed = (
-        tuple(names) if isinstance(names, Iterable) and not isinstance(names, str) else (names,)
-    )
-    if not listed or not all(isinstance(name, str) for name in listed):
-        raise InputError(f"{role} must be one or more names, or None for no limit")
-    return listed
-
-
-def answer_count(k: int, entity_count: int) -> int:
-    """How many answers `k` asks for. 0 is what an unset gRPC field holds."""
-    if not isinstance(k, int | Integral) or k < 0:
-        raise InputError(f"k must be a whole number that is not negative, not {k!r}")
-    return min(int(k) or DEFAULT_K, entity_count)
 
 
 def path_count(max_paths: int) -> int:

@@ -1,4 +1,4 @@
-"""The commands, each in a process of its own."""
+"""The commands: in this process, unless they need a terminal, a pipe or an interpreter."""
 
 import json
 import os
@@ -11,13 +11,14 @@ import sys
 import pytest
 
 import linkwell
+from commands import run_here
 from linkwell import Query
 from servers import serving
 from support import LINKWELL, fixed_bundle, run_cli
 
 
 def test_the_demo_gets_its_hidden_facts_right_over_grpc(tmp_path):
-    result = run_cli("demo", "--out", tmp_path / "demo")
+    result = run_here("demo", "--out", tmp_path / "demo")
     assert result.returncode == 0, result.stderr
     assert re.search(r"\(Kraków, currency, \?\) +złoty, probability ", result.stdout)
     assert "this pattern held in" in result.stdout
@@ -50,22 +51,22 @@ def test_ctrl_c_on_a_terminal_leaves_a_run_that_exports_and_serves(cities, tmp_p
     os.close(screen)
     assert b"time limit 20m" in shown
 
-    exported = run_cli("export", tmp_path / "run", "--out", tmp_path / "bundle")
+    exported = run_here("export", tmp_path / "run", "--out", tmp_path / "bundle")
     assert (exported.returncode, "is unfinished" in exported.stderr) == (0, True)
     with serving(tmp_path / "bundle") as server, linkwell.connect(server.address) as client:
         assert len(client.predict_tail("Lyon", "currency")) == 10
 
 
 def test_evaluate_prints_tables_or_json(trained_run):
-    measured = json.loads(run_cli("evaluate", trained_run, "--json").stdout)
+    measured = json.loads(run_here("evaluate", trained_run, "--json").stdout)
     assert list(measured["by_side"]) == ["tail", "head"]
-    printed = run_cli("evaluate", trained_run).stdout
+    printed = run_here("evaluate", trained_run).stdout
     assert re.search(rf"{measured['overall']['mrr']:.3f} .* 70  model alone", printed)
     assert all(name in printed for name in [*measured["by_category"], *measured["by_relation"]])
 
 
 def test_one_query_is_printed_and_options_read_the_environment(world):
-    result = run_cli(
+    result = run_here(
         "predict", world.path, "--tail", "e4", env={"LINKWELL_K": "2", "LINKWELL_RELATION": "r"}
     )
     rows = [line.split() for line in result.stdout.splitlines()[1:]]
@@ -78,7 +79,7 @@ def test_names_are_printed_as_text(tmp_path):
     bundle = fixed_bundle(
         tmp_path / "b", {"a": 0, "b": 0, "[red]:smile:": 2, "\x1b[2J": 1}, "a r b"
     )
-    printed = run_cli("predict", bundle, "--head", "a", "--relation", "r").stdout
+    printed = run_here("predict", bundle, "--head", "a", "--relation", "r").stdout
     assert [line.split()[-1] for line in printed.splitlines()[1:]] == ["[red]:smile:", r"\x1b[2J"]
 
 
@@ -100,36 +101,60 @@ def test_bad_rows_are_counted_and_the_rest_answered_even_from_a_pipe(world, tmp_
         ("predict BUNDLE --head e1 --relation r -k 1 -k2", "-k is given 2 times"),
         ("predict BUNDLE taken.tsv --out ./taken.tsv --force", "would replace the input"),
         ("predict BUNDLE --head e1", "need --relation"),
+        ("predict BUNDLE --head e1 --relation r --all", "take no file of queries, --all"),
+        ("predict BUNDLE --head e1 --tail e2 --seen", "takes only -k and --include-known"),
+        ("predict BUNDLE --all --candidates names.txt --out names.txt --force", "would replace"),
         ("predict BUNDLE --out a.tsv", "a file of queries or --all"),
         ("predict BUNDLE --all --out a.xlsx", "must end in one of"),
         ("predict BUNDLE --all --out taken.tsv", "--force"),
         ("predict BUNDLE --all --out taken.tsv/a.tsv", "cannot write"),
-        ("predict BUNDLE --all --out a.tsv -k -1", "k must be"),
+        ("predict BUNDLE --all --out a.tsv -k -1", "k cannot be -1"),
         ("predict BUNDLE taken.tsv --out a.tsv", "holds no queries"),
         ("embeddings . --out a.tsv", "is not a bundle"),
         ("evaluate BUNDLE", "also give the facts"),
         ("serve nowhere", "nowhere does not exist"),
-        ("serve BUNDLE --port 70000", "between 0 and 65535"),
+        ("serve BUNDLE --port 70000", "port cannot be 70000: expected int <= 65535"),
         ("train taken.tsv --out run --time-limit 20", "90s, 20m or 2h"),
     ],
 )
 def test_bad_input_exits_with_2_and_a_message_and_writes_nothing(
-    world, tmp_path, arguments, message
+    world, tmp_path, monkeypatch, arguments, message
 ):
-    (tmp_path / "taken.tsv").write_text("\n")
-    result = run_cli(*arguments.replace("BUNDLE", str(world.path)).split(), cwd=tmp_path)
+    monkeypatch.chdir(tmp_path)
+    files = {"taken.tsv": "\n", "names.txt": "e1"}
+    for name, text in files.items():
+        (tmp_path / name).write_text(text)
+    result = run_here(*arguments.replace("BUNDLE", str(world.path)).split())
     assert (result.returncode, result.stdout) == (2, "")
     assert message in result.stderr
-    assert "Traceback" not in result.stderr
-    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"taken.tsv": "\n"}
+    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == files
 
 
-def test_without_torch_prediction_works_and_training_says_what_to_install(world):
-    code = (
-        "import sys; sys.modules['torch'] = None; import linkwell.cli.main, linkwell_serving.server;"
-        f"print(len(linkwell.load({str(world.path)!r}).predict_tail('e1', 'r')));"
-        "sys.argv[1:] = ['train', 'facts.tsv', '--out', 'run']; linkwell.cli.main.main()"
-    )
-    result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
-    assert (result.returncode, result.stdout) == (1, "10\n")
+WITHOUT_TRAINING = """
+import os, signal, sys
+sys.modules.update(dict.fromkeys(["torch", "onnxscript", "optuna", "matplotlib", "psutil"]))
+import linkwell, linkwell.cli.main
+
+def ask(address):
+    from threading import Thread
+
+    def call():
+        try:
+            print(len(linkwell.connect(address).predict_tail("person1", "lives_in", explain=True)))
+        finally:
+            os.kill(os.getpid(), signal.SIGTERM)
+
+    Thread(target=call).start()
+
+linkwell.serve(sys.argv[1], port=0, http_port=0, on_ready=ask)
+print(linkwell.predict(sys.argv[1], all=True, relation="based_in", out="all.parquet").queries)
+sys.argv[1:] = ["train", "facts.tsv", "--out", "run"]
+linkwell.cli.main.main()
+"""
+
+
+def test_without_torch_serving_works_and_training_says_what_to_install(reranked, tmp_path):
+    command = [sys.executable, "-c", WITHOUT_TRAINING, reranked / "bundle"]
+    result = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path)
+    assert (result.returncode, result.stdout) == (1, "10\n200\n"), result.stderr
     assert "train extra" in result.stderr

@@ -1,7 +1,6 @@
 """A full disk, a place that cannot be written, and too little memory."""
 
 import resource
-import sys
 from contextlib import contextmanager
 
 import numpy as np
@@ -70,7 +69,6 @@ def test_a_table_that_is_mapped_exports_and_is_read_only(trained_run, tmp_path, 
 @pytest.mark.parametrize("allocate", [bytearray, np.empty, torch.empty])
 def test_running_out_of_memory_is_one_line(allocate, monkeypatch, caplog):
     monkeypatch.setattr(verbs, "embeddings", lambda *_, **__: allocate(2**58))
-    monkeypatch.setattr(sys, "argv", ["linkwell", "embeddings", "bundle", "--out", "a.csv"])
-    assert cli._run() == 1
+    assert cli.run(["embeddings", "bundle", "--out", "a.csv"]) == 1
     [record] = caplog.records
     assert record.message.startswith("ran out of memory")

@@ -1,4 +1,4 @@
-"""Labels, limits on candidates, and looking entities up; in this process and over gRPC."""
+"""Labels, filters, and looking entities up; in this process and over gRPC."""
 
 import json
 
@@ -7,9 +7,11 @@ import pyarrow.parquet
 import pytest
 
 import linkwell
+from commands import run_here
 from linkwell import Query
+from linkwell_core.ranking.options import PredictOptions
 from servers import serving
-from support import make_bundle, read_facts, run_cli, scored, write_facts
+from support import make_bundle, read_facts, scored, write_facts
 
 CAPITALS = {f"city{n}" for n in range(0, 150, 10)}
 
@@ -45,9 +47,9 @@ def test_a_label_that_fits_several_is_an_error_that_lists_them(model):
         model.predict_head("Stadtchen 77", "lives_in")
 
 
-def test_limits_intersect_and_still_give_k_answers_from_the_pool_and_the_rules(model, known):
-    def answers(k, **limits):
-        return {p.entity for p in model.predict_tail("person700", "lives_in", k, **limits)}
+def test_filters_intersect_and_still_give_k_answers_from_the_model_and_the_rules(model, known):
+    def answers(k, **filters):
+        return {p.entity for p in model.predict_tail("person700", "lives_in", k, **filters)}
 
     lived_in = {tail for _, relation, tail in known if relation == "lives_in"}
     capitals = CAPITALS & {name for fact in known for name in fact}
@@ -63,7 +65,7 @@ def test_limits_intersect_and_still_give_k_answers_from_the_pool_and_the_rules(m
 
 
 @pytest.mark.parametrize(
-    ("limits", "message"),
+    ("filters", "message"),
     [
         ({"types": "town"}, "unknown type 'town'"),
         ({"candidates": ["city5", "nowhere"]}, "unknown entity 'nowhere'"),
@@ -72,20 +74,20 @@ def test_limits_intersect_and_still_give_k_answers_from_the_pool_and_the_rules(m
     ],
     ids=str,
 )
-def test_a_bad_limit_is_named(model, limits, message):
+def test_a_bad_filter_is_named(model, filters, message):
     with pytest.raises(linkwell.InputError, match=message):
-        model.predict_tail("person700", "lives_in", **limits)
+        model.predict_tail("person700", "lives_in", **filters)
 
 
 @pytest.mark.parametrize("include_known", [False, True])
-def test_narrowed_answers_equal_brute_force_whatever_shares_the_batch(world, include_known):
+def test_filtered_answers_equal_brute_force_whatever_shares_the_batch(world, include_known):
     model, chosen = linkwell.load(world.path), [f"e{n}" for n in range(0, 3000, 7)]
     queries = [Query("e0", "r"), Query("e7", "r"), Query(None, "r", "e3")]
     answers = model.predict_batch(queries, 20, candidates=chosen, include_known=include_known)
     for query, answer in zip(queries, answers, strict=True):
         everything = world.expected(query, 3000, include_known)
         assert answer.predictions == [p for p in everything if p.entity in chosen][:20]
-    plain = model.resolve(queries[1], model.checked(linkwell.verbs.Options(3000)))
+    plain = model.resolve(queries[1], model.checked(PredictOptions(k=3000)))
     mixed = [*model.search([plain._replace(allowed=np.array([5])), plain])]
     assert scored(model.named(mixed[1])) == scored(world.expected(queries[1], 3000))
 
@@ -179,9 +181,9 @@ def test_queries_may_be_a_frame_or_jsonl_with_either_side_left_out(labelled, tmp
 def test_the_command_line_takes_and_shows_labels(labelled, tmp_path):
     listed = write_facts(tmp_path / "c.txt", [["city20"], ["Städtchen 40"], ["city12"]])
     asked = "--head", "Person no. 700", "--relation", "lives in", "--type", "capital"
-    lines = run_cli("predict", labelled, *asked, "--candidates", listed).stdout.splitlines()[1:]
+    lines = run_here("predict", labelled, *asked, "--candidates", listed).stdout.splitlines()[1:]
     assert sorted(line.split("  ")[-1] for line in lines) == [
         "Städtchen 20 (city20)",
         "Städtchen 40 (city40)",
     ]
-    assert "(city20)  [capital, city]" in run_cli("find", labelled, "chen 20").stdout
+    assert "(city20)  [capital, city]" in run_here("find", labelled, "chen 20").stdout

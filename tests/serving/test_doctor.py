@@ -3,9 +3,9 @@ from importlib.metadata import version
 
 import pytest
 
+from commands import run_here
 from linkwell_serving.backends import doctor
 from linkwell_serving.backends.doctor import misfits
-from support import run_cli
 
 CPU = {"onnxruntime": "1.32.0", "faiss-cpu": "1.16.1"}
 GPU = {"onnxruntime-gpu": "1.26.0", "faiss-gpu": "1.15.1", "nvidia-cudnn-cu12": "9.29.0.40"}
@@ -33,10 +33,17 @@ def test_each_misfit_comes_with_what_to_install(versions, drivers, advice):
 
 
 def test_it_reports_versions_and_the_device():
-    done = run_cli("doctor", "--device", "cpu")
+    done = run_here("doctor", "--device", "cpu")
     assert done.returncode == 0
     assert ["grpcio", version("grpcio")] in map(str.split, done.stdout.splitlines())
     assert "cpu, because it was asked for" in done.stdout
+
+
+def test_it_compiles_the_inner_loops_and_says_so(monkeypatch):
+    calls = []
+    monkeypatch.setattr(doctor, "compile_all", lambda: calls.append("compiled"))
+    assert "Compiled code    ready" in run_here("doctor", "--device", "cpu").stdout
+    assert calls == ["compiled"]
 
 
 def test_it_fails_when_a_gpu_goes_unused(tmp_path):
@@ -44,7 +51,7 @@ def test_it_fails_when_a_gpu_goes_unused(tmp_path):
     program.write_text("#!/bin/sh\necho 'NVIDIA L4, 550.54.15'\n")
     program.chmod(0o755)
     path = f"{tmp_path}{os.pathsep}{os.environ['PATH']}"
-    done = run_cli("doctor", env={"PATH": path, "CUDA_VISIBLE_DEVICES": ""})
+    done = run_here("doctor", env={"PATH": path, "CUDA_VISIBLE_DEVICES": ""})
     assert done.returncode == 1
     assert "NVIDIA L4, driver 550.54.15" in done.stdout
     assert "Problem: " in done.stdout

@@ -1,12 +1,14 @@
 """The terminal: results on stdout; notes and progress on stderr."""
 
 import io
+import json
 import math
 import re
 import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import asdict
 from typing import Any, Literal
 
 from rich import progress as bars
@@ -40,12 +42,16 @@ def drop_failed_writes(name: Literal["stdout", "stderr"]) -> None:
 
 
 def printable(text: str) -> str:
-    """`text` with control characters spelt out, so that it cannot steer the terminal."""
+    """`text` with control characters spelt out, so that it cannot control the terminal."""
     return _CONTROL.sub(lambda match: repr(match[0])[1:-1], text)
 
 
 def say(text: str = "") -> None:
     stdout.print(printable(text), soft_wrap=True)
+
+
+def say_json(result: Any) -> None:
+    print(json.dumps(asdict(result), indent=2, ensure_ascii=False))
 
 
 def remark(text: str) -> None:

@@ -1,23 +1,36 @@
-"""What a caller may choose about a prediction."""
+"""What a caller may choose about a prediction, and about the model that makes it."""
 
 from typing import Annotated
 
-from msgspec import Meta, Struct
+from msgspec import Meta
+
+from linkwell_core.keywords import Options, about
+from linkwell_core.system.devices import check_device
 
 DEFAULT_K = 10
 
+Names = tuple[str, ...]
 
-class PredictOptions(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+
+class PredictOptions(Options, frozen=True, kw_only=True):
     """Python, the CLI, gRPC, HTTP and TorchServe all take their options from these fields.
 
-    The filters combine, and apply before the best are chosen.
+    A new one also needs a field of the same name in the proto's `PredictOptions`. The filters
+    combine, and apply before the top k are chosen.
     """
 
-    k: Annotated[int, Meta(ge=0, description="Answers for each query.")] = DEFAULT_K
-    include_known: Annotated[bool, Meta(description="Offer known facts too.")] = False
-    explain: Annotated[bool, Meta(description="Give each answer's evidence.")] = False
-    types: Annotated[tuple[str, ...], Meta(description="Only entities of any of these types.")] = ()
-    candidates: Annotated[tuple[str, ...], Meta(description="Only these entities.")] = ()
-    seen: Annotated[bool, Meta(description="Only entities seen on that side of the relation.")] = (
-        False
-    )
+    k: Annotated[int, Meta(ge=0), about("Answers for each query.")] = DEFAULT_K
+    include_known: Annotated[bool, about("Offer known facts too.")] = False
+    explain: Annotated[bool, about("Give each answer's evidence.")] = False
+    types: Annotated[Names, about("Only entities of any of these types.", flag="--type")] = ()
+    candidates: Annotated[Names, about("Only these entities.", from_file=True)] = ()
+    seen: Annotated[bool, about("Only entities seen on that side of the relation.")] = False
+
+
+class LoadOptions(Options, frozen=True, kw_only=True):
+    device: Annotated[str, about("auto, cpu or cuda.")] = "auto"
+    rerank: Annotated[bool, about("Re-rank the model's own order of answers.")] = True
+    exact: Annotated[bool, about("Do without the approximations that export measured.")] = False
+
+    def __post_init__(self) -> None:
+        check_device(self.device)

@@ -3,10 +3,12 @@
 import platform
 import shutil
 import subprocess
+import time
 from dataclasses import dataclass
 from importlib.metadata import distributions
 
 from linkwell_core.errors import SetupError
+from linkwell_core.ranking.compiled_code import compile_all
 from linkwell_core.system.devices import check_device, usable_cores
 from linkwell_serving.backends.driver import NO_DRIVER, NO_GPU, driver_obstacle
 from linkwell_serving.backends.runtime import HAS_FAISS, choose_device, faiss, onnxruntime
@@ -27,7 +29,7 @@ class Diagnosis:
 def diagnose(device: str = "auto") -> Diagnosis:
     check_device(device)
     versions = {found.name.lower().replace("_", "-"): found.version for found in distributions()}
-    shown = ("linkwell", *_BUILDS["cpu"], *_BUILDS["gpu"], "grpcio", "numpy")
+    shown = ("linkwell", *_BUILDS["cpu"], *_BUILDS["gpu"], "grpcio", "numba", "numpy")
     findings = {"Python": f"{platform.python_version()} on {platform.platform()}"}
     findings |= {name: versions[name] for name in shown if name in versions}
     findings["torch"] = versions.get("torch", "not installed; only training and export need it")
@@ -49,6 +51,9 @@ def diagnose(device: str = "auto") -> Diagnosis:
                 problems.append(f"the GPU goes unused: {choice.reason}")
     except SetupError as error:
         problems.append(str(error))
+    started = time.monotonic()
+    compile_all()
+    findings["Compiled code"] = f"ready, in {time.monotonic() - started:.1f} s"
     return Diagnosis(findings, problems)
 
 

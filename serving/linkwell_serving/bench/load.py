@@ -3,21 +3,26 @@
 import asyncio
 import itertools
 import time
-from collections.abc import AsyncIterator, Callable, Sequence
-from contextlib import asynccontextmanager
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, NamedTuple, Self
 
+import grpc
 import numpy as np
 
-from linkwell_core.errors import UnavailableError
-from linkwell_serving.bench.http2 import Connection, Outcome
+from linkwell_serving.channel import channel_options
+from linkwell_serving.types import DEFAULT_HOST
 
 PREDICT_TAIL = "/linkwell.v1.LinkPredictionService/PredictTail"
-_CONNECTIONS = 4  # a connection stays with one worker
-_TIMEOUT_SECONDS = 10
-_TICK_SECONDS = 0.001
-_WARM_UP_SHARE = 0.2
+CONNECTIONS_PER_WORKER = 4  # a connection stays with one worker
+TIMEOUT_SECONDS = 10
+WARM_UP_SHARE = 0.2
+
+
+class Outcome(NamedTuple):
+    due: float  # when the call should have been sent, on `time.monotonic`
+    ended: float
+    status: str
 
 
 @dataclass(frozen=True)
@@ -37,72 +42,39 @@ class Figures:
         return cls(answered / seconds, median, p99, len(own) - len(waits))
 
 
-async def with_callers(
-    port: int, requests: Sequence[bytes], callers: int, seconds: float, workers: int = 1
+async def measure(
+    port: int,
+    requests: Sequence[bytes],
+    seconds: float,
+    workers: int,
+    *,
+    callers: int = 0,
+    rate: int = 0,
 ) -> Figures:
-    outcomes, supply = list[Outcome](), itertools.cycle(requests)
-    start = time.monotonic() + _WARM_UP_SHARE * seconds
+    """Under this many `callers`, or this `rate` of calls a second, after a warm-up."""
+    address, outcomes = f"{DEFAULT_HOST}:{port}", list[Outcome]()
+    count, options = CONNECTIONS_PER_WORKER * workers, channel_options(address)
+    channels = [grpc.aio.insecure_channel(address, options) for _ in range(count)]
+    methods: Iterator[Any] = itertools.cycle(
+        [own.unary_unary(PREDICT_TAIL) for channel in channels]
+    )
+    supply, first = itertools.cycle(requests), time.monotonic()
+    start = first + WARM_UP_SHARE * seconds
 
-    def call_again(link: Connection, outcome: Outcome) -> None:
-        outcomes.append(outcome)
-        if outcome.ended < start + seconds:
-            link.call(outcome.ended, next(supply))
+    async def call(due: float) -> None:
+        code = await next(methods)(next(supply), timeout=TIMEOUT_SECONDS).code()
+        outcomes.append(Outcome(due, time.monotonic(), code.name))
 
-    async with _connected(port, min(callers, _CONNECTIONS * workers), call_again) as links:
-        for link in itertools.islice(itertools.cycle(links), callers):
-            link.call(time.monotonic(), next(supply))
-            link.flush()
-        await asyncio.sleep(start + seconds - time.monotonic())
+    async def keep_calling() -> None:
+        while (now := time.monotonic()) < start + seconds:
+            await call(now)
+
+    async with asyncio.TaskGroup() as tasks:
+        for _ in range(callers):
+            tasks.create_task(keep_calling())
+        for number in range(round(rate * (start + seconds - first))):
+            due = first + number / rate
+            await asyncio.sleep(due - time.monotonic())
+            tasks.create_task(call(due))
+    await asyncio.gather(*(channel.close() for channel in channels))
     return Figures.of(outcomes, start, seconds)
-
-
-async def at_rate(
-    port: int, requests: Sequence[bytes], rate: float, seconds: float, workers: int = 1
-) -> Figures:
-    warm_up = _WARM_UP_SHARE * seconds
-    start, outcomes = await offer(port, requests, [(rate, warm_up + seconds)], workers)
-    return Figures.of(outcomes, start + warm_up, seconds)
-
-
-async def offer(
-    port: int, requests: Sequence[bytes], phases: list[tuple[float, float]], workers: int = 1
-) -> tuple[float, list[Outcome]]:
-    """Each phase is a rate and its seconds. Gives the start, and the outcome of every call."""
-    outcomes: list[Outcome] = []
-    async with _connected(port, _CONNECTIONS * workers, lambda _, o: outcomes.append(o)) as links:
-        supply, turns = itertools.cycle(requests), itertools.cycle(links)
-        start = due = time.monotonic()
-        for rate, seconds in phases:
-            end = due + seconds
-            while due < end:
-                await asyncio.sleep(_TICK_SECONDS)
-                until = min(end, time.monotonic())
-                while due < until:
-                    next(turns).call(due, next(supply))
-                    due += 1 / rate
-                for link in links:
-                    link.flush()
-    return start, outcomes
-
-
-@asynccontextmanager
-async def _connected(
-    port: int, count: int, on_end: Callable[[Connection, Outcome], None]
-) -> AsyncIterator[list[Connection]]:
-    """At the end it waits for the calls that are open."""
-    loop, links = asyncio.get_running_loop(), list[Connection]()
-    try:
-        for _ in range(count):
-            _, link = await loop.create_connection(
-                lambda: Connection(PREDICT_TAIL, _TIMEOUT_SECONDS, on_end), "127.0.0.1", port
-            )
-            links.append(link)
-        yield links
-        deadline = time.monotonic() + 2 * _TIMEOUT_SECONDS
-        while any(link.unanswered for link in links):
-            if time.monotonic() > deadline or any(link.transport.is_closing() for link in links):
-                raise UnavailableError("the server stopped answering")
-            await asyncio.sleep(0.01)
-    finally:
-        for link in links:
-            link.transport.close()

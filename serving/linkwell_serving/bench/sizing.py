@@ -1,5 +1,6 @@
 """Starts a server, and finds what it sustains on this machine."""
 
+import asyncio
 import os
 import re
 import subprocess
@@ -9,28 +10,27 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
-import uvloop
 
 from linkwell_core.bundle.storage import read_bundle
 from linkwell_core.errors import InputError, SetupError
 from linkwell_core.ranking.options import PredictOptions
 from linkwell_core.system.devices import usable_cores
 from linkwell_core.system.progress import OnProgress, Progress
-from linkwell_serving.bench.http2 import MAX_REQUEST_BYTES
-from linkwell_serving.bench.load import Figures, at_rate, with_callers
+from linkwell_serving.bench.load import WARM_UP_SHARE, Figures, measure
 from linkwell_serving.generated import link_prediction_pb2 as pb
 from linkwell_serving.server.limits import check_options
 from linkwell_serving.server.settings import ServerSettings
-from linkwell_serving.types import answer_count
 
 CALLERS = (1, 8, 64)  # for each worker, but for the first
 SHARES = (0.25, 0.5, 0.75)  # of the peak
 _STEPS = len(CALLERS) + len(SHARES)
 _MAX_SECONDS = 20 * 60  # a step must end before the server retires its connections
 _QUERIES = 50_000
+_BUSY_SHARE = 0.7
 
 
 @dataclass(frozen=True)
@@ -40,39 +40,54 @@ class Sizing:
     memory_bytes: int  # of all the server's processes, with shared pages counted once
     by_callers: dict[int, Figures]
     by_rate: dict[int, Figures]
+    is_limited_by_callers: bool  # then the server can answer more than these figures say
 
 
 def size(settings: ServerSettings, k: int, seconds: float, on_progress: OnProgress) -> Sizing:
+    if sys.platform != "linux":
+        raise SetupError("linkwell bench needs Linux, where it can read a server's memory")
     if seconds > _MAX_SECONDS:
         raise InputError(f"--time-limit may be at most {_MAX_SECONDS // 60}m")
-    check_options(PredictOptions(k=answer_count(k, sys.maxsize)))
+    check_options(PredictOptions.of(k=k))
     bundle, workers = Path(settings.bundles), settings.workers
-    options = [f"--device={settings.device}", f"--workers={workers}"]
-    options += ["--no-rerank"] * (not settings.rerank) + ["--exact"] * settings.exact
-    requests, step = tail_requests(bundle, _QUERIES, k), seconds / _STEPS / 1.2
+    requests, step = tail_requests(bundle, _QUERIES, k), seconds / _STEPS / (1 + WARM_UP_SHARE)
     by_callers, by_rate, started = dict[int, Figures](), {}, time.monotonic()
-    with started_server(serve_command(bundle, options)) as (server, port):
+    with started_server(serve_command(bundle, _flags(settings))) as (server, port):
         start_seconds = time.monotonic() - started
+        load = partial(measure, port, requests, step, workers)
         for callers in (1, *(callers * workers for callers in CALLERS[1:])):
             on_progress(Progress("calling", len(by_callers) / _STEPS))
-            by_callers[callers] = uvloop.run(with_callers(port, requests, callers, step, workers))
+            cpu_before, before = time.process_time(), time.monotonic()
+            by_callers[callers] = asyncio.run(load(callers=callers))
+        # Under the last and heaviest load. The callers can use one core, or half of the only one.
+        used = (time.process_time() - cpu_before) / (time.monotonic() - before)
+        is_limited = used > _BUSY_SHARE * min(1, usable_cores() / 2)
         peak = max(figures.answers_per_second for figures in by_callers.values())
         for at, share in enumerate(SHARES, len(CALLERS)):
             on_progress(Progress("calling", at / _STEPS))
             rate = max(1, round(float(f"{share * peak:.2g}")))
-            by_rate[rate] = uvloop.run(at_rate(port, requests, rate, step, workers))
-        return Sizing(usable_cores(), start_seconds, memory_of(server.pid), by_callers, by_rate)
+            by_rate[rate] = asyncio.run(load(rate=rate))
+        memory = memory_of(server.pid)
+    return Sizing(usable_cores(), start_seconds, memory, by_callers, by_rate, is_limited)
+
+
+def _flags(settings: ServerSettings) -> list[str]:
+    flags = [f"--device={settings.device}", f"--workers={settings.workers}"]
+    if not settings.rerank:
+        flags.append("--no-rerank")
+    if settings.exact:
+        flags.append("--exact")
+    return flags
 
 
 def tail_requests(bundle: Path, count: int, k: int = 0) -> list[bytes]:
     """Of random known facts, so that a well-connected entity is asked about more often."""
     contents = read_bundle(bundle).contents
     facts = np.random.default_rng(0).choice(contents.learnt_facts, count)
-    requests = (
+    return [
         pb.PredictTailRequest(head=head, relation=relation, k=k).SerializeToString()
         for head, relation, _ in contents.vocabulary.decode(facts)
-    )
-    return [request for request in requests if len(request) <= MAX_REQUEST_BYTES]
+    ]
 
 
 def serve_command(bundle: Path, options: Sequence[str]) -> list[str]:

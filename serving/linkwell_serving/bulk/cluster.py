@@ -8,15 +8,16 @@ import threading
 from collections import deque
 from collections.abc import Iterator
 from concurrent.futures import CancelledError
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
+from msgspec.structs import replace
 from threadpoolctl import threadpool_limits
 
 from linkwell_core.errors import InputError, LinkwellError, UnavailableError
 from linkwell_core.system.cluster import Cluster
-from linkwell_serving.bulk.job import Answered, BulkJob, Order
-from linkwell_serving.bulk.queries import Asked
+from linkwell_serving.bulk.job import Answered, BulkJob, JobSpec
+from linkwell_serving.bulk.queries import QueryRow
 
 _CHUNK_ROWS = 2048  # enough work that Dask's millisecond a task does not count
 _CHUNKS_PER_THREAD = 3
@@ -25,14 +26,16 @@ _WAIT_SECONDS = 1
 _loading = threading.Lock()
 
 
-def over_cluster(address: str, job: BulkJob, rows: Iterator[Asked]) -> Iterator[Answered]:
-    # Left to choose, workers with a GPU would answer without the shortcuts that the others take.
-    order = job.order._replace(bundle=job.order.bundle.resolve(), device=job.predictor.device)
+def over_cluster(address: str, job: BulkJob, rows: Iterator[QueryRow]) -> Iterator[Answered]:
+    # Left to choose, workers with a GPU would answer without the others' approximations.
+    loading = replace(job.spec.loading, device=job.predictor.device)
+    spec = job.spec._replace(bundle=job.spec.bundle.resolve(), loading=loading)
     version, running = job.predictor.bundle.model_version, deque[Any]()
     with Cluster(address, "nothing was written, so run the job again") as cluster:
         for chunk in job.chunks(rows, _CHUNK_ROWS):
-            task = _Task(order, version, chunk)
-            running.append(cluster.client.submit(task.run, pure=False))
+            # Bound here, since Dask would search its arguments for other tasks, row by row.
+            task = partial(_answer, spec, version, chunk)
+            running.append(cluster.client.submit(task, pure=False))
             while len(running) > _CHUNKS_PER_THREAD * sum(cluster.threads().values()):
                 yield _awaited(cluster, running.popleft())
         while running:
@@ -57,27 +60,21 @@ def _awaited(cluster: Cluster, future: Any) -> Answered:
             return answered
 
 
-class _Task:
-    """An object, since Dask would search plain lists and tuples for other tasks, row by row."""
-
-    def __init__(self, order: Order, version: str, rows: list[Asked]) -> None:
-        self._order, self._version, self._rows = order, version, rows
-
-    def run(self) -> Answered:
-        with _loading:
-            job = _loaded(self._order, self._version)
-        return job.answer(self._rows)
+def _answer(spec: JobSpec, version: str, rows: list[QueryRow]) -> Answered:
+    with _loading:
+        job = _loaded(spec, version)
+    return job.answer(rows)
 
 
 @lru_cache(1)
-def _loaded(order: Order, version: str) -> BulkJob:
+def _loaded(spec: JobSpec, version: str) -> BulkJob:
     try:
-        job = BulkJob(order)
+        job = BulkJob(spec)
     except LinkwellError as error:
         raise type(error)(
             f"a Dask worker cannot load the bundle from the same path: {error}"
         ) from error
     if job.predictor.bundle.model_version != version:
-        raise InputError(f"a Dask worker has another model than this machine at {order.bundle}")
+        raise InputError(f"a Dask worker has another model than this machine at {spec.bundle}")
     threadpool_limits(1, "blas")
     return job

@@ -13,13 +13,13 @@ from threadpoolctl import threadpool_limits
 
 from linkwell_core.graph.knowledge import MAX_BATCH_SIZE
 from linkwell_core.io.writing import choose_format
-from linkwell_core.ranking.options import PredictOptions
+from linkwell_core.ranking.options import LoadOptions, PredictOptions
 from linkwell_core.ranking.ranker import Lookup
 from linkwell_core.system.devices import usable_cores
 from linkwell_core.system.files import new_file
-from linkwell_core.system.progress import OnProgress, Progress, ignore_progress
+from linkwell_core.system.progress import OnProgress, Progress
 from linkwell_serving.bulk.answer_files import AnswerFormat, Chunk, Rendered
-from linkwell_serving.bulk.queries import Asked, Queries
+from linkwell_serving.bulk.queries import Queries, QueryRow
 from linkwell_serving.predictor import Predictor
 
 _MAX_CHUNK_PREDICTIONS = 100_000
@@ -33,13 +33,11 @@ class BulkResult:
     first_error: str | None
 
 
-class Order(NamedTuple):
+class JobSpec(NamedTuple):
     """All that a process needs to answer any part of a job."""
 
     bundle: Path
-    device: str
-    rerank: bool
-    exact: bool
+    loading: LoadOptions
     options: PredictOptions
     suffix: str
 
@@ -51,10 +49,10 @@ class Answered(NamedTuple):
 
 
 # Answers chunks of rows, in their order.
-Spread = Callable[["BulkJob", Iterator[Asked]], Iterator[Answered]]
+Spread = Callable[["BulkJob", Iterator[QueryRow]], Iterator[Answered]]
 
 
-def over_cores(job: "BulkJob", rows: Iterator[Asked]) -> Iterator[Answered]:
+def over_cores(job: "BulkJob", rows: Iterator[QueryRow]) -> Iterator[Answered]:
     """Each core answers its own chunk, which beats sharing every product among them."""
     workers, running = min(usable_cores(), _MAX_WORKERS), deque[Future[Answered]]()
     with threadpool_limits(1, "blas"), ThreadPoolExecutor(workers, "linkwell-bulk") as executor:
@@ -66,19 +64,14 @@ def over_cores(job: "BulkJob", rows: Iterator[Asked]) -> Iterator[Answered]:
 
 
 class BulkJob:
-    def __init__(self, order: Order) -> None:
-        self.order = order
-        self.predictor = Predictor(order.bundle, order.device, 1, order.rerank, order.exact)
-        self._checked = self.predictor.checked(order.options)
-        self._format = AnswerFormat(order.suffix, self.predictor.vocabulary.entities, order.options)
+    def __init__(self, spec: JobSpec) -> None:
+        self.spec = spec
+        self.predictor = Predictor(spec.bundle, spec.loading, threads=1)
+        self._checked = self.predictor.checked(spec.options)
+        self._format = AnswerFormat(spec.suffix, self.predictor.vocabulary.entities, spec.options)
 
     def write(
-        self,
-        queries: Queries,
-        out: Path,
-        force: bool = False,
-        on_progress: OnProgress = ignore_progress,
-        spread: Spread = over_cores,
+        self, queries: Queries, out: Path, force: bool, on_progress: OnProgress, spread: Spread
     ) -> BulkResult:
         """Write the answers in input order. A bad query becomes an error entry."""
         vocabulary = self.predictor.vocabulary
@@ -96,20 +89,24 @@ class BulkJob:
                 on_progress(_progress(done, queries.estimated_count, time.monotonic() - started))
         return BulkResult(done, failed, first_error)
 
-    def chunks(self, rows: Iterator[Asked], most: int) -> Iterator[list[Asked]]:
+    def chunks(self, rows: Iterator[QueryRow], most: int) -> Iterator[list[QueryRow]]:
         size = min(most, max(1, _MAX_CHUNK_PREDICTIONS // self._checked.options.k))
         return iter(lambda: list(islice(rows, size)), [])
 
-    def answer(self, rows: list[Asked]) -> Answered:
+    def answer(self, rows: list[QueryRow]) -> Answered:
         readable = [row.query for row in rows if not row.problem]
-        resolved = self.predictor.resolve_all(readable, self._checked)
-        lookups, outcomes = [o for o in resolved if isinstance(o, Lookup)], iter(resolved)
-        errors = [
-            problem or (None if isinstance(o := next(outcomes), Lookup) else f"line {line}: {o}")
-            for _, line, problem in rows
-        ]
-        found = [lookup.entity for lookup in lookups], self.predictor.search(lookups)
-        chunk = Chunk([row.query for row in rows], errors, *found)
+        outcomes = iter(self.predictor.resolve_all(readable, self._checked))
+        lookups, errors = list[Lookup](), list[str | None]()
+        for row in rows:
+            if row.problem:
+                errors.append(row.problem)
+            elif isinstance(outcome := next(outcomes), Lookup):
+                lookups.append(outcome)
+                errors.append(None)
+            else:
+                errors.append(f"line {row.line}: {outcome}")
+        queries, entities = [row.query for row in rows], [lookup.entity for lookup in lookups]
+        chunk = Chunk(queries, errors, entities, self.predictor.search(lookups))
         return Answered(self._format.render(chunk), len(rows), [*filter(None, errors)])
 
 

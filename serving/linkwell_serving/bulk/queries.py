@@ -11,15 +11,16 @@ import numpy as np
 from linkwell_core.arrays import Ids
 from linkwell_core.errors import InputError
 from linkwell_core.io.delimited import Row
-from linkwell_core.io.headers import WANTED, read_table
+from linkwell_core.io.headers import read_table
 from linkwell_core.io.records import Input, count_records
+from linkwell_serving.batches import query_of
 from linkwell_serving.predictor import Predictor
 from linkwell_serving.types import Query
 
 log = logging.getLogger(__name__)
 
 
-class Asked(NamedTuple):
+class QueryRow(NamedTuple):
     """A query, its line in the file, and the reason if that line cannot be read."""
 
     query: Query
@@ -29,7 +30,7 @@ class Asked(NamedTuple):
 
 @dataclass(frozen=True)
 class Queries:
-    rows: Iterator[Asked]
+    rows: Iterator[QueryRow]
     estimated_count: int | None
 
 
@@ -41,7 +42,7 @@ def read_queries(path: Input, columns: str | None = None) -> Queries:
     first = next(table.rows, None)
     if first is None:
         raise InputError(f"{path} holds no queries")
-    return Queries(map(_asked, chain([first], table.rows)), count_records(path))
+    return Queries(map(_query_row, chain([first], table.rows)), count_records(path))
 
 
 def all_queries(predictor: Predictor, relation: str | None = None) -> Queries:
@@ -57,14 +58,9 @@ def all_queries(predictor: Predictor, relation: str | None = None) -> Queries:
     keys = np.concatenate([heads(at) * len(relations) + at for at in chosen])
     keys.sort()
     pairs = (divmod(int(key), len(relations)) for key in keys)
-    rows = (Asked(Query(entities.names[head], relations.names[at])) for head, at in pairs)
+    rows = (QueryRow(Query(entities.names[head], relations.names[at])) for head, at in pairs)
     return Queries(rows, len(keys))
 
 
-def _asked(row: Row) -> Asked:
-    head, relation, tail = row.cells
-    # An empty cell is the wanted one before a `?` is, so that an entity may be called "?".
-    if head and tail:
-        head, tail = ("" if name == WANTED else name for name in (head, tail))
-    problem = row.problem and f"line {row.line} {row.problem}"
-    return Asked(Query(head or None, relation, tail or None), row.line, problem)
+def _query_row(row: Row) -> QueryRow:
+    return QueryRow(query_of(row.cells), row.line, row.problem and f"line {row.line} {row.problem}")

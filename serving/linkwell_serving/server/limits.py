@@ -1,9 +1,7 @@
 """What one call may ask for, and what callers may hold."""
 
 from linkwell_core.errors import InputError
-from linkwell_core.graph.vocabulary import MAX_NAME_LENGTH
 from linkwell_core.ranking.options import PredictOptions
-from linkwell_serving.generated import link_prediction_pb2 as pb
 
 MAX_K = 10_000
 MAX_TYPES = 100
@@ -14,15 +12,6 @@ MAX_REQUEST_BYTES = 4 * 2**20
 REQUEST_SECONDS = 10  # for a new connection to say what it wants
 MAX_HTTP_CONNECTIONS = 512  # half of the files that a process may usually open
 MAX_HTTP_CALLS = MAX_HTTP_CONNECTIONS - 64  # so that a health check always finds a place
-
-LIMITS = pb.Limits(
-    max_batch_size=MAX_BATCH_SIZE,
-    max_predictions=MAX_PREDICTIONS,
-    max_explained_predictions=MAX_EXPLAINED_PREDICTIONS,
-    max_k=MAX_K,
-    max_name_length=MAX_NAME_LENGTH,
-    max_request_bytes=MAX_REQUEST_BYTES,
-)
 
 
 def check_options(options: PredictOptions) -> None:
@@ -37,8 +26,9 @@ def check_size(queries: int, k: int = 1, explain: bool = False) -> None:
     if queries > MAX_BATCH_SIZE:
         raise InputError(f"a call may hold {MAX_BATCH_SIZE:,} items, not {queries:,}")
     limit = MAX_EXPLAINED_PREDICTIONS if explain else MAX_PREDICTIONS
+    kind = "predictions with evidence" if explain else "predictions"
     if queries * k > limit:
         raise InputError(
-            f"a reply may hold {limit:,} predictions{' with evidence' * explain}, not "
-            f"{queries * k:,}; lower k, or send fewer queries"
+            f"a reply may hold {limit:,} {kind}, not {queries * k:,}; "
+            "lower k, or send fewer queries"
         )

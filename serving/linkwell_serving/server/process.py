@@ -1,33 +1,76 @@
-"""The life of one process that answers calls: load, serve, drain."""
+"""The life of a server's process: claim the ports, load, serve, and drain at SIGINT or SIGTERM."""
 
 import asyncio
+import sys
 import threading
 import time
-from collections.abc import Callable
-from contextlib import AsyncExitStack
-from typing import Any, Protocol
+from collections.abc import Awaitable, Callable
+from contextlib import AsyncExitStack, ExitStack
+from typing import Any
 
 import grpc
 
-from linkwell_serving.server.calls import Calls
-from linkwell_serving.server.loader import Models
+from linkwell_core.system.interrupts import deferred_interrupts
+from linkwell_serving.server.loader import LOADING_THREAD, Loader
 from linkwell_serving.server.log import ServerLog
 from linkwell_serving.server.metrics import Metrics
-from linkwell_serving.server.scheduler import Scheduler
-from linkwell_serving.server.service import TURN, Service
+from linkwell_serving.server.scheduler import COMPUTE_THREAD, Scheduler
+from linkwell_serving.server.service import COMPUTE_BATCH_SIZE, Service
 from linkwell_serving.server.settings import ServerSettings
+from linkwell_serving.server.transport.calls import Calls
 from linkwell_serving.server.transport.credentials import Credentials
 from linkwell_serving.server.transport.grpc_port import GrpcPort
-from linkwell_serving.server.transport.health import Health
+from linkwell_serving.server.transport.health import Health, health_port
+from linkwell_serving.server.transport.ports import claim_ports
 from linkwell_serving.server.watchdog import TICK_SECONDS, Watchdog
+from linkwell_serving.server.workers.supervisor import supervise
+
+if sys.platform == "win32":  # which has no uvloop
+    from asyncio import run as run_loop
+else:
+    from uvloop import run as run_loop
 
 _QUIET_SECONDS = 1
 
 log = ServerLog(__name__)
 
 
-class _Carrier(Protocol):
-    open_calls: int
+def run_server(settings: ServerSettings, on_ready: Callable[[str], None]) -> None:
+    """`on_ready` gets the gRPC address."""
+
+    def announce() -> None:
+        if settings.http_port is not None:
+            scheme = "http" if settings.tls_cert is None else "https"
+            address = settings.address(settings.http_port)
+            log.info("The explorer, /v1 and /metrics are at %s://%s", scheme, address)
+        on_ready(settings.address(settings.port))
+
+    Credentials(settings)  # bad ones are refused before any port opens
+    if not settings.is_loopback and not settings.authenticates:
+        log.warning("anyone who can reach %s can read the graph", settings.host)
+    elif not settings.is_loopback and settings.tls_cert is None:
+        log.warning("without --tls-cert, tokens and answers cross the network unencrypted")
+    with ExitStack() as held:
+        settings, health = claim_ports(settings, held), Health()
+        if settings.health_port is not None:
+            held.enter_context(health_port(settings, settings.health_port, health))
+            log.info("Health checks are at %s", settings.address(settings.health_port))
+        serve = answer_calls if settings.workers == 1 else supervise
+        run_until_signal(lambda stop: serve(settings, health, stop, announce))
+
+
+def run_until_signal(serve: Callable[[asyncio.Event], Awaitable[None]]) -> None:
+    async def run() -> None:
+        loop, stop = asyncio.get_running_loop(), asyncio.Event()
+        with deferred_interrupts(lambda: loop.call_soon_threadsafe(stop.set)):
+            await serve(stop)
+
+    run_loop(run())
+
+
+def left_work_running() -> bool:
+    """Whether a server stopped during a load or a batch, which cannot be interrupted."""
+    return any(thread.name in (LOADING_THREAD, COMPUTE_THREAD) for thread in threading.enumerate())
 
 
 async def answer_calls(
@@ -35,46 +78,45 @@ async def answer_calls(
 ) -> None:
     """Until `stop`. No port that gives answers opens before the model is warm."""
     credentials, metrics = Credentials(settings), Metrics(is_shared=settings.workers > 1)
-    models = Models(settings, metrics)
+    loader = Loader(settings, metrics)
     stopped: asyncio.Future[Any] = asyncio.ensure_future(stop.wait())
     async with AsyncExitStack() as stack:
         stack.enter_context(credentials.watched())
-        loaded = models.start()
-        stack.callback(models.close)
+        loaded = loader.start()
+        stack.callback(loader.close)
         await asyncio.wait([loaded, stopped], return_when=asyncio.FIRST_COMPLETED)
         if stop.is_set():
             loaded.cancel()
             return
         loaded.result()
 
-        scheduler = Scheduler(TURN, settings.max_queue, metrics.batch_size.observe)
+        scheduler = Scheduler(COMPUTE_BATCH_SIZE, settings.max_queue, metrics.batch_size.observe)
         stack.callback(scheduler.close)
-        faulted, service = threading.Event(), Service(models.current, scheduler)
+        faulted, service = threading.Event(), Service(loader.current, scheduler)
         calls = Calls(service, scheduler, credentials, metrics, faulted.set)
-        port = GrpcPort(settings, calls, health, credentials)
+        port = GrpcPort(settings, calls, health)
         scheduler.give_way = port.methods.let_catch_up
-        carriers: list[_Carrier] = [port.methods]
+        carriers: list[Any] = [port.methods]
         if settings.http_port is not None:
             from linkwell_serving.server.transport.http_port import http_port
 
-            opened = http_port(settings, settings.http_port, calls, health, credentials, metrics)
+            opened = http_port(settings, settings.http_port, calls, health)
             carriers.append(await stack.enter_async_context(opened))
         health.set(True)
-        threads = [models.thread, *scheduler.threads, *port.start()]
+        threads = [loader.thread, *scheduler.threads, *port.start()]
         stack.callback(port.methods.close)
-        stack.push_async_callback(_drain, port.server, carriers, health, settings.grace)
+        stack.push_async_callback(_drain, port.server, carriers, health, settings.grace_seconds)
         stack.callback(setattr, port.methods, "is_draining", True)
         on_ready()
 
-        watchdog = Watchdog(scheduler, models, credentials, threads, faulted)
+        watchdog = Watchdog(scheduler, loader, credentials, threads, faulted)
         while not (await asyncio.wait([stopped], timeout=TICK_SECONDS))[0]:
             metrics.set_depths(scheduler.depths)
             watchdog.tick()
 
 
-async def _drain(
-    server: grpc.Server, carriers: list[_Carrier], health: Health, grace: float
-) -> None:
+async def _drain(server: grpc.Server, carriers: list[Any], health: Health, grace: float) -> None:
+    """Each of the `carriers` of calls counts its `open_calls`."""
     health.set(False)
     drained, started = server.stop(grace), time.monotonic()
     log.info("Finishing the accepted calls.")

@@ -32,7 +32,9 @@ class Replier:
     def __call__(self, lookups: Sequence[Lookup]) -> list[bytes]:
         """Each one's PredictTailResponse, which has the bytes of a PredictHeadResponse."""
         model, rankings = self.model, self.model.search(lookups)
-        numbers = [rankings.scores, rankings.probabilities][: 1 + bool(model.ranker.network)]
+        numbers = [rankings.scores]
+        if model.ranker.network:
+            numbers.append(rankings.probabilities)
         fields = np.empty((len(rankings.ids), len(numbers)), _FLOAT_FIELD)
         fields["tag"], fields["value"] = _TAGS[: len(numbers)], np.column_stack(numbers)
 
@@ -45,9 +47,8 @@ class Replier:
         pieces = [b""] * (2 * len(ids))
         pieces[::2] = map(openings.__getitem__, ids)
         pieces[1::2] = fields.view(f"V{_FLOAT_FIELD.itemsize * len(numbers)}").ravel().tolist()
-        ending = pb.PredictTailResponse(
-            model_version=model.bundle.model_version
-        ).SerializeToString()
+        version = model.bundle.model_version
+        ending = pb.PredictTailResponse(model_version=version).SerializeToString()
         return [b"".join(pieces[2 * a : 2 * b]) + ending for a, b in pairwise(rankings.firsts)]
 
 

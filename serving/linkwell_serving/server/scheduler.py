@@ -227,8 +227,9 @@ class Scheduler:
                 # With more waiting than a batch takes, a query that would end late gives way.
                 # Otherwise a long queue would spend its work on answers that nobody waits for.
                 gives_way = len(self._singles) + len(batch) > self._max_batch
+                margin = 2 * self._batch_seconds if gives_way else 0
                 del self._singles[task]
-                if task.deadline > now + gives_way * 2 * self._batch_seconds:
+                if task.deadline > now + margin:
                     batch[task], compute = work, work.compute
                 else:
                     expired.append(task)

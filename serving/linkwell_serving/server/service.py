@@ -9,26 +9,33 @@ import numpy as np
 from google.protobuf.message import DecodeError
 
 from linkwell_core.errors import InputError, OverloadedError, UnknownNameError
+from linkwell_core.graph.vocabulary import MAX_NAME_LENGTH
 from linkwell_core.ranking.options import PredictOptions
 from linkwell_core.ranking.ranker import Lookup
-from linkwell_core.ranking.rankings import Ranking
-from linkwell_core.rules.evidence import Evidence, in_words
+from linkwell_serving import wire
 from linkwell_serving.generated import link_prediction_pb2 as pb
 from linkwell_serving.predictor import Predictor
-from linkwell_serving.server.limits import LIMITS, check_options, check_size
+from linkwell_serving.server import limits
+from linkwell_serving.server.limits import check_options, check_size
 from linkwell_serving.server.replies import Replier
 from linkwell_serving.server.scheduler import Part, Scheduler, Single, Steps
-from linkwell_serving.types import Entity, Query
+from linkwell_serving.types import Query
 
-SERVICE = pb.DESCRIPTOR.services_by_name["LinkPredictionService"]
 SINGLE_METHODS = ("PredictTail", "PredictHead")
-_REQUESTS = {rpc.name: getattr(pb, rpc.input_type.name) for rpc in SERVICE.methods}
-# Queries that are computed together. Larger turns are hardly faster, and delay everyone else.
-TURN = 64
+# Queries that are computed together. Larger batches are hardly faster, and delay everyone else.
+COMPUTE_BATCH_SIZE = 64
 # About as costly as a plain query: this many more predictions, or this many with evidence.
 _PREDICTIONS_PER_QUERY, _EXPLAINED_PER_QUERY = 200, 2
 _KNOWN_PER_QUERY = 2000  # or this many known answers to score
 _MAX_WAITING_TO_SUGGEST = 16
+_LIMITS = pb.Limits(
+    max_batch_size=limits.MAX_BATCH_SIZE,
+    max_predictions=limits.MAX_PREDICTIONS,
+    max_explained_predictions=limits.MAX_EXPLAINED_PREDICTIONS,
+    max_k=limits.MAX_K,
+    max_name_length=MAX_NAME_LENGTH,
+    max_request_bytes=limits.MAX_REQUEST_BYTES,
+)
 
 Item = TypeVar("Item")
 OneAnswer = pb.PredictTailResponse | pb.PredictHeadResponse
@@ -43,7 +50,7 @@ class Service:
     def answer(self, method: str, request: bytes) -> Steps:
         """From a serialised request to a serialised response."""
         try:
-            message = _REQUESTS[method].FromString(request)
+            message = wire.REQUESTS[method].FromString(request)
         except DecodeError:
             raise InputError(f"not a {method}Request in valid UTF-8") from None
         model = self._current()
@@ -55,20 +62,20 @@ class Service:
 
     def PredictTail(self, request: pb.PredictTailRequest, model: Predictor) -> Steps:
         query = Query(request.head, request.relation)
-        return self._predict(query, _options(request), pb.PredictTailResponse, model)
+        return self._predict(query, wire.decode_options(request), pb.PredictTailResponse, model)
 
     def PredictHead(self, request: pb.PredictHeadRequest, model: Predictor) -> Steps:
         query = Query(None, request.relation, request.tail)
-        return self._predict(query, _options(request), pb.PredictHeadResponse, model)
+        return self._predict(query, wire.decode_options(request), pb.PredictHeadResponse, model)
 
     def PredictRelation(self, request: pb.PredictRelationRequest, model: Predictor) -> Steps:
         check_options(PredictOptions(k=request.k))
         arguments, include_known = (request.head, request.tail, request.k), request.include_known
         found = yield Part(lambda: model.predict_relation(*arguments, include_known=include_known))
-        return pb.PredictRelationResponse(predictions=[answer._asdict() for answer in found])
+        return pb.PredictRelationResponse(predictions=wire.encode(found))
 
     def PredictBatch(self, request: pb.PredictBatchRequest, model: Predictor) -> Steps:
-        checked = yield from _wanted(_options(request), model)
+        checked = yield from _checked(wire.decode_options(request), model)
         options = checked.options
         check_size(len(request.queries), options.k, options.explain)
         response = pb.PredictBatchResponse()
@@ -80,12 +87,11 @@ class Service:
             for outcome in model.rank_batch(queries, checked, errors):
                 if isinstance(outcome, InputError):
                     errors += 1
-                    error = pb.QueryError(status=outcome.status, message=str(outcome))
-                    response.results.add(error=error)
+                    response.results.add(error=wire.encode(outcome))
                 else:
-                    _fill(response.results.add(), outcome, model)
+                    wire.add_predictions(response.results.add(), outcome, model.vocabulary.entities)
 
-        size = max(1, TURN // _cost(options.k, options.explain))
+        size = max(1, COMPUTE_BATCH_SIZE // _cost(options.k, options.explain))
         yield from _in_parts(answer, request.queries, size)
         return response
 
@@ -97,46 +103,45 @@ class Service:
             for score in model.score_triples((t.head, t.relation, t.tail) for t in part):
                 response.scores.add(**score._asdict())
 
-        yield from _in_parts(answer, request.triples, TURN)
+        yield from _in_parts(answer, request.triples, COMPUTE_BATCH_SIZE)
         return response
 
     def Explain(self, request: pb.ExplainRequest, model: Predictor) -> Steps:
         arguments = request.head, request.relation, request.tail, request.max_paths
-        triple, evidence = yield Part(lambda: model.explain(*arguments))
-        return pb.ExplainResponse(evidence=_evidence(evidence), triple=triple._asdict())
+        explanation = yield Part(lambda: model.explain(*arguments))
+        return pb.ExplainResponse(**wire.encode(explanation))
 
     def FindEntities(self, request: pb.FindEntitiesRequest, model: Predictor) -> Steps:
         check_options(PredictOptions(k=request.k, types=tuple(request.types)))
         types = list(request.types) or None
         found = yield Part(lambda: model.find_entities(request.text, request.k, types=types))
-        return pb.FindEntitiesResponse(entities=map(_entity, found))
+        return pb.FindEntitiesResponse(entities=wire.encode(found))
 
     def SimilarEntities(self, request: pb.SimilarEntitiesRequest, model: Predictor) -> Steps:
         check_options(PredictOptions(k=request.k, types=tuple(request.types)))
         types = list(request.types) or None
         found = yield Part(lambda: model.similar_entities(request.entity, request.k, types=types))
-        return pb.SimilarEntitiesResponse(entities=map(_entity, found))
+        return pb.SimilarEntitiesResponse(entities=wire.encode(found))
 
     def GetEntity(self, request: pb.GetEntityRequest, model: Predictor) -> Steps:
-        entity, known = yield Part(lambda: model.get_entity(request.entity))
-        groups = (group._asdict() | {"entities": map(_entity, group.entities)} for group in known)
-        return pb.GetEntityResponse(entity=_entity(entity), known=groups)
+        facts = yield Part(lambda: model.get_entity(request.entity))
+        return pb.GetEntityResponse(**wire.encode(facts))
 
     def GetModelInfo(self, request: pb.GetModelInfoRequest, model: Predictor) -> Steps:
         yield from ()
-        return pb.GetModelInfoResponse(**vars(model.model_info()), limits=LIMITS)
+        return pb.GetModelInfoResponse(**vars(model.model_info()), limits=_LIMITS)
 
     def _predict(
         self, query: Query, options: PredictOptions, kind: type[OneAnswer], model: Predictor
     ) -> Steps:
-        wanted = yield from _wanted(options, model)
+        checked = yield from _checked(options, model)
         try:
-            lookup = model.resolve(query, wanted, suggest=False)
+            lookup = model.resolve(query, checked, suggest=False)
         except UnknownNameError:
             # This raises again, with near names. They take a scan, which a busy server spares.
             if self._scheduler.depths[1] < _MAX_WAITING_TO_SUGGEST:
                 with suppress(OverloadedError):
-                    yield Part(lambda: model.resolve(query, wanted))
+                    yield Part(lambda: model.resolve(query, checked))
             raise
         is_cheap = _is_cheap(lookup, model)
         if is_cheap and not (lookup.options.explain or lookup.options.include_known):
@@ -146,7 +151,7 @@ class Service:
         else:
             check_size(1, lookup.options.k, lookup.options.explain)
             [ranking] = yield Part(lambda: model.search([lookup]))
-        _fill(response := kind(), ranking, model)
+        wire.add_predictions(response := kind(), ranking, model.vocabulary.entities)
         return response
 
 
@@ -156,31 +161,11 @@ def _in_parts(work: Callable[[Sequence[Item]], None], items: Sequence[Item], siz
         yield Part(partial(work, items[start : start + size]), len(starts))
 
 
-def _options(
-    request: pb.PredictTailRequest | pb.PredictHeadRequest | pb.PredictBatchRequest,
-) -> PredictOptions:
-    if not request.HasField("options"):
-        return PredictOptions(k=request.k)
-    given = request.options
-    return PredictOptions(
-        k=request.k,
-        include_known=given.include_known,
-        explain=given.explain,
-        types=tuple(given.types),
-        candidates=tuple(given.candidates),
-        seen=given.seen,
-    )
-
-
-def _wanted(options: PredictOptions, model: Predictor) -> Steps:
+def _checked(options: PredictOptions, model: Predictor) -> Steps:
     check_options(options)
     if options.candidates or options.types:  # these take too long for the thread that reads calls
         return (yield Part(lambda: model.checked(options)))
     return model.checked(options)
-
-
-def _entity(entity: Entity) -> pb.Entity:
-    return pb.Entity(**entity._asdict())
 
 
 def _cost(k: int, explain: bool) -> int:
@@ -196,26 +181,3 @@ def _is_cheap(lookup: Lookup, model: Predictor) -> bool:
         return True
     query = np.array([lookup.entity]), np.array([lookup.relation])
     return bool(model.knowledge.answer_counts(*query)[0] <= _KNOWN_PER_QUERY)
-
-
-def _fill(message: OneAnswer | pb.QueryResult, ranking: Ranking, model: Predictor) -> None:
-    add, entities = message.predictions.add, model.vocabulary.entities
-    for at, score, probability, known, paths in zip(*ranking, strict=True):
-        prediction = add(
-            entity=entities.names[at],
-            score=score,
-            probability=probability,
-            label=entities.label(at),
-        )
-        if known:
-            prediction.known = True
-        if paths is not None:
-            prediction.evidence.CopyFrom(_evidence(paths))
-
-
-def _evidence(evidence: Sequence[Evidence]) -> pb.Evidence:
-    message = pb.Evidence(text=in_words(evidence))
-    for path in evidence:
-        facts = {name: [f._asdict() for f in getattr(path, name)] for name in ("facts", "labelled")}
-        message.paths.add(**path._asdict() | facts, confidence=path.confidence)
-    return message

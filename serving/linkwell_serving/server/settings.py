@@ -2,61 +2,67 @@
 
 import ipaddress
 import socket
-from dataclasses import dataclass
+import sys
+from functools import partial
+from typing import Annotated
+
+from msgspec import Meta
+from msgspec.structs import force_setattr
 
 from linkwell_core.errors import InputError, quoted
-from linkwell_core.system.devices import check_device
+from linkwell_core.keywords import about
+from linkwell_core.ranking.options import LoadOptions
+from linkwell_core.system.durations import parse_duration
 from linkwell_serving.types import DEFAULT_HOST, DEFAULT_PORT
 
-DEFAULT_MAX_QUEUE = 1024
-DEFAULT_GRACE = "25s"  # Kubernetes waits 30
-_MAX_WORKERS = 256
+PORTS = ("port", "http_port", "health_port")
+
+Port = Annotated[int, Meta(ge=0, le=2**16 - 1)]
+File = str | None
+_security = partial(about, panel="Security")
 
 
-@dataclass(frozen=True)
-class ServerSettings:
+class ServerSettings(LoadOptions, frozen=True, kw_only=True):
     bundles: str  # a bundle, or a folder of them
-    grace: float
-    host: str = DEFAULT_HOST
-    port: int = DEFAULT_PORT
-    http_port: int | None = None
-    health_port: int | None = None
-    device: str = "auto"
-    rerank: bool = True
-    exact: bool = False
-    workers: int = 1
-    max_queue: int = DEFAULT_MAX_QUEUE
-    tls_cert: str | None = None
-    tls_key: str | None = None
-    tls_client_ca: str | None = None
-    token_file: str | None = None
-    allow_unauthenticated: bool = False
+    host: Annotated[str, about("The address to listen on.")] = DEFAULT_HOST
+    port: Annotated[Port, about("For gRPC; 0 picks a free port.")] = DEFAULT_PORT
+    http_port: Annotated[Port | None, about("For JSON calls, the explorer and metrics.")] = None
+    health_port: Annotated[Port | None, about("For gRPC health probes alone, in plaintext.")] = None
+    workers: Annotated[int, Meta(ge=1, le=256), about("Processes that share the ports.")] = 1
+    max_queue: Annotated[
+        int, Meta(ge=1, le=10**6), about("Queries that may wait in a worker; more are refused.")
+    ] = 1024
+    # Kubernetes waits 30 seconds.
+    grace: Annotated[str | float, about("How long accepted calls may take after SIGTERM.")] = "25s"
+    tls_cert: Annotated[File, _security("A PEM file with a certificate chain.")] = None
+    tls_key: Annotated[File, _security("A PEM file with its key.")] = None
+    tls_client_ca: Annotated[File, _security("Admit only clients that this CA has signed.")] = None
+    token_file: Annotated[File, _security("Admit only its bearer tokens, one a line.")] = None
+    allow_unauthenticated: Annotated[bool, _security("Answer anyone, beyond loopback too.")] = False
 
     def __post_init__(self) -> None:
-        check_device(self.device)
-        ports = {
-            "--port": self.port,
-            "--http-port": self.http_port,
-            "--health-port": self.health_port,
-        }
-        for flag, port in ports.items():
-            if port is not None:
-                _check_range(flag, port, 0, 2**16 - 1)
-        if len(fixed := [port for port in ports.values() if port]) > len(set(fixed)):
-            raise InputError(f"{', '.join(ports)} must all differ")
-        _check_range("--workers", self.workers, 1, _MAX_WORKERS)
-        _check_range("--max-queue", self.max_queue, 1, 10**6)
+        super().__post_init__()
+        parse_duration(self.grace)
+        fixed_ports = [port for name in PORTS if (port := getattr(self, name))]
+        if len(fixed_ports) > len(set(fixed_ports)):
+            raise InputError("--port, --http-port and --health-port must all differ")
+        if self.workers > 1 and sys.platform == "win32":
+            raise InputError("on Windows, processes cannot share a port; leave out --workers")
         if (self.tls_cert is None) != (self.tls_key is None):
             raise InputError("TLS needs both --tls-cert and --tls-key")
         if self.tls_client_ca is not None and self.tls_cert is None:
             raise InputError("--tls-client-ca needs --tls-cert and --tls-key")
         # Resolved once, so that the address that is checked is the one that is bound.
-        object.__setattr__(self, "host", _resolved(self.host))
+        force_setattr(self, "host", _resolved(self.host))
         if not (self.is_loopback or self.authenticates or self.allow_unauthenticated):
             raise InputError(
                 f"on {self.host}, anyone who can reach the port could read the graph; give "
                 "--token-file or --tls-client-ca, or accept that with --allow-unauthenticated"
             )
+
+    @property
+    def grace_seconds(self) -> float:
+        return parse_duration(self.grace)
 
     @property
     def is_loopback(self) -> bool:
@@ -72,11 +78,6 @@ class ServerSettings:
 
 def address_of(host: str, port: int) -> str:
     return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
-
-
-def _check_range(flag: str, value: int, least: int, most: int) -> None:
-    if not isinstance(value, int) or not least <= value <= most:
-        raise InputError(f"{flag} must be between {least} and {most}, not {value!r}")
 
 
 def _resolved(host: str) -> str:

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Sequence
 
 from linkwell_core.errors import LinkwellError, ModelError, OverloadedError
-from linkwell_serving.server.loader import Models
+from linkwell_serving.server.loader import Loader
 from linkwell_serving.server.scheduler import Part, Scheduler, Steps, Task
 from linkwell_serving.server.transport.credentials import Credentials
 
@@ -23,13 +23,13 @@ class Watchdog:
     def __init__(
         self,
         scheduler: Scheduler,
-        models: Models,
+        loader: Loader,
         credentials: Credentials,
         threads: Sequence[threading.Thread],
         faulted: threading.Event,
     ) -> None:
         """`faulted` is set after each failure that is not a caller's."""
-        self._scheduler, self._models, self._credentials = scheduler, models, credentials
+        self._scheduler, self._loader, self._credentials = scheduler, loader, credentials
         self._threads, self._faulted = threads, faulted
         self._running: dict[object, int] = {}  # the ticks that each piece of work has lasted
         self._stale_ticks = 0
@@ -63,7 +63,7 @@ class Watchdog:
             self._scheduler.begin(Task(self._check(), math.inf, self._note))
 
     def _check(self) -> Steps:
-        yield Part(self._models.current().scorer.replay_probes)
+        yield Part(self._loader.current().scorer.replay_probes)
 
     def _note(self, error: Exception | None) -> None:
         if isinstance(error, OverloadedError):

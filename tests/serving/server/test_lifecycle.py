@@ -14,6 +14,7 @@ import typer
 from grpc_health.v1 import health_pb2, health_pb2_grpc
 
 import linkwell
+from commands import run_here
 from linkwell.cli import main as cli
 from linkwell_serving.generated import link_prediction_pb2 as pb
 from linkwell_serving.generated.link_prediction_pb2_grpc import LinkPredictionServiceStub
@@ -27,7 +28,6 @@ from servers import (
     slow_link,
     starting,
 )
-from support import run_cli
 
 
 def test_sigterm_refuses_new_calls_and_answers_the_accepted_ones(world):
@@ -87,22 +87,22 @@ def test_a_batch_that_never_ends_ends_the_process(world):
 def test_while_loading_it_is_not_serving_and_sigterm_still_ends_it(world):
     port = free_port()
     with starting(world.path, "--port", port, "--health-port", 0, gates=["hold-load"]) as server:
-        check = run_cli("health", "--health-port", server.health_address.split(":")[1])
+        check = run_here("health", "--health-port", server.health_address.split(":")[1])
         assert (check.returncode, check.stdout) == (1, "NOT_SERVING\n")
         with pytest.raises(linkwell.SetupError, match=f"cannot listen on 127.0.0.1:{port}"):
             linkwell.serve(world.path, port=port, workers=2)
         server.process.terminate()
         assert server.process.wait(PATIENCE) == 0
-        assert server.process.stdout.read() == ""
+        assert server.out == ""
 
 
 @pytest.mark.parametrize("workers", [1, 2])
 def test_a_corrupt_bundle_at_the_start_is_named_and_nothing_serves(world, tmp_path, workers):
     table = shutil.copytree(world.path, tmp_path / "v1") / "table.npy"
     table.write_bytes(table.read_bytes()[:-1])
-    done = run_cli("serve", tmp_path, "--port", 0, "--workers", workers, "--log-format", "json")
-    assert (done.returncode, done.stdout) == (2, "")
-    last = [json.loads(line) for line in done.stderr.splitlines()][-1]
+    with starting(tmp_path, "--workers", workers, "--log-format", "json") as server:
+        assert (server.process.wait(PATIENCE), server.out) == (2, "")
+        last = [json.loads(line) for line in server.log.splitlines()][-1]
     assert last["level"] == "error"
     assert last["message"].startswith(f"{table} is damaged")
 
@@ -132,8 +132,8 @@ def test_it_says_which_device_and_how_many_threads_and_keeps_to_its_port(world):
         assert {(s.laddr.ip.removeprefix("::ffff:"), s.laddr.port) for s in sockets} == {
             ("127.0.0.1", int(port))
         }
-        assert run_cli("health", env={"LINKWELL_PORT": port}).stdout == "SERVING\n"
-        second = run_cli("serve", world.path, "--port", port)
+        assert run_here("health", env={"LINKWELL_PORT": port}).stdout == "SERVING\n"
+        second = run_here("serve", world.path, "--port", port)
         assert second.returncode == 1
         assert f"cannot listen on {host}:{port}" in second.stderr
 
@@ -150,7 +150,7 @@ def test_the_variables_of_kubernetes_services_change_nothing(world):
         assert {s.laddr.port for s in psutil.Process(server.process.pid).net_connections()} == {
             int(port)
         }
-        check = run_cli("health", env=injected | {"LINKWELL_HEALTH_PORT": port})
+        check = run_here("health", env=injected | {"LINKWELL_HEALTH_PORT": port})
         assert check.stdout == "SERVING\n"
 
 
@@ -163,17 +163,18 @@ def test_a_services_url_leaves_the_default_port_and_other_text_is_refused(comman
 
     assert [parsed("tcp://127.0.0.1:1"), parsed("7")] == [50051, 7]
     for given in (["seven"], ["7", "--port", "tcp://127.0.0.1:1"]):
-        with pytest.raises(typer.BadParameter, match="is not a port number"):
+        with pytest.raises(typer.BadParameter, match="valid integer"):
             parsed(*given)
 
 
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"port": 70_000}, "--port must be between"),
+        ({"port": 70_000}, "port cannot be 70000: expected int <= 65535"),
         ({"port": 9000, "http_port": 9000}, "must all differ"),
-        ({"workers": 0}, "--workers must be between"),
-        ({"max_queue": 0}, "--max-queue must be between"),
+        ({"http_port": "80"}, "http_port cannot be '80'"),
+        ({"workers": 0}, "workers cannot be 0: expected int >= 1"),
+        ({"max_queue": 0}, "max_queue cannot be 0"),
         ({"grace": "soon"}, "not a length of time"),
         ({"host": ""}, "is not an address"),
         ({"device": "tpu"}, "unknown device"),

@@ -10,8 +10,8 @@ import pytest
 
 import linkwell
 from linkwell_serving.generated import link_prediction_pb2 as pb
-from linkwell_serving.server import versions as watching
-from linkwell_serving.server.versions import Versions
+from linkwell_serving.server import loader
+from linkwell_serving.server.loader import Versions
 from servers import eventually, serving
 from support import fixed_bundle
 
@@ -126,7 +126,7 @@ def test_a_load_that_failed_for_want_of_memory_is_tried_again(tmp_path, monkeypa
         return linkwell.load(path)
 
     failures = [MemoryError()]
-    monkeypatch.setattr(watching, "_RETRY_SECONDS", -1)
+    monkeypatch.setattr(loader, "_RETRY_SECONDS", -1)
     publish(tmp_path, "v1", "old")
     publish(tmp_path, "v2", "new")
     watched = Watched(tmp_path, load)
@@ -166,12 +166,13 @@ def test_under_load_no_call_fails_and_each_answer_is_of_the_version_it_names(tmp
     with serving(root, "--http-port", 0) as server, ThreadPoolExecutor(3) as pool:
         callers = [pool.submit(call_until_done, k) for k in (1, 2, 3)]
         try:
-            shutil.copytree(bundles["newer"], root / "v2")
-            damage(shutil.copytree(bundles["old"], root / "v3"))
+            shutil.copytree(bundles["newer"], root / ".v2").rename(root / "v2")
+            damage(shutil.copytree(bundles["old"], root / ".v3"))
+            (root / ".v3").rename(root / "v3")
             await_serving("newer")
             eventually(lambda: "v3/names.json is damaged" in server.log)
             assert server.samples("model_info") == {versions["newer"]: 1}
-            shutil.rmtree(root / "v2")
+            (root / "v2").rename(root / ".v2")
             await_serving("old")
         finally:
             done.set()

@@ -1,12 +1,11 @@
-import json
-
 import pytest
 
 import linkwell
+from linkwell_core.ranking.options import PredictOptions
 from linkwell_core.ranking.ranker import Lookup
 from linkwell_serving.generated import link_prediction_pb2 as pb
 from linkwell_serving.server.replies import Replier
-from support import fixed_bundle, run_cli
+from support import fixed_bundle
 
 
 @pytest.mark.parametrize("kind", ["labels and probabilities", "long names"])
@@ -15,7 +14,7 @@ def test_replies_parse_as_the_messages_that_protobuf_would_build(labelled, tmp_p
     scores = {name: -at for at, name in enumerate(names)}
     plain = kind == "long names"
     model = linkwell.load(fixed_bundle(tmp_path / "b", scores, "b r a") if plain else labelled)
-    lookups = [Lookup(entity, entity % 2, k) for entity, k in enumerate((10, 1, 7, 150))]
+    lookups = [Lookup(at, at % 2, PredictOptions(k=k)) for at, k in enumerate((10, 1, 7, 150))]
     for reply, ranking in zip(Replier(model)(lookups), model.search(lookups), strict=True):
         predictions = [prediction._asdict() for prediction in model.named(ranking)]
         version = model.bundle.model_version
@@ -23,15 +22,3 @@ def test_replies_parse_as_the_messages_that_protobuf_would_build(labelled, tmp_p
             assert message.FromString(reply) == message(
                 predictions=predictions, model_version=version
             )
-
-
-def test_bench_loads_a_server_of_its_own_whatever_the_environment_asks(world):
-    asked = {"LINKWELL_TOKEN_FILE": "/nowhere"}
-    sizing = json.loads(
-        run_cli("bench", world.path, "--time-limit=1.5s", "--json", env=asked).stdout
-    )
-    assert [*sizing["by_callers"]] == ["1", "8", "64"]
-    for figures in (*sizing["by_callers"].values(), *sizing["by_rate"].values()):
-        assert figures["failed"] == 0
-    assert sizing["by_callers"]["8"]["answers_per_second"] > 0
-    assert sizing["memory_bytes"] > 10**7

@@ -8,8 +8,8 @@ import grpc
 import pytest
 
 import linkwell
+from commands import run_here
 from servers import eventually, health_at, http_get, http_post, issue, serving
-from support import run_cli
 
 TOKEN, OTHER_TOKEN, WRONG_TOKEN = "first-0123456789abcdef", "second-0123456789abcdef", "x" * 20
 REFLECTION = "/grpc.reflection.{}.ServerReflection/ServerReflectionInfo"
@@ -165,6 +165,6 @@ def test_bad_credentials_are_refused_without_being_shown(world, tmp_path):
 
 
 def test_the_flag_is_needed_also_when_the_host_comes_from_the_environment(world):
-    done = run_cli("serve", world.path, env={"LINKWELL_HOST": "0.0.0.0", "LINKWELL_PORT": "0"})
+    done = run_here("serve", world.path, env={"LINKWELL_HOST": "0.0.0.0", "LINKWELL_PORT": "0"})
     assert (done.returncode, done.stdout) == (2, "")
     assert "--allow-unauthenticated" in done.stderr

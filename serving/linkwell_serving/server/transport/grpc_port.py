@@ -8,15 +8,15 @@ from typing import Any
 import grpc
 
 from linkwell_core.errors import InputError
-from linkwell_serving.server.calls import Calls, Failure
 from linkwell_serving.server.limits import MAX_REQUEST_BYTES, REQUEST_SECONDS
-from linkwell_serving.server.service import SERVICE
 from linkwell_serving.server.settings import ServerSettings
+from linkwell_serving.server.transport.calls import Calls, Failure
 from linkwell_serving.server.transport.credentials import NEEDS_TOKEN, Credentials
 from linkwell_serving.server.transport.health import HEALTH_SERVICE, HEALTH_THREADS, Health
 from linkwell_serving.server.transport.ports import listen
 from linkwell_serving.server.transport.reflection import add_reflection
 from linkwell_serving.server.transport.unary import UnaryCall, UnaryMethods
+from linkwell_serving.wire import SERVICE
 
 _OPTIONS = {
     "grpc.max_receive_message_length": MAX_REQUEST_BYTES,
@@ -32,15 +32,13 @@ _OPTIONS = {
 
 
 class GrpcPort:
-    def __init__(
-        self, settings: ServerSettings, calls: Calls, health: Health, credentials: Credentials
-    ) -> None:
+    def __init__(self, settings: ServerSettings, calls: Calls, health: Health) -> None:
         self._calls = calls
         # With port reuse, a second server would silently take half of the connections.
         options = _OPTIONS | {"grpc.so_reuseport": int(settings.workers > 1)}
         self.server = grpc.server(
             ThreadPoolExecutor(HEALTH_THREADS, "linkwell-grpc"),
-            interceptors=[_Guard(credentials)],
+            interceptors=[_Guard(calls.credentials)],
             options=list(options.items()),
         )
         health.add_to(self.server)
@@ -49,7 +47,7 @@ class GrpcPort:
         self.methods = UnaryMethods(
             self.server, {f"/{SERVICE.full_name}/{n}": partial(self._admit, n) for n in names}
         )
-        listen(self.server, settings, settings.port, credentials.for_grpc())
+        listen(self.server, settings, settings.port, calls.credentials.for_grpc())
 
     def start(self) -> list[threading.Thread]:
         """The threads that take its calls: grpcio's, which has its function's name, and ours."""
@@ -90,9 +88,8 @@ class _Guard(grpc.ServerInterceptor):
 
     def intercept_service(self, continuation: Any, details: Any) -> Any:
         is_open = details.method.startswith(f"/{HEALTH_SERVICE.full_name}/")
-        if is_open or self._credentials.admits(
-            dict(details.invocation_metadata).get("authorization")
-        ):
+        authorization = dict(details.invocation_metadata).get("authorization")
+        if is_open or self._credentials.admits(authorization):
             return continuation(details)
         return grpc.stream_unary_rpc_method_handler(
             lambda _, context: context.abort(grpc.StatusCode.UNAUTHENTICATED, NEEDS_TOKEN)

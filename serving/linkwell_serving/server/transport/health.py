@@ -8,9 +8,9 @@ import grpc
 from grpc_health.v1 import health, health_pb2, health_pb2_grpc
 
 from linkwell_serving.server.limits import REQUEST_SECONDS
-from linkwell_serving.server.service import SERVICE
 from linkwell_serving.server.settings import ServerSettings
 from linkwell_serving.server.transport.ports import listen
+from linkwell_serving.wire import SERVICE
 
 HEALTH_SERVICE = health_pb2.DESCRIPTOR.services_by_name["Health"]
 HEALTH_THREADS = 32  # a check holds one until its request comes; so does an open reflection stream

@@ -5,20 +5,21 @@ import ipaddress
 import json
 import math
 import time
+from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
+from typing import Any
 
 from aiohttp import web
 from google.protobuf import json_format
 
 from linkwell_core.errors import InputError, OverloadedError, UnavailableError
-from linkwell_serving.generated import link_prediction_pb2 as pb
-from linkwell_serving.server.calls import Calls, Failure
 from linkwell_serving.server.limits import MAX_HTTP_CALLS, MAX_REQUEST_BYTES
-from linkwell_serving.server.service import SERVICE
 from linkwell_serving.server.settings import ServerSettings
+from linkwell_serving.server.transport.calls import Calls, Failure
 from linkwell_serving.server.transport.health import Health
 from linkwell_serving.server.transport.http_connections import Connections
+from linkwell_serving.wire import REQUESTS, RESPONSES
 
 _CODES = {
     "INVALID_ARGUMENT": 400,
@@ -43,8 +44,8 @@ class JsonApi:
 
     async def handle(self, request: web.Request) -> web.Response:
         arrived, method = time.monotonic(), request.match_info["method"]
-        if method not in SERVICE.methods_by_name:
-            known = ", ".join(SERVICE.methods_by_name)
+        if method not in REQUESTS:
+            known = ", ".join(REQUESTS)
             return error_response(Failure("UNIMPLEMENTED", f"the methods are {known}"))
         if failure := self._refusal(request, method):
             return error_response(failure)
@@ -69,16 +70,9 @@ class JsonApi:
     async def _respond(self, method: str, body: bytes, arrived: float) -> web.Response:
         calls = self._calls
         try:
-            is_quick = len(body) < _QUICK_BYTES
-            message = (
-                _parse(method, body) if is_quick else await asyncio.to_thread(_parse, method, body)
-            )
-        except (
-            json_format.ParseError,
-            ValueError,
-            RecursionError,
-            SystemError,  # protobuf's, for a key that is not Unicode
-        ) as error:
+            message = await _converted(_parse, method, body)
+        # The last is protobuf's, for a key that is not Unicode.
+        except (json_format.ParseError, ValueError, RecursionError, SystemError) as error:
             return self._malformed(method, error)
 
         ended: Future[bytes | Failure] = Future()
@@ -92,11 +86,7 @@ class JsonApi:
             raise
         if isinstance(outcome, Failure):
             return error_response(outcome)
-        is_quick = len(outcome) < _QUICK_BYTES
-        text = (
-            _json(method, outcome) if is_quick else await asyncio.to_thread(_json, method, outcome)
-        )
-        return web.json_response(text=text)
+        return web.json_response(text=await _converted(_json, method, outcome))
 
     def _malformed(self, method: str, error: Exception) -> web.Response:
         reason = f"not a {method}Request in JSON: {error!s:.300}"
@@ -134,18 +124,21 @@ def _is_loopback(host: str) -> bool:
     return name.lower() == "localhost"
 
 
+async def _converted(convert: Callable[[str, bytes], Any], method: str, message: bytes) -> Any:
+    if len(message) < _QUICK_BYTES:
+        return convert(method, message)
+    return await asyncio.to_thread(convert, method, message)
+
+
 def _parse(method: str, body: bytes) -> bytes:
     fields = json.loads(body or b"{}")
     if not isinstance(fields, dict):
         raise ValueError("send an object")
-    message: bytes = json_format.ParseDict(
-        fields, getattr(pb, f"{method}Request")()
-    ).SerializeToString()
-    return message
+    return bytes(json_format.ParseDict(fields, REQUESTS[method]()).SerializeToString())
 
 
 def _json(method: str, response: bytes) -> str:
-    message = getattr(pb, f"{method}Response").FromString(response)
+    message = RESPONSES[method].FromString(response)
     fields = json_format.MessageToDict(
         message, always_print_fields_with_no_presence=True, preserving_proto_field_name=True
     )

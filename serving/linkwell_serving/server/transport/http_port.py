@@ -13,12 +13,11 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from linkwell_core.errors import AuthenticationError
-from linkwell_serving.server.calls import Calls, Failure
 from linkwell_serving.server.limits import MAX_REQUEST_BYTES
 from linkwell_serving.server.log import ServerLog
-from linkwell_serving.server.metrics import Metrics
 from linkwell_serving.server.settings import ServerSettings
-from linkwell_serving.server.transport.credentials import NEEDS_TOKEN, Credentials
+from linkwell_serving.server.transport.calls import Calls, Failure
+from linkwell_serving.server.transport.credentials import NEEDS_TOKEN
 from linkwell_serving.server.transport.health import Health
 from linkwell_serving.server.transport.http_api import JsonApi, error_response
 from linkwell_serving.server.transport.http_connections import Connections
@@ -45,12 +44,7 @@ _unheard = logging.Logger(f"{__name__}.protocol", logging.CRITICAL + 1)
 
 @asynccontextmanager
 async def http_port(
-    settings: ServerSettings,
-    port: int,
-    calls: Calls,
-    health: Health,
-    credentials: Credentials,
-    metrics: Metrics,
+    settings: ServerSettings, port: int, calls: Calls, health: Health
 ) -> AsyncIterator[JsonApi]:
     async def get_health(request: web.Request) -> web.Response:
         if health.is_serving:
@@ -58,9 +52,9 @@ async def http_port(
         return web.json_response({"status": "NOT_SERVING"}, status=503)
 
     async def get_metrics(request: web.Request) -> web.Response:
-        if not credentials.admits(request.headers.get("Authorization")):
+        if not calls.credentials.admits(request.headers.get("Authorization")):
             return error_response(Failure(AuthenticationError.status, NEEDS_TOKEN))
-        page = await asyncio.to_thread(metrics.page)
+        page = await asyncio.to_thread(calls.metrics.page)
         return web.Response(body=page, headers={"Content-Type": _METRICS_TYPE})
 
     @web.middleware
@@ -82,7 +76,7 @@ async def http_port(
     await runner.setup()
     assert runner.server is not None
     with _listener(settings, port) as listener:
-        accepting = connections.accept(listener, runner.server, credentials.for_http())
+        accepting = connections.accept(listener, runner.server, calls.credentials.for_http())
         tasks = asyncio.create_task(accepting), asyncio.create_task(connections.sweep())
         try:
             yield api
@@ -121,5 +115,5 @@ async def _guarded(request: web.Request, handler: Handler) -> web.StreamResponse
 
 
 async def _file(name: str, kind: str, request: web.Request) -> web.Response:
-    content = files("linkwell_serving").joinpath("explorer", name).read_bytes()
+    content = files("linkwell_serving.server").joinpath("explorer", name).read_bytes()
     return web.Response(body=content, content_type=kind, charset="utf-8")

@@ -3,24 +3,23 @@
 import socket
 import sys
 from contextlib import ExitStack
-from dataclasses import replace
 
 import grpc
+from msgspec.structs import replace
 
 from linkwell_core.errors import SetupError
-from linkwell_serving.server.settings import ServerSettings
-
-_PORTS = ("port", "http_port", "health_port")
+from linkwell_serving.server.settings import PORTS, ServerSettings
 
 
 def claim_ports(settings: ServerSettings, held: ExitStack) -> ServerSettings:
     """`settings` with a real number for each port. The ports are ours until `held` closes."""
-    wanted = {name: port for name in _PORTS if (port := getattr(settings, name)) is not None}
+    wanted = {name: port for name in PORTS if (port := getattr(settings, name)) is not None}
     for name, port in wanted.items():
         try:
             # Bound but not listening: it takes no connection, and lets our listeners bind too.
             claim = held.enter_context(socket.socket(family_of(settings)))
-            claim.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            if sys.platform != "win32":  # there it would take a port that is in use
+                claim.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
             claim.bind((settings.host, port))
             wanted[name] = claim.getsockname()[1]
             if sys.platform == "linux":  # two servers that are loading could both bind so

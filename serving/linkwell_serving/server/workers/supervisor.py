@@ -7,8 +7,9 @@ import sys
 import tempfile
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import asdict
+from dataclasses import dataclass, field
 
+from msgspec.structs import asdict
 from prometheus_client.multiprocess import mark_process_dead
 
 from linkwell_core import errors
@@ -41,34 +42,30 @@ async def supervise(
             raise failures[0]
 
 
+@dataclass
 class _Supervisor:
-    def __init__(
-        self,
-        settings: ServerSettings,
-        health: Health,
-        stop: asyncio.Event,
-        on_ready: Callable[[], None],
-        metrics_folder: str,
-    ) -> None:
-        self._settings, self._health, self._stop = settings, health, stop
-        self._on_ready, self._metrics_folder = on_ready, metrics_folder
-        self._ready: dict[int, bool] = {}  # of the running workers that have been ready
-        self._has_started = False
+    settings: ServerSettings
+    health: Health
+    stop: asyncio.Event
+    on_ready: Callable[[], None]
+    metrics_folder: str
+    _ready: dict[int, bool] = field(default_factory=dict)  # of running workers that have been ready
+    _has_started: bool = False
 
     async def keep(self, number: int) -> None:
         pause = _FIRST_PAUSE_SECONDS
-        while not self._stop.is_set():
+        while not self.stop.is_set():
             error = await self._run(number)
             if self._ready.pop(number, None) is not None:
                 pause = _FIRST_PAUSE_SECONDS
             self._update_health()
-            if self._stop.is_set():
+            if self.stop.is_set():
                 return
             if not self._has_started:
                 raise error
             log.error("worker %d ended, and is started again: %s", number, error)
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._stop.wait(), pause)
+                await asyncio.wait_for(self.stop.wait(), pause)
             pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)
 
     async def _run(self, number: int) -> errors.LinkwellError:
@@ -77,12 +74,12 @@ class _Supervisor:
             *_COMMAND,
             stdin=asyncio.subprocess.PIPE,
             stdout=asyncio.subprocess.PIPE,
-            env=os.environ | {SHARED_FOLDER_VARIABLE: self._metrics_folder},
+            env=os.environ | {SHARED_FOLDER_VARIABLE: self.metrics_folder},
             start_new_session=True,  # Ctrl-C is for the supervisor
             limit=_MAX_REPORT_BYTES,
         )
         assert worker.stdin is not None and worker.stdout is not None
-        worker.stdin.write(f"{json.dumps(asdict(self._settings))}\n".encode())
+        worker.stdin.write(f"{json.dumps(asdict(self.settings))}\n".encode())
         dismissal = asyncio.create_task(self._dismiss(worker))
         error: errors.LinkwellError | None = None
         async for line in worker.stdout:
@@ -96,21 +93,21 @@ class _Supervisor:
                     self._update_health()
         code = await worker.wait()
         dismissal.cancel()
-        mark_process_dead(worker.pid, self._metrics_folder)  # type: ignore[no-untyped-call]
+        mark_process_dead(worker.pid, self.metrics_folder)  # type: ignore[no-untyped-call]
         return error or errors.LinkwellError(f"a worker's process ended with code {code}")
 
     async def _dismiss(self, worker: asyncio.subprocess.Process) -> None:
-        await self._stop.wait()
+        await self.stop.wait()
         self._update_health()
         assert worker.stdin is not None
         worker.stdin.close()
-        await asyncio.sleep(self._settings.grace + _EXIT_SECONDS)
+        await asyncio.sleep(self.settings.grace_seconds + _EXIT_SECONDS)
         worker.kill()
 
     def _update_health(self) -> None:
-        is_first = not self._has_started and len(self._ready) == self._settings.workers
+        is_first = not self._has_started and len(self._ready) == self.settings.workers
         self._has_started |= is_first
-        can_answer = any(self._ready.values()) and not self._stop.is_set()
-        self._health.set(self._has_started and can_answer)
+        can_answer = any(self._ready.values()) and not self.stop.is_set()
+        self.health.set(self._has_started and can_answer)
         if is_first:
-            self._on_ready()
+            self.on_ready()

@@ -4,18 +4,17 @@ Its settings are the first line of stdin, and it drains when stdin ends, so it n
 its supervisor. Each line of stdout is a JSON report: a log record, readiness, or an error.
 """
 
-import asyncio
 import json
 import logging
 import os
+import signal
 import sys
+import threading
 from contextlib import suppress
-
-import uvloop
+from functools import partial
 
 from linkwell_core.errors import LinkwellError
-from linkwell_core.system.interrupts import deferred_interrupts
-from linkwell_serving.server.process import answer_calls
+from linkwell_serving.server.process import answer_calls, run_until_signal
 from linkwell_serving.server.settings import ServerSettings
 from linkwell_serving.server.transport.health import Health
 
@@ -36,24 +35,21 @@ class _Reporter(logging.Handler):
         self.report(level=record.levelno, log=self.format(record))
 
 
-async def _work(settings: ServerSettings, reporter: _Reporter) -> None:
-    loop, stop = asyncio.get_running_loop(), asyncio.Event()
-    stdin = asyncio.StreamReader()
-    await loop.connect_read_pipe(lambda: asyncio.StreamReaderProtocol(stdin), sys.stdin)
-    dismissed = asyncio.ensure_future(stdin.read())
-    dismissed.add_done_callback(lambda _: stop.set())
-    # systemd signals every process of a service, not only the first.
-    with deferred_interrupts(lambda: loop.call_soon_threadsafe(stop.set)):
-        health = Health(on_not_serving=lambda: reporter.report(ready=False))
-        await answer_calls(settings, health, stop, lambda: reporter.report(ready=True))
+def _stop_when_dismissed() -> None:
+    sys.stdin.read()
+    os.kill(os.getpid(), signal.SIGTERM)
 
 
 def main() -> None:
     reporter, code = _Reporter(), 0
     logging.basicConfig(handlers=[reporter], format="%(message)s")
     logging.getLogger("linkwell_serving").setLevel(logging.INFO)
+    settings = ServerSettings(**json.loads(sys.stdin.readline()))
+    threading.Thread(target=_stop_when_dismissed, daemon=True).start()
+    health = Health(on_not_serving=partial(reporter.report, ready=False))
+    on_ready = partial(reporter.report, ready=True)
     try:
-        uvloop.run(_work(ServerSettings(**json.loads(sys.stdin.readline())), reporter))
+        run_until_signal(lambda stop: answer_calls(settings, health, stop, on_ready))
     except LinkwellError as error:
         reporter.report(error=str(error), kind=type(error).__name__)
         code = error.exit_code

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import NamedTuple
 
 from linkwell_core.errors import AuthenticationError, LinkwellError, OverloadedError
@@ -21,23 +22,17 @@ class Failure(NamedTuple):
     message: str  # written for users
 
 
+@dataclass(frozen=True)
 class Calls:
-    def __init__(
-        self,
-        service: Service,
-        scheduler: Scheduler,
-        credentials: Credentials,
-        metrics: Metrics,
-        on_fault: Callable[[], None],
-    ) -> None:
-        """`on_fault` hears of each failure that is not the caller's."""
-        self._service, self._credentials = service, credentials
-        self._metrics, self._on_fault = metrics, on_fault
-        self.scheduler = scheduler
+    service: Service
+    scheduler: Scheduler
+    credentials: Credentials
+    metrics: Metrics
+    on_fault: Callable[[], None]  # hears of each failure that is not the caller's
 
     def refusal(self, method: str, authorization: str | None) -> Failure | None:
         """Ask before reading the request, so that a refused call costs little."""
-        if not self._credentials.admits(authorization):
+        if not self.credentials.admits(authorization):
             return self.failure(method, AuthenticationError.status, NEEDS_TOKEN)
         if method != "GetModelInfo" and (why := self.scheduler.refusal(method in SINGLE_METHODS)):
             return self.failure(method, OverloadedError.status, why)
@@ -55,15 +50,15 @@ class Calls:
 
         def end(outcome: bytes | Exception) -> None:
             if isinstance(outcome, bytes):
-                self._metrics.count_call(method, "OK", time.monotonic() - arrived)
+                self.metrics.count_call(method, "OK", time.monotonic() - arrived)
                 on_end(outcome)
             else:
                 on_end(self._failure_of(method, outcome, deadline))
 
-        return Task(self._service.answer(method, request), deadline, end, len(request))
+        return Task(self.service.answer(method, request), deadline, end, len(request))
 
     def failure(self, method: str, status: str, message: str) -> Failure:
-        self._metrics.count_call(method, status)
+        self.metrics.count_call(method, status)
         return Failure(status, message)
 
     def _failure_of(self, method: str, error: Exception, deadline: float) -> Failure:
@@ -72,5 +67,5 @@ class Calls:
         if isinstance(error, LinkwellError) and error.status != "INTERNAL":
             return self.failure(method, error.status, str(error))
         log.error("%s failed", method, exc_info=error)
-        self._on_fault()
+        self.on_fault()
         return self.failure(method, "INTERNAL", "internal error; see the server's log")

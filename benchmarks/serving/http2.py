@@ -10,10 +10,12 @@ import time
 from collections import deque
 from collections.abc import Callable
 from functools import cache
-from typing import Any, NamedTuple, cast
+from typing import Any, cast
 
 import grpc
 import hpack
+
+from linkwell_serving.bench.load import Outcome
 
 DATA, HEADERS, RST_STREAM, SETTINGS, PING, WINDOW_UPDATE = 0, 1, 3, 4, 6, 8
 END_STREAM = ACK = 1
@@ -23,12 +25,6 @@ FIRST_WINDOW, LARGEST_WINDOW = 2**16 - 1, 2**31 - 1
 STATUSES = {str(code.value[0]): code.name for code in grpc.StatusCode}
 RESETS = {7: "UNAVAILABLE", 8: "CANCELLED", 11: "RESOURCE_EXHAUSTED"}  # as gRPC's clients read them
 MAX_REQUEST_BYTES = 16_000  # what one frame holds
-
-
-class Outcome(NamedTuple):
-    due: float  # when the call should have been sent, on `time.monotonic`
-    ended: float
-    status: str
 
 
 def frame(kind: int, flags: int, stream: int, payload: bytes = b"") -> bytes:
@@ -77,6 +73,7 @@ class Connection(asyncio.Protocol):
         )
 
     def call(self, due: float, request: bytes) -> None:
+        assert len(request) <= MAX_REQUEST_BYTES, "a request must fit in one frame"
         self._unsent.append((due, struct.pack(">BI", 0, len(request)) + request))
 
     def flush(self) -> None:

@@ -1,0 +1,54 @@
+"""The commands that make a bundle of a run, and measure either."""
+
+import shlex
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from linkwell import verbs
+from linkwell.cli import reports
+from linkwell.cli.options import AsJson, Columns, Force, Labels, flags, option
+from linkwell.cli.terminal import remark, say, say_json
+from linkwell_core.ranking.options import LoadOptions
+
+
+@flags(LoadOptions, only=("device", "exact"))
+def evaluate(
+    model: Annotated[Path, typer.Argument(help="A run or a bundle.")],
+    data: Annotated[
+        Path | None, typer.Argument(help="For a bundle: a file or split folder of facts.")
+    ] = None,
+    split: Annotated[str | None, option("--split", "test (the default) or valid.")] = None,
+    as_json: AsJson = False,
+    columns: Columns = None,
+    **options: Any,
+) -> None:
+    """Print filtered MRR and Hits@k, by side, relation category and relation."""
+    evaluation = verbs.evaluate(model, data, split=split, columns=columns, **options)
+    if as_json:
+        say_json(evaluation)
+    else:
+        reports.print_evaluation(evaluation)
+
+
+def export(
+    runs: Annotated[list[Path], typer.Argument(help="Of several runs, the best is exported.")],
+    out: Annotated[Path, option("--out", "The bundle folder to write.")],
+    labels: Labels = None,
+    torchserve: Annotated[
+        bool, option("--torchserve", "Also write it as a TorchServe archive, OUT.mar.")
+    ] = False,
+    force: Force = False,
+) -> None:
+    """Export a run to a bundle, checked against PyTorch."""
+    result = verbs.export(runs, out, labels=labels, torchserve=torchserve, force=force)
+    say(
+        f"Exported {result.run} to {out}, model version {result.model_version}. "
+        f"Its scores match PyTorch's to {result.score_difference:.0e}."
+    )
+    for finding in result.findings:
+        say(finding)
+    if result.archive:
+        say(f"Wrote the TorchServe archive {result.archive}.")
+    remark(f"Next: linkwell serve {shlex.quote(str(out))}")

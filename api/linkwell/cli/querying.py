@@ -1,0 +1,126 @@
+"""The commands that ask a bundle."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from linkwell import verbs
+from linkwell.cli import reports
+from linkwell.cli.options import Bundle, Columns, Force, flags, option
+from linkwell.cli.terminal import progress_display, remark, say
+from linkwell_core.errors import InputError
+from linkwell_core.graph.facts import Fact, counted
+from linkwell_core.io.delimited import read_names
+from linkwell_core.ranking.options import LoadOptions, PredictOptions
+from linkwell_core.rules.evidence import DEFAULT_PATHS
+from linkwell_core.system.files import check_not_input
+from linkwell_serving.types import Query
+
+_OUT = option("--out", "A .tsv, .csv, .jsonl or .parquet file.")
+
+
+@flags(PredictOptions, LoadOptions)
+def predict(
+    bundle: Bundle,
+    queries: Annotated[
+        Path | None, typer.Argument(help="Facts with the wanted head or tail empty or ?.")
+    ] = None,
+    out: Annotated[Path | None, _OUT] = None,
+    head: Annotated[str | None, option("--head", "Print the tails of this entity.")] = None,
+    tail: Annotated[
+        str | None, option("--tail", "Print its heads; with --head, the relations.")
+    ] = None,
+    relation: Annotated[str | None, option("--relation", "For --head, --tail or --all.")] = None,
+    all_: Annotated[bool, option("--all", "Ask for every head of every relation.")] = False,
+    cluster: Annotated[
+        str | None, option("--cluster", "Spread the work over the Dask scheduler at this address.")
+    ] = None,
+    columns: Columns = None,
+    force: Force = False,
+    **options: Any,
+) -> None:
+    """Answer one query, a file of queries, or all of them."""
+    files = {name: value for name, value in options.items() if isinstance(value, Path)}
+    options |= {name: read_names(path) for name, path in files.items()}
+    if head is not None or tail is not None:
+        if queries or all_ or out:
+            raise InputError("--head and --tail take no file of queries, --all or --out")
+        if relation is not None:
+            return _predict_one(bundle, Query(head, relation, tail), options)
+        if head is None or tail is None:
+            raise InputError("--head and --tail need --relation, or each other")
+        return _predict_relation(bundle, head, tail, options)
+    if out is None:
+        raise InputError("give --out FILE for bulk answers, or --head and --relation for one")
+    check_not_input(out, *files.values())
+    options.update(all=all_, relation=relation, cluster=cluster, columns=columns, force=force)
+    return _predict_bulk(bundle, queries, out, options)
+
+
+def _predict_one(bundle: Path, query: Query, options: dict[str, Any]) -> None:
+    loading = {name: options.pop(name) for name in LoadOptions.__struct_fields__}
+    [answer] = verbs.load(bundle, **loading).predict_batch([query], **options)
+    if answer.error:
+        raise answer.error
+    reports.print_predictions(answer.predictions)
+    if options["types"] or options["candidates"] or options["seen"]:
+        remark("Probabilities are shared among the candidates that pass the filters.")
+
+
+def _predict_relation(bundle: Path, head: str, tail: str, options: dict[str, Any]) -> None:
+    k, include_known = options.pop("k"), options.pop("include_known")
+    if PredictOptions.taken_from(options) != PredictOptions():
+        raise InputError("asking for the relation takes only -k and --include-known")
+    model = verbs.load(bundle, **options | {"rerank": False})
+    reports.print_relations(model.predict_relation(head, tail, k, include_known=include_known))
+
+
+def _predict_bulk(bundle: Path, queries: Path | None, out: Path, options: dict[str, Any]) -> None:
+    with progress_display() as on_progress:
+        result = verbs.predict(bundle, queries, out=out, on_progress=on_progress, **options)
+    say(f"Answered {result.queries - result.failed:,} of {result.queries:,} queries in {out}.")
+    if result.failed:
+        raise InputError(
+            f"{counted(result.failed, 'row')} failed, each with its reason in {out}; "
+            f"the first: {result.first_error}"
+        )
+
+
+@flags(LoadOptions)
+def explain(
+    bundle: Bundle,
+    head: Annotated[str, option("--head", "The fact's head.")],
+    relation: Annotated[str, option("--relation", "Its relation.")],
+    tail: Annotated[str, option("--tail", "Its tail.")],
+    paths: Annotated[int, option("--paths", "The most paths to show.")] = DEFAULT_PATHS,
+    **options: Any,
+) -> None:
+    """Print a fact's rank and probability, and the known facts that support it."""
+    explanation = verbs.load(bundle, **options).explain(head, relation, tail, paths)
+    reports.print_explanation(Fact(head, relation, tail), explanation)
+
+
+@flags(PredictOptions, only=("k", "types"))
+def find(
+    bundle: Bundle,
+    text: Annotated[str, typer.Argument(help="Part of a name or label.")],
+    **options: Any,
+) -> None:
+    """Find entities by name or label."""
+    model = verbs.load(bundle, device="cpu", rerank=False)
+    reports.print_entities(model.find_entities(text, **options))
+
+
+@flags(PredictOptions, only=("k", "types"))
+def similar(
+    bundle: Bundle, entity: Annotated[str, typer.Argument(help="A name or label.")], **options: Any
+) -> None:
+    """List the entities that the model finds most like this one."""
+    model = verbs.load(bundle, device="cpu", rerank=False)
+    reports.print_entities(model.similar_entities(entity, **options))
+
+
+def embeddings(bundle: Bundle, out: Annotated[Path, _OUT], force: Force = False) -> None:
+    """Write each entity's vector by name."""
+    say(f"Wrote {counted(verbs.embeddings(bundle, out, force=force), 'vector')} to {out}.")

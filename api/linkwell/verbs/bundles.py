@@ -1,0 +1,65 @@
+"""Makes a bundle of a run, and measures either."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from linkwell.verbs.arguments import Data, StrPath, optional_input, train_extra
+from linkwell.verbs.querying import load
+from linkwell_core.errors import InputError
+from linkwell_core.io.records import as_input
+from linkwell_core.keywords import takes
+from linkwell_core.ranking.options import LoadOptions
+
+if TYPE_CHECKING:
+    from linkwell_core.evaluation.results import Evaluation
+    from linkwell_export.export import ExportResult
+
+
+@takes(LoadOptions, only=("device", "exact"))
+def evaluate(
+    model: StrPath,
+    data: Data | None = None,
+    *,
+    split: str | None = None,
+    columns: str | None = None,
+    **options: Any,
+) -> Evaluation:
+    """Measure a run on its held-out facts, or a bundle on `data`."""
+    from linkwell_core.bundle.storage import MANIFEST
+
+    if split not in (None, "valid", "test"):
+        raise InputError(f"the split to measure on must be valid or test, not {split!r}")
+    if data is not None:
+        from linkwell_serving.evaluation import evaluate_bundle
+
+        return evaluate_bundle(load(model, **options), as_input(data), split, columns)
+    if Path(model, MANIFEST).is_file():
+        raise InputError(f"{model} is a bundle; also give the facts to measure it on")
+    with train_extra():
+        from linkwell_training.fit.validation import evaluate_run
+    return evaluate_run(Path(model), split, LoadOptions.of(**options).device)
+
+
+def export(
+    runs: StrPath | Sequence[StrPath],
+    out: StrPath,
+    *,
+    labels: Data | None = None,
+    torchserve: bool = False,
+    force: bool = False,
+) -> ExportResult:
+    """Export a run, or the best of several by validation MRR, as a bundle.
+
+    `labels` add to the run's. `torchserve` also writes it as a model archive, `out`.mar.
+    """
+    with train_extra():
+        from linkwell_export import export as exporting
+
+        paths = [runs] if isinstance(runs, str | PathLike) else runs
+        return exporting.export(
+            [Path(path) for path in paths], Path(out), optional_input(labels), torchserve, force
+        )
