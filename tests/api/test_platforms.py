@@ -7,34 +7,36 @@ import linkwell
 from servers import PATIENCE
 from support import WEAK_MODEL
 
-# The libraries are loaded first, as the builds for this system that they are.
+# Only linkwell is deceived. Its libraries are built for this system, and must go on knowing it.
 ON_MACOS = f"""
 import sys
-import loky, numba, onnx, onnxscript, pyarrow, torch._dynamo, matplotlib.figure
+
 class NoFaiss:
     def find_spec(self, name, *_):
         if name == "faiss":
             raise SystemExit("FAISS was imported")
+
 sys.meta_path.insert(0, NoFaiss())
+import linkwell, linkwell_core.bundle.storage
 real, sys.platform = sys.platform, "darwin"
 from linkwell_serving.backends import runtime
 sys.platform = real
 
-import linkwell
 from linkwell.cli.main import run
 from linkwell_export.approximate import gate
-linkwell.train(sys.argv[1], "run", config={WEAK_MODEL}, device="cpu")
+gate.INDEXED_FROM = 1  # as for a large graph, which elsewhere gets an inverted file
+linkwell.train(sys.argv[1], "run", config={WEAK_MODEL}, rerank=False, device="cpu")
 linkwell.export("run", "bundle")
 for exact in (False, True):
     assert len(linkwell.load("bundle", exact=exact).predict_tail("Lyon", "currency")) == 10
 sys.exit(run(["doctor", "--device", "cpu"]))
 """
 ON_WINDOWS = """
-import os, signal, socket, sys
-import aiohttp.web, grpc, loky, numba, pyarrow, typer, filelock
+import os, signal, socket, sys, types
+import linkwell, linkwell_serving.predictor, aiohttp.web, grpc, loky, threadpoolctl
 cores = loky.cpu_count()
 loky.cpu_count = lambda: cores
-import linkwell, linkwell_serving.predictor
+threadpoolctl.sys = types.SimpleNamespace(**vars(sys))
 sys.platform = "win32"
 sys.modules.update(uvloop=None, fcntl=None, resource=None)
 del socket.SO_REUSEPORT, signal.SIGKILL, signal.SIGHUP, os.fork

@@ -3,7 +3,7 @@
 import asyncio
 import itertools
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
@@ -55,9 +55,8 @@ async def measure(
     address, outcomes = f"{DEFAULT_HOST}:{port}", list[Outcome]()
     count, options = CONNECTIONS_PER_WORKER * workers, channel_options(address)
     channels = [grpc.aio.insecure_channel(address, options) for _ in range(count)]
-    methods: Iterator[Any] = itertools.cycle(
-        [own.unary_unary(PREDICT_TAIL) for channel in channels]
-    )
+    stubs: list[Any] = [channel.unary_unary(PREDICT_TAIL) for channel in channels]
+    methods = itertools.cycle(stubs)
     supply, first = itertools.cycle(requests), time.monotonic()
     start = first + WARM_UP_SHARE * seconds
 

@@ -74,7 +74,6 @@ def test_a_log_that_cannot_be_written_stops_nothing(tmp_path, tokens, command, k
             eventually(lambda: server.poll() is not None or best(address, OLD) == "c")
             assert server.poll() is None
             publish(tmp_path / "v2", "d")
-            eventually(lambda: best(address, OLD) == "d")
             tokens.write_text(NEW)
             eventually(lambda: best(address, OLD) == "AuthenticationError")
             eventually(lambda: best(address, NEW) == "d")

@@ -22,6 +22,9 @@ class Failure(NamedTuple):
     message: str  # written for users
 
 
+INTERNAL_FAILURE = Failure("INTERNAL", "internal error; see the server's log")
+
+
 @dataclass(frozen=True)
 class Calls:
     service: Service
@@ -68,4 +71,4 @@ class Calls:
             return self.failure(method, error.status, str(error))
         log.error("%s failed", method, exc_info=error)
         self.on_fault()
-        return self.failure(method, "INTERNAL", "internal error; see the server's log")
+        return self.failure(method, *INTERNAL_FAILURE)

@@ -16,7 +16,7 @@ from linkwell_core.errors import AuthenticationError
 from linkwell_serving.server.limits import MAX_REQUEST_BYTES
 from linkwell_serving.server.log import ServerLog
 from linkwell_serving.server.settings import ServerSettings
-from linkwell_serving.server.transport.calls import Calls, Failure
+from linkwell_serving.server.transport.calls import INTERNAL_FAILURE, Calls, Failure
 from linkwell_serving.server.transport.credentials import NEEDS_TOKEN
 from linkwell_serving.server.transport.health import Health
 from linkwell_serving.server.transport.http_api import JsonApi, error_response
@@ -58,15 +58,22 @@ async def http_port(
         return web.Response(body=page, headers={"Content-Type": _METRICS_TYPE})
 
     @web.middleware
-    async def timed(request: web.Request, handler: Handler) -> web.StreamResponse:
+    async def around(request: web.Request, handler: Handler) -> web.StreamResponse:
         connections.expect_next(request, 0)
-        response = await handler(request)
+        try:
+            response = await handler(request)
+        except web.HTTPException:
+            raise
+        except Exception:
+            log.exception("an HTTP request failed")
+            response = error_response(INTERNAL_FAILURE)
+        response.headers.update(_HEADERS)
         connections.expect_next(request, response.content_length or 0)
         return response
 
     connections = Connections()
     api = JsonApi(settings, calls, health, connections)
-    app = web.Application(middlewares=[timed, _guarded], client_max_size=MAX_REQUEST_BYTES)
+    app = web.Application(middlewares=[around], client_max_size=MAX_REQUEST_BYTES)
     app.add_routes([web.get("/health", get_health), web.get("/metrics", get_metrics)])
     app.add_routes([web.post("/v1/{method}", api.handle)])
     app.add_routes(web.get(path, partial(_file, *about)) for path, about in _EXPLORER.items())
@@ -99,19 +106,6 @@ def _listener(settings: ServerSettings, port: int) -> socket.socket:
         raise cannot_listen(settings, port, error.strerror) from error
     listener.setblocking(False)
     return listener
-
-
-@web.middleware
-async def _guarded(request: web.Request, handler: Handler) -> web.StreamResponse:
-    try:
-        response = await handler(request)
-    except web.HTTPException:
-        raise
-    except Exception:
-        log.exception("an HTTP request failed")
-        response = error_response(Failure("INTERNAL", "internal error; see the server's log"))
-    response.headers.update(_HEADERS)
-    return response
 
 
 async def _file(name: str, kind: str, request: web.Request) -> web.Response:
