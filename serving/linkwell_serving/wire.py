@@ -48,18 +48,18 @@ def encode(value: Any) -> Any:
 def decode(value: Any) -> Any:
     """A message as its record, or the value of one of its fields."""
     match value:
-        case str() | int() | float():
-            return None if value == "" else value  # a label that is missing
-        case Mapping():
-            return dict(value)
-        case Sequence():
-            return [*map(decode, value)]
         case pb.Prediction():  # by hand, since a reply may hold very many
             evidence = decode(value.evidence) if value.HasField("evidence") else None
             probability = value.probability if value.HasField("probability") else None
             return types.Prediction(
                 value.entity, value.score, probability, value.known, evidence, value.label or None
             )
+        case str() | int() | float():
+            return None if value == "" else value  # a label that is missing
+        case Mapping():
+            return dict(value)
+        case Sequence():
+            return [*map(decode, value)]
         case pb.Evidence():
             return decode(value.paths)
         case pb.Path():

@@ -50,7 +50,7 @@ def test_every_command_refuses_a_place_that_it_cannot_write_alike(writers, tmp_p
 @pytest.mark.parametrize("command", ["train", "update", "export", "predict", "embeddings"])
 def test_a_full_disk_is_named_and_leaves_no_scratch(writers, tmp_path, command):
     with (
-        files_limited_to(30_000),
+        files_limited_to(10_000 if command == "export" else 30_000),
         pytest.raises(linkwell.SetupError, match=r"cannot write .*: File too large"),
     ):
         writers[command](tmp_path / "out")
