@@ -7,11 +7,15 @@ import time
 from dataclasses import dataclass
 from importlib.metadata import distributions
 
+import numpy as np
+
 from linkwell_core.errors import SetupError
 from linkwell_core.ranking.compiled_code import compile_all
+from linkwell_core.ranking.top_k import NOTHING
 from linkwell_core.system.devices import check_device, usable_cores
 from linkwell_serving.backends.driver import NO_DRIVER, NO_GPU, driver_obstacle
 from linkwell_serving.backends.runtime import HAS_FAISS, choose_device, faiss, onnxruntime
+from linkwell_serving.backends.scan import Scan
 
 _BUILDS = {"cpu": ("onnxruntime", "faiss-cpu"), "gpu": ("onnxruntime-gpu", "faiss-gpu")}
 _PYTORCH_CUDNN = "nvidia-cudnn-cu13"
@@ -41,6 +45,7 @@ def diagnose(device: str = "auto") -> Diagnosis:
         onnxruntime()
         if HAS_FAISS:
             faiss()
+        findings["Compiled code"] = f"ready, in {_compile():.1f} s"
         choice = choose_device(device)
         findings["Serving device"] = f"{choice.device}, because {choice.reason}"
         if device == "auto" and choice.device == "cpu" and not problems:
@@ -51,9 +56,6 @@ def diagnose(device: str = "auto") -> Diagnosis:
                 problems.append(f"the GPU goes unused: {choice.reason}")
     except SetupError as error:
         problems.append(str(error))
-    started = time.monotonic()
-    compile_all()
-    findings["Compiled code"] = f"ready, in {time.monotonic() - started:.1f} s"
     return Diagnosis(findings, problems)
 
 
@@ -83,6 +85,14 @@ def misfits(versions: dict[str, str], drivers: list[str]) -> list[str]:
     if old := [driver for driver in drivers if _numbers(driver) < (_FIRST_DRIVER,)]:
         problems.append(f"NVIDIA driver {old[0]} is too old; install {_FIRST_DRIVER} or later")
     return problems
+
+
+def _compile() -> float:
+    """Core's inner loops and the scan's, so that no server waits for them. Gives the seconds."""
+    started, table = time.monotonic(), np.eye(4, dtype=np.float32)
+    compile_all()
+    Scan(table, 1).search(table, 1, NOTHING)
+    return time.monotonic() - started
 
 
 def _trains_on_gpu(versions: dict[str, str]) -> bool:
