@@ -14,6 +14,7 @@ from linkwell_core.errors import InputError
 from linkwell_core.graph.links import Links
 from linkwell_core.io.labels import with_labels
 from linkwell_core.io.records import Input
+from linkwell_core.ranking.options import LoadOptions
 from linkwell_core.rules.counting import Counter
 from linkwell_core.system.files import new_file, new_folder
 from linkwell_export.approximate.gate import approximate
@@ -77,7 +78,7 @@ def _export_into(folder: Path, runs: Sequence[Path], labels: Input | None) -> Ex
     for name, network in reranking.networks.items():
         write_network(network, folder / bundle.NETWORKS[name])
     bundle.write_bundle(folder, contents)
-    predictor = Predictor(folder, "cpu")
+    predictor = Predictor(folder, LoadOptions(device="cpu"))
     difference = check_parity(predictor.ranker, trained, reranking, contents.learnt_facts)
     version, approximation, findings = approximate(predictor, run.dataset.joined("valid"))
     return ExportResult(folder, run.path, version, difference, None, approximation, findings)

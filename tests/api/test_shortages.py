@@ -1,7 +1,6 @@
 """A full disk, a place that cannot be written, and too little memory."""
 
 import resource
-import sys
 from contextlib import contextmanager
 
 import numpy as np
@@ -51,7 +50,7 @@ def test_every_command_refuses_a_place_that_it_cannot_write_alike(writers, tmp_p
 @pytest.mark.parametrize("command", ["train", "update", "export", "predict", "embeddings"])
 def test_a_full_disk_is_named_and_leaves_no_scratch(writers, tmp_path, command):
     with (
-        files_limited_to(30_000),
+        files_limited_to(10_000 if command == "export" else 30_000),
         pytest.raises(linkwell.SetupError, match=r"cannot write .*: File too large"),
     ):
         writers[command](tmp_path / "out")
@@ -70,7 +69,6 @@ def test_a_table_that_is_mapped_exports_and_is_read_only(trained_run, tmp_path, 
 @pytest.mark.parametrize("allocate", [bytearray, np.empty, torch.empty])
 def test_running_out_of_memory_is_one_line(allocate, monkeypatch, caplog):
     monkeypatch.setattr(verbs, "embeddings", lambda *_, **__: allocate(2**58))
-    monkeypatch.setattr(sys, "argv", ["linkwell", "embeddings", "bundle", "--out", "a.csv"])
-    assert cli._run() == 1
+    assert cli.run(["embeddings", "bundle", "--out", "a.csv"]) == 1
     [record] = caplog.records
     assert record.message.startswith("ran out of memory")

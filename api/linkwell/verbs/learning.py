@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from linkwell_core.errors import SetupError
+from linkwell.verbs.arguments import Data, StrPath, optional_input, train_extra
 from linkwell_core.io.options import DataOptions
-from linkwell_core.io.records import Input, as_input
+from linkwell_core.io.records import as_input
+from linkwell_core.keywords import NameList, name_list
 from linkwell_core.system.clock import Clock
 from linkwell_core.system.progress import OnProgress, ignore_progress
-from linkwell_serving.types import NameList, name_list
 
 if TYPE_CHECKING:
     from linkwell_training.alignment.aligning import AlignmentResult
@@ -21,8 +20,6 @@ if TYPE_CHECKING:
     from linkwell_training.runs.results import TrainingResult
     from linkwell_training.search.searching import SearchResult
 
-StrPath = str | PathLike[str]
-Data = Any  # a path, the name of a public data set, or a data frame
 Config = StrPath | Mapping[str, Any] | None
 
 
@@ -67,7 +64,7 @@ def train(
 
         job.chosen = with_best_cell(job.chosen, Path(cell))
     options = DataOptions(
-        columns=columns, labels=_optional(labels), target_relation=target_relation
+        columns=columns, labels=optional_input(labels), target_relation=target_relation
     )
     return training.train(job, as_input(data), options)
 
@@ -102,7 +99,7 @@ def search(
     with train_extra():
         from linkwell_training.search import searching
     options = DataOptions(
-        columns=columns, labels=_optional(labels), target_relation=target_relation
+        columns=columns, labels=optional_input(labels), target_relation=target_relation
     )
     return searching.search(job, as_input(data), options, strategy, cluster)
 
@@ -131,13 +128,13 @@ def update(
     with train_extra():
         from linkwell_training import update as updating
     edits = updating.Edits(
-        new_facts=_optional(new_facts),
-        retract=_optional(retract),
-        erase=_optional(erase),
+        new_facts=optional_input(new_facts),
+        retract=optional_input(retract),
+        erase=optional_input(erase),
         retract_entities=name_list("retract_entities", retract_entities or None),
         retract_relations=name_list("retract_relations", retract_relations or None),
     )
-    options = DataOptions(columns=columns, labels=_optional(labels))
+    options = DataOptions(columns=columns, labels=optional_input(labels))
     return updating.update(job, Path(run), edits, options)
 
 
@@ -172,7 +169,7 @@ def align(
         left=as_input(left),
         right=as_input(right),
         seeds=as_input(seeds),
-        reference=_optional(reference),
+        reference=optional_input(reference),
         method=method,
         strategy=strategy,
         columns=columns,
@@ -206,18 +203,3 @@ def _job(
         clock=clock,
         on_progress=on_progress,
     )
-
-
-def _optional(data: Data | None) -> Input | None:
-    return None if data is None else as_input(data)
-
-
-@contextmanager
-def train_extra() -> Iterator[None]:
-    try:
-        yield
-    except ModuleNotFoundError as error:
-        raise SetupError(
-            f"this command needs {error.name}; install linkwell with its train extra, "
-            'for example pip install ".[cpu,train]" in its checkout'
-        ) from error

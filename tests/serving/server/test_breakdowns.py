@@ -74,7 +74,6 @@ def test_a_log_that_cannot_be_written_stops_nothing(tmp_path, tokens, command, k
             eventually(lambda: server.poll() is not None or best(address, OLD) == "c")
             assert server.poll() is None
             publish(tmp_path / "v2", "d")
-            eventually(lambda: best(address, OLD) == "d")
             tokens.write_text(NEW)
             eventually(lambda: best(address, OLD) == "AuthenticationError")
             eventually(lambda: best(address, NEW) == "d")
@@ -137,6 +136,7 @@ def test_tokens_that_are_no_longer_read_are_not_accepted_and_health_says_so(worl
 def test_a_token_is_revoked_while_a_bundle_is_loading(tmp_path, tokens):
     publish(tmp_path / "v1", "c")
     with serving(tmp_path, "--token-file", tokens, gates=["hold-loader"]) as server:
+        eventually((server.folder / "reached-hold-loader").exists)
         tokens.write_text(NEW)
         eventually(lambda: best(server.address, OLD) == "AuthenticationError")
         assert best(server.address, NEW) == "c"

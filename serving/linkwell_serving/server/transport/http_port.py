@@ -13,12 +13,11 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from linkwell_core.errors import AuthenticationError
-from linkwell_serving.server.calls import Calls, Failure
 from linkwell_serving.server.limits import MAX_REQUEST_BYTES
 from linkwell_serving.server.log import ServerLog
-from linkwell_serving.server.metrics import Metrics
 from linkwell_serving.server.settings import ServerSettings
-from linkwell_serving.server.transport.credentials import NEEDS_TOKEN, Credentials
+from linkwell_serving.server.transport.calls import INTERNAL_FAILURE, Calls, Failure
+from linkwell_serving.server.transport.credentials import NEEDS_TOKEN
 from linkwell_serving.server.transport.health import Health
 from linkwell_serving.server.transport.http_api import JsonApi, error_response
 from linkwell_serving.server.transport.http_connections import Connections
@@ -45,12 +44,7 @@ _unheard = logging.Logger(f"{__name__}.protocol", logging.CRITICAL + 1)
 
 @asynccontextmanager
 async def http_port(
-    settings: ServerSettings,
-    port: int,
-    calls: Calls,
-    health: Health,
-    credentials: Credentials,
-    metrics: Metrics,
+    settings: ServerSettings, port: int, calls: Calls, health: Health
 ) -> AsyncIterator[JsonApi]:
     async def get_health(request: web.Request) -> web.Response:
         if health.is_serving:
@@ -58,21 +52,28 @@ async def http_port(
         return web.json_response({"status": "NOT_SERVING"}, status=503)
 
     async def get_metrics(request: web.Request) -> web.Response:
-        if not credentials.admits(request.headers.get("Authorization")):
+        if not calls.credentials.admits(request.headers.get("Authorization")):
             return error_response(Failure(AuthenticationError.status, NEEDS_TOKEN))
-        page = await asyncio.to_thread(metrics.page)
+        page = await asyncio.to_thread(calls.metrics.page)
         return web.Response(body=page, headers={"Content-Type": _METRICS_TYPE})
 
     @web.middleware
-    async def timed(request: web.Request, handler: Handler) -> web.StreamResponse:
+    async def around(request: web.Request, handler: Handler) -> web.StreamResponse:
         connections.expect_next(request, 0)
-        response = await handler(request)
+        try:
+            response = await handler(request)
+        except web.HTTPException:
+            raise
+        except Exception:
+            log.exception("an HTTP request failed")
+            response = error_response(INTERNAL_FAILURE)
+        response.headers.update(_HEADERS)
         connections.expect_next(request, response.content_length or 0)
         return response
 
     connections = Connections()
     api = JsonApi(settings, calls, health, connections)
-    app = web.Application(middlewares=[timed, _guarded], client_max_size=MAX_REQUEST_BYTES)
+    app = web.Application(middlewares=[around], client_max_size=MAX_REQUEST_BYTES)
     app.add_routes([web.get("/health", get_health), web.get("/metrics", get_metrics)])
     app.add_routes([web.post("/v1/{method}", api.handle)])
     app.add_routes(web.get(path, partial(_file, *about)) for path, about in _EXPLORER.items())
@@ -82,7 +83,7 @@ async def http_port(
     await runner.setup()
     assert runner.server is not None
     with _listener(settings, port) as listener:
-        accepting = connections.accept(listener, runner.server, credentials.for_http())
+        accepting = connections.accept(listener, runner.server, calls.credentials.for_http())
         tasks = asyncio.create_task(accepting), asyncio.create_task(connections.sweep())
         try:
             yield api
@@ -107,19 +108,6 @@ def _listener(settings: ServerSettings, port: int) -> socket.socket:
     return listener
 
 
-@web.middleware
-async def _guarded(request: web.Request, handler: Handler) -> web.StreamResponse:
-    try:
-        response = await handler(request)
-    except web.HTTPException:
-        raise
-    except Exception:
-        log.exception("an HTTP request failed")
-        response = error_response(Failure("INTERNAL", "internal error; see the server's log"))
-    response.headers.update(_HEADERS)
-    return response
-
-
 async def _file(name: str, kind: str, request: web.Request) -> web.Response:
-    content = files("linkwell_serving").joinpath("explorer", name).read_bytes()
+    content = files("linkwell_serving.server").joinpath("explorer", name).read_bytes()
     return web.Response(body=content, content_type=kind, charset="utf-8")
