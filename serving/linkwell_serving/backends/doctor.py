@@ -7,15 +7,12 @@ import time
 from dataclasses import dataclass
 from importlib.metadata import distributions
 
-import numpy as np
-
 from linkwell_core.errors import SetupError
 from linkwell_core.ranking.compiled_code import compile_all
-from linkwell_core.ranking.top_k import NOTHING
 from linkwell_core.system.devices import check_device, usable_cores
 from linkwell_serving.backends.driver import NO_DRIVER, NO_GPU, driver_obstacle
 from linkwell_serving.backends.runtime import HAS_FAISS, choose_device, faiss, onnxruntime
-from linkwell_serving.backends.scan import Scan
+from linkwell_serving.backends.scan import compile_scan
 
 _BUILDS = {"cpu": ("onnxruntime", "faiss-cpu"), "gpu": ("onnxruntime-gpu", "faiss-gpu")}
 _PYTORCH_CUDNN = "nvidia-cudnn-cu13"
@@ -89,9 +86,9 @@ def misfits(versions: dict[str, str], drivers: list[str]) -> list[str]:
 
 def _compile() -> float:
     """Core's inner loops and the scan's, so that no server waits for them. Gives the seconds."""
-    started, table = time.monotonic(), np.eye(4, dtype=np.float32)
+    started = time.monotonic()
     compile_all()
-    Scan(table, 1).search(table, 1, NOTHING)
+    compile_scan()
     return time.monotonic() - started
 
 
