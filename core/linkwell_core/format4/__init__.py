@@ -88,26 +88,20 @@ def _network(name: str, weights: dict[str, Floats]) -> bytes:
 
 
 def _encoder(name: str, files: Files, table: Floats) -> bytes:
-    """The batch's own rows stand in for the encoder's table, and their positions for the ids."""
+    """The batch's distinct rows stand in for the encoder's table, and their places for the ids."""
     import onnx
 
     model = onnx.load(_path(files, name), load_external_data=False)
     graph, node = model.graph, onnx.helper.make_node
     looked_up = {step.input[0] for step in graph.node if step.op_type == "Gather"}
-    first = [
-        node("Shape", ["relation"], ["rows/shape"]),
-        node("Squeeze", ["rows/shape"], ["rows/count"]),
-        node("Constant", [], ["rows/0"], value_int=0),
-        node("Constant", [], ["rows/1"], value_int=1),
-        node("Range", ["rows/0", "rows/count", "rows/1"], ["entity"]),
-    ]
+    first = [node("Unique", ["vector"], ["rows", "rows/first", "entity"], axis=0, sorted=0)]
     for tensor in [*graph.initializer]:
         values = _values(tensor, files)
         width = values.shape[-1] if values.ndim else 0
         if tensor.name in looked_up and np.array_equal(values, table[:, :width]):
             bounds = {"rows/start": [0, 0], "rows/end": [2**62, width]}
             first += [node("Constant", [], [key], value_ints=at) for key, at in bounds.items()]
-            first.append(node("Slice", ["vector", *bounds], [tensor.name]))
+            first.append(node("Slice", ["rows", *bounds], [tensor.name]))
             graph.initializer.remove(tensor)
         elif tensor.external_data:
             tensor.CopyFrom(onnx.numpy_helper.from_array(values, tensor.name))

@@ -59,7 +59,9 @@ def _in_8_bits(node: ir.Node, op: Op) -> Any:
     values, weights = node.inputs[0], _weights_of(node)
     assert values is not None
     assert weights is not None
-    source = values.producer()
+    source, places = values.producer(), None
+    if source and _is_part_of_input(source):  # queries of one entity then share its product
+        values, _, places, _ = op("Unique", values, outputs=4, axis=0, sorted=0)
     if source and source.op_type == "Relu":  # which rounding to unsigned codes does as well
         values = sizes = source.inputs[0]
         zero, steps = np.uint8(0), np.float32(255)
@@ -73,7 +75,13 @@ def _in_8_bits(node: ir.Node, op: Op) -> Any:
         "MatMulIntegerToFloat", codes, rounded, one, scales / steps, zero, domain=_MICROSOFT
     )
     product = op("Mul", product, largest)
+    if places is not None:
+        product = op("Gather", product, places)
     return op("Add", product, node.inputs[2]) if len(node.inputs) > 2 else product
+
+
+def _is_part_of_input(node: ir.Node) -> bool:
+    return node.op_type == "Slice" and bool(node.inputs[0] and node.inputs[0].is_graph_input())
 
 
 def _builder(tape: ir.tape.Tape, graph: ir.Graph) -> Op:
@@ -84,9 +92,11 @@ def _builder(tape: ir.tape.Tape, graph: ir.Graph) -> Op:
         graph.register_initializer(constant := ir.val(tensor.name, const_value=tensor))
         return constant
 
-    def op(kind: str, *inputs: Any, domain: str = "") -> Any:
-        result = tape.op(kind, [*map(value, inputs)], domain=domain)
-        result.name = f"coded_{len(graph.initializers)}_{len(tape.nodes)}"
-        return result
+    def op(kind: str, *inputs: Any, outputs: int = 1, domain: str = "", **settings: int) -> Any:
+        values = [*map(value, inputs)]
+        results = tape.op_multi_out(kind, values, settings, num_outputs=outputs, domain=domain)
+        for at, result in enumerate(results):
+            result.name = f"coded_{len(graph.initializers)}_{len(tape.nodes)}_{at}"
+        return results[0] if outputs == 1 else results
 
     return op
