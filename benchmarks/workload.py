@@ -1,16 +1,16 @@
-"""The queries that the benchmarks ask: those of a run's test facts."""
+"""The queries that the benchmarks ask: those of a graph's test facts."""
 
 import argparse
 import platform
 import random
+from collections.abc import Sequence
 from pathlib import Path
 
-import loky
-
-from linkwell import Query
+from linkwell import Fact, Query
 from linkwell_core.graph.facts import counted
 from linkwell_core.graph.vocabulary import fully_known
-from linkwell_training.runs.storage import Run
+from linkwell_core.system.devices import usable_cores
+from linkwell_serving.generated import link_prediction_pb2 as pb
 
 K = 10
 
@@ -22,16 +22,27 @@ def parser(description: str) -> argparse.ArgumentParser:
     return arguments
 
 
-def held_out_queries(run: Path, both_sides: bool) -> list[Query]:
-    """A tail query for each test fact, and a head query too if asked, in a fixed random order."""
-    dataset = Run.open(run).dataset
-    entities, relations = dataset.vocabulary.entities.names, dataset.vocabulary.relations.names
-    facts = fully_known(dataset.test).tolist()
-    queries = [Query(entities[head], relations[relation]) for head, relation, _ in facts]
+def queries_of(facts: Sequence[Fact], both_sides: bool) -> list[Query]:
+    """A tail query for each fact, and a head query too if asked, in a fixed random order."""
+    queries = [Query(head, relation) for head, relation, _ in facts]
     if both_sides:
-        queries += [Query(None, relations[relation], entities[tail]) for _, relation, tail in facts]
+        queries += [Query(None, relation, tail) for _, relation, tail in facts]
     random.Random(0).shuffle(queries)
     return queries
+
+
+def held_out_queries(run: Path, both_sides: bool) -> list[Query]:
+    from linkwell_training.runs.storage import Run  # which imports PyTorch
+
+    dataset = Run.open(run).dataset
+    return queries_of(dataset.vocabulary.decode(fully_known(dataset.test)), both_sides)
+
+
+def as_requests(tail_queries: list[Query]) -> list[bytes]:
+    return [
+        pb.PredictTailRequest(head=head, relation=relation, k=K).SerializeToString()
+        for head, relation, _ in tail_queries
+    ]
 
 
 def write_queries(file: Path, queries: list[Query]) -> Path:
@@ -41,5 +52,5 @@ def write_queries(file: Path, queries: list[Query]) -> Path:
 
 
 def machine() -> str:
-    cores = counted(loky.cpu_count(), "core")
+    cores = counted(usable_cores(), "core")
     return f"{cores}, {platform.machine()}, Python {platform.python_version()}"

@@ -6,8 +6,7 @@ import time
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
 
-from http2 import Connection
-
+from benchmarks.serving.http2 import Connection
 from linkwell_core.errors import UnavailableError
 from linkwell_serving.bench.load import (
     CONNECTIONS_PER_WORKER,

@@ -7,8 +7,8 @@ import time
 from pathlib import Path
 
 import linkwell
+from benchmarks.workload import machine
 from linkwell_training.runs.storage import Run
-from workload import machine
 
 
 def main() -> None:

@@ -15,11 +15,11 @@ import numpy as np
 import uvloop
 
 import linkwell
+from benchmarks.serving.served import megabytes, parser, server
 from linkwell_core.bundle import storage as bundle
 from linkwell_serving.bench.load import PREDICT_TAIL
 from linkwell_serving.bench.sizing import tail_requests
 from linkwell_serving.generated import link_prediction_pb2 as pb
-from served import megabytes, parser, server
 
 RELOADS, CALLERS, QUERIES = 20, 64, 200
 TOLERANCE = 1e-3

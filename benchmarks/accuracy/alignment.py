@@ -13,7 +13,7 @@ import time
 from pathlib import Path
 from statistics import mean
 
-from workload import machine
+from benchmarks.workload import machine
 
 THRESHOLDS = (0.0, 0.5, 0.9)
 

@@ -9,7 +9,7 @@ import time
 from itertools import cycle, islice
 from pathlib import Path
 
-from served import known_triples
+from benchmarks.serving.served import known_triples
 
 
 def main() -> None:

@@ -1,8 +1,8 @@
 """Compares a bundle's exact answers and MRR with PyTorch's, on all of a run's test queries."""
 
 import linkwell
-from baseline import Baseline
-from workload import K, held_out_queries, parser
+from benchmarks.speed.baseline import Baseline
+from benchmarks.workload import K, held_out_queries, parser
 
 # Two entities whose PyTorch scores are this close may come in either order.
 ROUNDING = 1e-4

@@ -9,10 +9,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import linkwell
+from benchmarks.workload import machine
 from linkwell_core.evaluation.metrics import Metrics
 from linkwell_training.models.building import build_model
 from linkwell_training.runs.storage import MANIFEST, Run
-from workload import machine
 
 PUBLISHED = Path(__file__).with_name("published")
 ABLATION_EPOCHS = 1  # equal time would favour whichever variant takes the cheapest steps

@@ -15,11 +15,10 @@ from pathlib import Path
 import psutil
 
 import linkwell
-import searching
-import synthetic
+from benchmarks.scale import searching, synthetic
+from benchmarks.workload import K
 from linkwell_serving.bench.sizing import size
 from linkwell_serving.server.settings import ServerSettings
-from workload import K
 
 FACTS_PER_ENTITY = 10
 SECONDS_PER_ENTITY = 1200 / 1_000_000  # the default time limit, for a million

@@ -14,9 +14,9 @@ import numpy as np
 from scipy.stats import rankdata
 
 import linkwell
+from benchmarks.workload import K, held_out_queries, machine, parser, write_queries
 from linkwell_core.graph.vocabulary import fully_known
 from linkwell_training.runs.storage import Run
-from workload import K, held_out_queries, machine, parser, write_queries
 
 MODES = {"re-ranked": True, "not re-ranked": False}
 

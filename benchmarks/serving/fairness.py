@@ -22,15 +22,15 @@ from pathlib import Path
 import grpc
 import numpy as np
 from google.protobuf import json_format
-
-from linkwell_core.bundle import ENCODER, read_bundle, write_bundle
 from linkwell_core.facts import Fact
 from linkwell_core.native.library import MAX_LENGTH, NONE
 from linkwell_core.paths.rules import Rules
 from linkwell_core.reranking.stored import Reranking
 from linkwell_core.vocabulary import Names, Types
+
+from benchmarks.serving.served import SERVICE, server
+from linkwell_core.bundle import ENCODER, read_bundle, write_bundle
 from linkwell_serving.generated import link_prediction_pb2 as pb
-from served import SERVICE, server
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 

@@ -9,13 +9,13 @@ import numpy as np
 from linkwell_serving.exact import FlatSearch
 from threadpoolctl import threadpool_limits
 
+from benchmarks.workload import K, parser
 from linkwell_core.evaluation.evaluator import Evaluator
 from linkwell_core.graph.adjacency import with_reciprocals
 from linkwell_core.graph.vocabulary import fully_known
 from linkwell_core.ranking.top_k import rows_of
 from linkwell_serving.predictor import Predictor
 from linkwell_training.runs.storage import Run
-from workload import K, parser
 
 FACTS, ROUNDS = 1024, 3
 TIMED = {1: 256, 256: 1024}  # the queries that are timed at each batch size

@@ -11,10 +11,10 @@ from pathlib import Path
 import grpc
 import uvloop
 
+from benchmarks.workload import K, held_out_queries
 from linkwell_serving.bench.load import PREDICT_TAIL, at_rate, with_callers
 from linkwell_serving.bench.sizing import memory_of, serve_command, started_server
 from linkwell_serving.generated import link_prediction_pb2 as pb
-from workload import K, held_out_queries
 
 CALLERS = 64
 SHARES = 0.1, 0.3, 0.5, 0.7, 0.9  # of a server's peak

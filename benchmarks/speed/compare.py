@@ -10,12 +10,10 @@ from pathlib import Path
 import torch
 from matplotlib.figure import Figure
 
-import bulk
-import calling
-import learning
+from benchmarks.speed import bulk, calling, learning
+from benchmarks.workload import machine, parser
 from linkwell_training.fit.hardware import choose_device
 from linkwell_training.runs.storage import Run
-from workload import machine, parser
 
 PARTS = "bulk", "grpc", "training"
 

@@ -6,7 +6,7 @@ time, so it trains afresh for longer and longer until it gets there. Nothing is 
 
 import torch
 
-from conve import Rival, with_matrix_product
+from benchmarks.speed.conve import Rival, with_matrix_product
 from linkwell_core.evaluation.metrics import Metrics
 from linkwell_training.data.dataset import Dataset
 from linkwell_training.data.shape import Shape

@@ -9,10 +9,10 @@ from collections import Counter
 import grpc
 import uvloop
 
+from benchmarks.serving.served import SERVICE, known_triples, parser, server
 from linkwell_serving.bench.load import PREDICT_TAIL
 from linkwell_serving.bench.sizing import tail_requests
 from linkwell_serving.generated import link_prediction_pb2 as pb
-from served import SERVICE, known_triples, parser, server
 
 CALLERS, BULK_QUERIES, LOAD_SECONDS = 256, 5000, 1.5
 

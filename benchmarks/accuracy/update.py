@@ -5,8 +5,8 @@ import random
 from pathlib import Path
 
 import linkwell
+from benchmarks.workload import machine
 from linkwell_core.io.sources import read_source
-from workload import machine
 
 NEW_FACTS, NEW_ENTITIES = 0.05, 0.02
 

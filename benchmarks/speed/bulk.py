@@ -13,10 +13,10 @@ from pathlib import Path
 import torch
 
 import linkwell
-from baseline import Baseline
-from conve import Rival, with_matrix_product
+from benchmarks.speed.baseline import Baseline
+from benchmarks.speed.conve import Rival, with_matrix_product
+from benchmarks.workload import K, held_out_queries, write_queries
 from linkwell_training.runs.storage import Run
-from workload import K, held_out_queries, write_queries
 
 BATCH_SIZE = 256
 MAX_SECONDS = 10  # of a loop; its rate is that of the queries that it got through

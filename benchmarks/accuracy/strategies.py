@@ -18,6 +18,7 @@ import numpy as np
 import torch
 from matplotlib.figure import Figure
 
+from benchmarks.workload import machine
 from linkwell_core.io.pairs import read_pairs
 from linkwell_core.system.clock import Clock
 from linkwell_training.alignment.graphs import Side
@@ -34,7 +35,6 @@ from linkwell_training.search.cells import (
     search_cells,
 )
 from linkwell_training.search.trial import LinkPrediction, TrialData
-from workload import machine
 
 STRATEGIES = get_args(Strategy)
 # For each graph: its folder, the seeds, and the seconds of a search and of a trial.

@@ -10,8 +10,8 @@ from collections import Counter
 import grpc
 import uvloop
 
+from benchmarks.serving.served import SERVICE, known_triples, megabytes, parser, server
 from linkwell_serving.generated import link_prediction_pb2 as pb
-from served import SERVICE, known_triples, megabytes, parser, server
 
 CALLERS = 32
 WARM_UP_SHARE = 0.1

@@ -1,0 +1,1 @@
+"""How a server holds up under overload, reloads, shutdown and heavy callers."""

@@ -1,0 +1,1 @@
+"""How fast linkwell is, beside other tools and other commits."""
