@@ -108,7 +108,7 @@ def print_tables(out: Path) -> None:
                 sides.append(f"{form} | {side} | {beside(test.by_side[side], SIDES[form, side])}")
             model = build_model(run.settings, run.dataset.vocabulary)
             sizes[form] = sum(parameter.numel() for parameter in model.parameters())
-    print("\nFiltered test metrics of the model alone, with the paper's in brackets.")
+    print("\nFiltered test metrics of the embeddings only, with the paper's in brackets.")
     print_table(f"Graph | Form | Epochs | Time | {METRICS}", results)
     print_table(f"Form | Predicting | {METRICS}", sides)
     print_table(f"Form | Variant | Epochs | Time | {METRICS}", ablations)

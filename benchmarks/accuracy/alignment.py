@@ -41,11 +41,11 @@ def print_precision(matches: Path, pairs: list[list[str]], partners: int) -> Non
     """Of the left entities of `pairs`, of which `partners` still have one."""
     partner = dict(pairs)
     rows = [line.split("\t") for line in matches.read_text(encoding="utf-8").splitlines()[1:]]
-    judged = [(float(s), partner[left] == right) for left, right, s in rows if left in partner]
+    scored = [(float(s), partner[left] == right) for left, right, s in rows if left in partner]
     print(f"{partners:,} of these {len(pairs):,} left entities have a partner.")
     print("score from  matches  mean score  precision  recall")
     for threshold in THRESHOLDS:
-        if kept := [row for row in judged if row[0] >= threshold]:
+        if kept := [row for row in scored if row[0] >= threshold]:
             scores, is_right = zip(*kept, strict=True)
             print(
                 f"{threshold:10}  {len(kept):7,}  {mean(scores):10.3f}  "

@@ -21,17 +21,18 @@ def main() -> None:
     vocabulary, true = model.vocabulary, {fact for facts in splits.values() for fact in facts}
     held = [fact for fact in splits[arguments.split] if not vocabulary.unknown_names([fact])]
     names, ranks = vocabulary.relations.names, {"linkwell": [], "raw scores": [], "frequency": []}
-    everything, sizes = np.arange(len(names)), model.known.relation_sizes()
+    everything, sizes = np.arange(len(names)), model.knowledge.relation_sizes
     for fact in random.Random(0).sample(held, min(len(held), arguments.facts)):
         [(head, relation, tail)] = vocabulary.encode([fact])
-        rivals = [at for at, name in enumerate(names) if fact._replace(relation=name) not in true]
+        false = [at for at, name in enumerate(names) if fact._replace(relation=name) not in true]
         found = model.predict_relation(fact.head, fact.tail, len(names), include_known=True)
         served = np.full(len(names), -np.inf)
         served[[vocabulary.relations.ids[p.relation] for p in found]] = [p.score for p in found]
-        raw = model.score_all(np.full(len(names), head), everything)[:, tail]
+        vectors = model.scorer.encode(np.full(len(names), head), everything)
+        raw = model.scorer.score(vectors, np.full((len(names), 1), tail))[:, 0]
         for own, scores in zip(ranks.values(), (served, raw, sizes), strict=True):
             is_offered = scores[relation] > -np.inf
-            own.append(1 + (scores[rivals] >= scores[relation]).sum() if is_offered else np.inf)
+            own.append(1 + (scores[false] >= scores[relation]).sum() if is_offered else np.inf)
     for name, own in ranks.items():
         own = np.array(own)
         print(

@@ -23,17 +23,16 @@ MODES = {"re-ranked": True, "not re-ranked": False}
 
 def print_accuracy(bundle: Path, data: Path) -> None:
     evaluation = linkwell.evaluate(bundle, data)
-    print(f"model alone: {evaluation.overall}")
-    print(
-        f"as served: {evaluation.as_served}, calibration error {evaluation.calibration_error:.4f}"
-    )
+    print(f"embeddings only: {evaluation.overall}")
+    error = evaluation.calibration_error
+    print(f"linkwell's answers: {evaluation.as_served}, calibration error {error:.4f}")
     if evaluation.without_reranking:
         error = evaluation.calibration_error_without_reranking
         print(f"without re-ranking: {evaluation.without_reranking}, calibration error {error:.4f}")
 
 
 def print_callers_view(run: Path, bundle: Path) -> None:
-    """Evaluation takes a query's other test answers out before the pool is drawn. Here nothing
+    """Evaluation takes a query's other test answers out before it gathers candidates. Here nothing
     knows the test facts until the answers are back, and one past the first 200 is a miss.
     """
     dataset, predictor = Run.open(run).dataset, linkwell.load(bundle)

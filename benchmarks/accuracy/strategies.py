@@ -13,7 +13,6 @@ from multiprocessing import get_context
 from pathlib import Path
 from typing import get_args
 
-import loky
 import numpy as np
 import torch
 from matplotlib.figure import Figure
@@ -21,6 +20,7 @@ from matplotlib.figure import Figure
 from benchmarks.workload import machine
 from linkwell_core.io.pairs import read_pairs
 from linkwell_core.system.clock import Clock
+from linkwell_core.system.devices import usable_cores
 from linkwell_training.alignment.graphs import Side
 from linkwell_training.alignment.joint_cell import JointTask, alignment_settings
 from linkwell_training.data.dataset import load_dataset
@@ -54,8 +54,8 @@ def task_for(folder: Path, seed: int):
         dataset = load_dataset(folder, seed)
         chosen = {"model": "interstellar", "seed": seed}
         settings = settings_for(Shape.of(dataset), chosen, SEARCH_SETTINGS)
-        bench = TrialData(replace(dataset, test=dataset.test[:0]), len(dataset.valid), "cpu")
-        return LinkPrediction(bench, settings, CPU)
+        data = TrialData(replace(dataset, test=dataset.test[:0]), len(dataset.valid), "cpu")
+        return LinkPrediction(data, settings, CPU)
     rng = np.random.default_rng(seed)
     sides = tuple(Side.read(folder / f"{s}.tsv.gz", None, rng) for s in ("left", "right"))
     seeds, valid = (
@@ -125,7 +125,7 @@ def main() -> None:
         for graph, (_, seeds, _, _) in GRAPHS.items()
         for seed, strategy in product(range(seeds), STRATEGIES)
     ]
-    with ProcessPoolExecutor(loky.cpu_count(), get_context("spawn")) as pool:
+    with ProcessPoolExecutor(usable_cores(), get_context("spawn")) as pool:
         futures = {key: pool.submit(search, arguments.data, arguments.out, *key) for key in keys}
     report({key: f.result() for key, f in futures.items()}, arguments.out / "strategies.png")
     print(f"Measured on {machine()}.")

@@ -27,7 +27,7 @@ def main() -> None:
     evaluation = run.result().evaluations["test"]
     if evaluation.facts < len(run.dataset.test):
         evaluation = linkwell.evaluate(run.path, split="test")
-    print(f"Model alone: {evaluation.overall}\nAs served: {evaluation.as_served}")
+    print(f"Embeddings only: {evaluation.overall}\nlinkwell's answers: {evaluation.as_served}")
     print(f"Without re-ranking: {evaluation.without_reranking or 'the same'}")
     print(f"Calibration error: {evaluation.calibration_error}")
 

@@ -55,8 +55,8 @@ def main() -> None:
         valid = linkwell.evaluate(out / name, split="valid").as_served
         plain = test.without_reranking or test.as_served
         print(
-            f"{name}: {taken:,.0f} s; MRR on {test.facts:,} test facts {test.as_served.mrr:.4f} as "
-            f"served, {plain.mrr:.4f} without re-ranking; on validation {valid.mrr:.4f}"
+            f"{name}: {taken:,.0f} s; MRR on {test.facts:,} test facts {test.as_served.mrr:.4f}, "
+            f"and {plain.mrr:.4f} without re-ranking; on validation {valid.mrr:.4f}"
         )
 
 

@@ -17,16 +17,14 @@ import psutil
 import linkwell
 from benchmarks.scale import searching, synthetic
 from benchmarks.workload import K
-from linkwell_serving.bench.sizing import size
-from linkwell_serving.server.settings import ServerSettings
 
 FACTS_PER_ENTITY = 10
 SECONDS_PER_ENTITY = 1200 / 1_000_000  # the default time limit, for a million
+MIN_SECONDS = 120
 STAGES = {
     "gathering candidates": "fitting the re-ranker",
     "calibrating": "fitting the re-ranker",
     "checking the re-ranker": "fitting the re-ranker",
-    "finishing on all facts": "finishing",
 }
 
 
@@ -62,17 +60,17 @@ def train(out: Path, entities: int) -> dict:
         stage = STAGES.get(progress.task, progress.task)
         meter.report(stage if meter.stages else "reading, splitting, indexing")
 
-    limit = max(120, SECONDS_PER_ENTITY * entities)
+    limit = max(MIN_SECONDS, SECONDS_PER_ENTITY * entities)
     result = linkwell.train(
         out / "facts.tsv", out / "run", time_limit=limit, force=True, on_progress=note
     )
-    meter.report("finishing")
+    meter.report("training on all facts")
     test = result.main_evaluation
     meter.stages["training"] |= {"epochs": result.epochs}
     meter.stages["measuring"] |= {
         "test facts": test.facts,
-        "MRR as served": test.as_served.mrr,
-        "MRR alone": test.overall.mrr,
+        "MRR of linkwell's answers": test.as_served.mrr,
+        "MRR of the embeddings only": test.overall.mrr,
         "MRR of the most frequent": test.details.baseline.mrr,
     }
     return meter.stages
@@ -90,7 +88,7 @@ def search(out: Path, entities: int) -> dict:
 
 
 def serve(out: Path, entities: int) -> dict:
-    sizing = size(ServerSettings(str(out / "bundle"), grace=0), K, 30, lambda _: None)
+    sizing = linkwell.bench(out / "bundle", k=K)
     figures = {
         "s to start": sizing.start_seconds,
         "MB": sizing.memory_bytes / 1e6,
@@ -115,7 +113,7 @@ def main() -> None:
             kept.write_text(json.dumps(stages))
         for stage, figures in json.loads(kept.read_text()).items():
             shown = ", ".join(f"{value:,.4g} {name}" for name, value in figures.items())
-            print(f"{stage:<30}{shown}", flush=True)
+            print(f"{stage:<36}{shown}", flush=True)
 
 
 if __name__ == "__main__":

@@ -12,7 +12,6 @@ import os
 import random
 import re
 import socket
-import sys
 import tempfile
 import time
 from collections.abc import Callable
@@ -21,20 +20,24 @@ from pathlib import Path
 
 import grpc
 import numpy as np
+import onnx
 from google.protobuf import json_format
-from linkwell_core.facts import Fact
 from linkwell_core.native.library import MAX_LENGTH, NONE
 from linkwell_core.paths.rules import Rules
-from linkwell_core.reranking.stored import Reranking
 from linkwell_core.vocabulary import Names, Types
+from onnx import TensorProto, helper, numpy_helper
 
 from benchmarks.serving.served import SERVICE, server
-from linkwell_core.bundle import ENCODER, read_bundle, write_bundle
+from linkwell_core.bundle.contents import Contents, Probes
+from linkwell_core.bundle.storage import ENCODER, ENCODER_INPUTS, write_bundle
+from linkwell_core.graph.vocabulary import Names, Types, Vocabulary
+from linkwell_core.ranking.top_k import best_of
+from linkwell_core.rules.rules import Rules
+from linkwell_core.rules.walking import MAX_LENGTH, NONE
 from linkwell_serving.generated import link_prediction_pb2 as pb
 
-sys.path.append(str(Path(__file__).parents[1] / "tests"))
-
 RELATIONS, TYPES, HUBS = 40, 100, 4
+RULES_PER_RELATION = 200
 MOST = 10_000
 MEAN_PAUSE_SECONDS = 0.05
 
@@ -43,33 +46,62 @@ def name(at: int) -> str:
     return f"https://example.org/entity/{at}"
 
 
-def write_random_bundle(folder: Path, size: int, width: int) -> Path:
-    """The first entities are hubs: each has two thirds of the graph as its tails in r0."""
-    from support import make_bundle
-
-    rng, names = np.random.default_rng(0), [*map(name, range(size))]
-    rows = rng.integers((size, RELATIONS, size), size=(3 * size, 3)).tolist()
-    rows += [(hub, 0, tail) for hub in range(HUBS) for tail in range(size // 3, size)]
-    facts = [Fact(names[h], f"r{r}", names[t]) for h, r, t in sorted(set(map(tuple, rows)))]
-    parts = (rng.standard_normal((n, width), np.float32) for n in (size, size, 2 * RELATIONS))
-    relations = [f"r{at}" for at in range(RELATIONS)]
-    plain = make_bundle(folder / "plain", names, relations, facts, *parts)
-
-    contents = read_bundle(plain).contents
-    vocabulary = replace(
-        contents.vocabulary,
-        entities=Names("entity", names, {own: [f"Thing {at}"] for at, own in enumerate(names)}),
-        types=Types({f"t{at}": range(at, size, TYPES) for at in range(TYPES)}),
+def encoder_adding(relations: np.ndarray) -> onnx.ModelProto:
+    """Its query vector is the entity's row plus one of `relations` [2R, D]."""
+    (vector, relation), shape = ENCODER_INPUTS, ["B", relations.shape[1]]
+    graph = helper.make_graph(
+        [
+            helper.make_node("Gather", ["relations", relation], ["shift"]),
+            helper.make_node("Add", [vector, "shift"], ["query"]),
+        ],
+        "encoder",
+        [
+            helper.make_tensor_value_info(vector, TensorProto.FLOAT, shape),
+            helper.make_tensor_value_info(relation, TensorProto.INT64, ["B"]),
+        ],
+        [helper.make_tensor_value_info("query", TensorProto.FLOAT, shape)],
+        [numpy_helper.from_array(relations, "relations")],
     )
-    count = 200 * RELATIONS
+    return helper.make_model(graph, ir_version=10, opset_imports=[helper.make_opsetid("", 20)])
+
+
+def random_rules(rng: np.random.Generator) -> Rules:
+    count = RULES_PER_RELATION * RELATIONS
     bodies = np.full((count, MAX_LENGTH), NONE, np.int32)
     bodies[:, :3] = rng.integers(2 * RELATIONS, size=(count, 3))
-    rules = Rules.uncounted(np.arange(count) // 200, bodies, np.zeros((count, 2), np.float32))
-    rules = replace(rules, cases=rules.cases + 100, support=rules.support + 50)
-    (path := folder / "bundle").mkdir()
-    (plain / ENCODER).rename(path / ENCODER)
-    write_bundle(path, replace(contents, vocabulary=vocabulary, reranking=Reranking(rules, {}, {})))
-    return path
+    relations = np.arange(count) // RULES_PER_RELATION
+    rules = Rules.uncounted(relations, bodies, np.zeros((count, 2), np.float32))
+    return replace(rules, cases=rules.cases + 100, support=rules.support + 50)
+
+
+def write_random_bundle(folder: Path, size: int, width: int) -> Path:
+    """The first entities are hubs: each has two thirds of the graph as its tails in r0."""
+    rng, names = np.random.default_rng(0), [*map(name, range(size))]
+    of_hubs = [(hub, 0, tail) for hub in range(HUBS) for tail in range(size // 3, size)]
+    others = rng.integers((size, RELATIONS, size), size=(3 * size, 3))
+    facts = np.unique(np.concatenate([of_hubs, others]), axis=0)
+    vocabulary = Vocabulary(
+        Names("entity", names, {own: [f"Thing {at}"] for at, own in enumerate(names)}),
+        Names("relation", [f"r{at}" for at in range(RELATIONS)]),
+        types=Types({f"t{at}": range(at, size, TYPES) for at in range(TYPES)}),
+    )
+    table, relations = (rng.standard_normal((n, width), np.float32) for n in (size, 2 * RELATIONS))
+    first = np.zeros(1, np.int64)
+    contents = Contents(
+        model="random",
+        vocabulary=vocabulary,
+        table=table,
+        embedding_width=width,
+        learnt_facts=facts,
+        other_known_facts=facts[:0],
+        retracted_facts=facts[:0],
+        probes=Probes(first, first, *best_of((table[first] + relations[first]) @ table.T, 3)),
+        metrics={},
+        rules=random_rules(rng),
+    )
+    onnx.save(encoder_adding(relations), folder / ENCODER)
+    write_bundle(folder, contents)
+    return folder
 
 
 def heavy_calls(size: int) -> dict[str, tuple[str, dict]]:

@@ -8,10 +8,10 @@ import grpc
 import numpy as np
 import uvloop
 from grpc_health.v1 import health_pb2, health_pb2_grpc
-from linkwell_serving.bench.http2 import Outcome
 
+from benchmarks.serving.load import offer
 from benchmarks.serving.served import parser, server
-from linkwell_serving.bench.load import offer
+from linkwell_serving.bench.load import Outcome
 from linkwell_serving.bench.sizing import tail_requests
 
 CALM_SECONDS, RECOVERY_SECONDS, STEP_SECONDS, FACTOR = 10, 2, 4, 5

@@ -2,7 +2,6 @@
 
 import asyncio
 import itertools
-import shutil
 import statistics
 import tempfile
 import time
@@ -12,6 +11,7 @@ from pathlib import Path
 
 import grpc
 import numpy as np
+import onnx
 import uvloop
 
 import linkwell
@@ -27,16 +27,25 @@ DAMAGED_SECONDS = 4  # for the server to try a damaged bundle, before the next o
 
 
 def write_variant(source: Path, folder: Path, scale: float, probe_scale: float) -> None:
-    """The same model with its table scaled, so that each version gives other scores."""
-    contents = bundle.read_bundle(source).contents
-    probes = replace(contents.probes, scores=contents.probes.scores * np.float32(probe_scale))
+    """The same model with its query vectors scaled, so that each version gives other scores."""
+    original = bundle.read_bundle(source)
+    contents = original.contents
     folder.mkdir()
-    shutil.copy(source / bundle.ENCODER, folder)
-    bundle.write_bundle(folder, replace(contents, table=contents.table * scale, probes=probes))
+    for name in (bundle.ENCODER, *(bundle.NETWORKS[network] for network in contents.networks)):
+        stored = original.files[name]()
+        (folder / name).write_bytes(stored.read_bytes() if isinstance(stored, Path) else stored)
+    encoder = onnx.load(folder / bundle.ENCODER)
+    [output] = encoder.graph.output
+    encoder.graph.initializer.append(onnx.numpy_helper.from_array(np.float32(scale), "scale"))
+    encoder.graph.node.append(onnx.helper.make_node("Mul", [output.name, "scale"], ["scaled"]))
+    output.name = "scaled"
+    onnx.save(encoder, folder / bundle.ENCODER)
+    probes = replace(contents.probes, scores=contents.probes.scores * np.float32(probe_scale))
+    bundle.write_bundle(folder, replace(contents, probes=probes))
 
 
 def damage(folder: Path, kind: int) -> None:
-    table = folder / "table.npy"
+    table = folder / bundle.TABLE
     match kind:
         case 0:
             table.write_bytes(table.read_bytes()[:-1000])

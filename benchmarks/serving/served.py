@@ -1,12 +1,12 @@
 """What the trials of a server share: its process, and queries from its own bundle."""
 
 import argparse
-import random
 import subprocess
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+import numpy as np
 import psutil
 
 from linkwell_core.bundle.storage import read_bundle
@@ -32,11 +32,8 @@ def server(path: Path, options: list[str]) -> Iterator[tuple[subprocess.Popen, s
 
 def known_triples(bundle: Path, count: int) -> list[pb.Triple]:
     contents = read_bundle(bundle).contents
-    entities, relations = contents.vocabulary.entities.names, contents.vocabulary.relations.names
-    return [
-        pb.Triple(head=entities[head], relation=relations[relation], tail=entities[tail])
-        for head, relation, tail in random.Random(0).choices(contents.known_facts, k=count)
-    ]
+    facts = np.random.default_rng(0).choice(contents.learnt_facts, count)
+    return [pb.Triple(**fact._asdict()) for fact in contents.vocabulary.decode(facts)]
 
 
 def megabytes(process: subprocess.Popen) -> float:

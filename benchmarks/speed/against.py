@@ -18,10 +18,10 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import psutil
 import uvloop
 
 from benchmarks.serving.load import with_callers
+from benchmarks.serving.served import megabytes
 from benchmarks.workload import K, as_requests, machine, queries_of, write_queries
 from linkwell_core.bundle.storage import read_bundle
 from linkwell_core.io.sources import read_source
@@ -123,7 +123,7 @@ class Trials:
                     raise SystemExit(f"{contender.name}: {failed:,} calls failed")
                 figures[f"gRPC calls/s, {CALLERS} callers, {mode}"] = crowd.answers_per_second
                 figures[f"gRPC median ms, one caller, {mode}"] = alone.median_ms
-                figures[f"Resident MB after those calls, {mode}"] = resident_megabytes(process)
+                figures[f"Resident MB after those calls, {mode}"] = megabytes(process)
         return figures
 
     def start(self, contender: Contender, title: str = "start, once compiled") -> Figures:
@@ -131,7 +131,7 @@ class Trials:
         with contender.server() as (process, _):
             return {
                 f"Seconds to {title}": time.monotonic() - started,
-                f"Resident MB at {title}": resident_megabytes(process),
+                f"Resident MB at {title}": megabytes(process),
             }
 
     def first_start(self, contender: Contender) -> Figures:
@@ -143,10 +143,6 @@ class Trials:
                     contender.checkout / folder, Path(copy, folder), ignore=without_cache
                 )
             return self.start(replace(contender, checkout=Path(copy)), "first start")
-
-
-def resident_megabytes(process: subprocess.Popen) -> float:
-    return psutil.Process(process.pid).memory_info().rss / 1e6
 
 
 def print_agreement(trials: Trials, contenders: list[Contender]) -> None:

@@ -1,6 +1,6 @@
 """What users write today: a run's weights in eager PyTorch, behind a thread-pool gRPC server.
 
-python benchmarks/baseline.py RUN DEVICE [TORCH_THREADS]
+python -m benchmarks.speed.baseline RUN DEVICE [TORCH_THREADS]
 """
 
 import sys
@@ -18,7 +18,7 @@ from linkwell_training.runs.storage import FINAL, VALIDATED, Run
 
 
 class PlainParallel(torch.nn.Module):
-    """The parallel convolutions as the paper describes them, without linkwell's shortcut."""
+    """The parallel convolutions as the paper describes them, without linkwell's optimisation."""
 
     def __init__(self, trained: ParallelConvolutions) -> None:
         super().__init__()
@@ -35,13 +35,13 @@ class Baseline:
     """Gives the answers that linkwell gives: no known facts, and not the query's own entity."""
 
     def __init__(
-        self, path: Path, device: str | torch.device = "cpu", shortcut: bool = False
+        self, path: Path, device: str | torch.device = "cpu", optimised: bool = False
     ) -> None:
         run = Run.open(path)
         self.model = run.load_model(FINAL if run.has(FINAL) else VALIDATED).to(device)
         self.device = device
         network = self.model.network
-        if not shortcut and isinstance(network.convolutions, ParallelConvolutions):
+        if not optimised and isinstance(network.convolutions, ParallelConvolutions):
             network.convolutions = PlainParallel(network.convolutions)
         self.vocabulary = run.dataset.vocabulary
         known, self.loops = defaultdict(list), set()

@@ -14,7 +14,7 @@ import torch
 
 import linkwell
 from benchmarks.speed.baseline import Baseline
-from benchmarks.speed.conve import Rival, with_matrix_product
+from benchmarks.speed.conve import PykeenConvE, with_matrix_product
 from benchmarks.workload import K, held_out_queries, write_queries
 from linkwell_training.runs.storage import Run
 
@@ -35,10 +35,10 @@ def compare(run: Path, bundle: Path, device: torch.device, rounds: int) -> dict[
     """Median queries a second."""
     queries = held_out_queries(run, both_sides=True)
     conve = Baseline(run, device)
-    conve.model = Rival(Run.open(run).dataset, device).scores  # its speed needs no training
+    conve.model = PykeenConvE(Run.open(run).dataset, device).scores  # its speed needs no training
     loops = {
         "PyTorch": Baseline(run, device),
-        "PyTorch, shifted copies": Baseline(run, device, shortcut=True),
+        "PyTorch, shifted copies": Baseline(run, device, optimised=True),
         "PyKEEN ConvE": conve,
     }
     jobs = {name: partial(eager, baseline, queries) for name, baseline in loops.items()}

@@ -11,8 +11,9 @@ from pathlib import Path
 import grpc
 import uvloop
 
-from benchmarks.workload import K, held_out_queries
-from linkwell_serving.bench.load import PREDICT_TAIL, at_rate, with_callers
+from benchmarks.serving.load import at_rate, with_callers
+from benchmarks.workload import K, as_requests, held_out_queries
+from linkwell_serving.bench.load import PREDICT_TAIL
 from linkwell_serving.bench.sizing import memory_of, serve_command, started_server
 from linkwell_serving.generated import link_prediction_pb2 as pb
 
@@ -22,15 +23,15 @@ SHARES = 0.1, 0.3, 0.5, 0.7, 0.9  # of a server's peak
 
 def servers(run: Path, bundle: Path, device: str) -> dict[str, list[str]]:
     def script(name: str, *arguments: object) -> list[str]:
-        return [sys.executable, str(Path(__file__).with_name(name)), *map(str, arguments)]
+        return [sys.executable, "-m", f"benchmarks.speed.{name}", *map(str, arguments)]
 
     return {
         "linkwell, --no-rerank": serve_command(bundle, ["--no-rerank", f"--device={device}"]),
         "linkwell": serve_command(bundle, [f"--device={device}"]),
-        "PyTorch": script("baseline.py", run, device),
-        "PyTorch, one thread a call": script("baseline.py", run, device, 1),
-        "Echo, grpcio's server": script("echo.py", "grpcio"),
-        "Echo, linkwell's transport": script("echo.py", "linkwell"),
+        "PyTorch": script("baseline", run, device),
+        "PyTorch, one thread a call": script("baseline", run, device, 1),
+        "Echo, grpcio's server": script("echo", "grpcio"),
+        "Echo, linkwell's transport": script("echo", "linkwell"),
     }
 
 
@@ -73,10 +74,7 @@ def measure(command: list[str], requests: list[bytes], seconds: float, has_rates
 
 def compare(run: Path, bundle: Path, device: str, seconds: float, rounds: int) -> tuple[dict, dict]:
     """Each server's median figures, and from the last round those at fixed rates."""
-    requests = [
-        pb.PredictTailRequest(head=head, relation=relation, k=K).SerializeToString()
-        for head, relation, _ in held_out_queries(run, both_sides=False)
-    ]
+    requests = as_requests(held_out_queries(run, both_sides=False))
     commands, curves = servers(run, bundle, device), {}
     taken = {name: [] for name in commands}
     for at, (name, command) in itertools.product(range(rounds), commands.items()):

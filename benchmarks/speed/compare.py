@@ -1,6 +1,7 @@
 """linkwell beside PyTorch, PyKEEN and this machine's limits, on an AcrE run and its bundle.
 
-It prints its figures, and keeps them in --out with a plot. It needs `pip install pykeen`.
+It prints its figures, and keeps them in --out with a plot. The parts bulk and training need
+`pip install pykeen`.
 """
 
 import json
@@ -10,7 +11,7 @@ from pathlib import Path
 import torch
 from matplotlib.figure import Figure
 
-from benchmarks.speed import bulk, calling, learning
+from benchmarks.speed import calling
 from benchmarks.workload import machine, parser
 from linkwell_training.fit.hardware import choose_device
 from linkwell_training.runs.storage import Run
@@ -83,12 +84,15 @@ def main() -> None:
     print(f"{machine()}; on {device.type}")
 
     if "bulk" in parts:
+        from benchmarks.speed import bulk
+
         figures["bulk"] = rates = bulk.compare(*models, device, arguments.rounds)
         limit = product_rate(device)
         rates[f"float32 products, {limit / 1e9:,.0f} G/s"] = limit / products_per_query(run)
-        rivals = "PyTorch", "PyKEEN ConvE"
+        baselines = "PyTorch", "PyKEEN ConvE"
         rows = {
-            n: {"queries/s": r} | {f"x {o}": r / rates[o] for o in rivals} for n, r in rates.items()
+            n: {"queries/s": r} | {f"x {o}": r / rates[o] for o in baselines}
+            for n, r in rates.items()
         }
         show("Bulk", rows)
     if "grpc" in parts:
@@ -102,6 +106,8 @@ def main() -> None:
                 {f"at {s:.0%} of its peak": p for s, p in zip(calling.SHARES, points, strict=True)},
             )
     if "training" in parts:
+        from benchmarks.speed import learning
+
         figures["training"] = learning.race(run.dataset, arguments.training_seconds, device)
         for name, points in figures["training"].items():
             show(name, {f"{seconds:,.0f} s": {"validation MRR": mrr} for seconds, mrr in points})

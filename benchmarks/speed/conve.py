@@ -12,11 +12,13 @@ from collections.abc import Callable
 from functools import partial
 from unittest import mock
 
+import numpy as np
 import torch
 from pykeen.models import ConvE
 from pykeen.training import LCWATrainingLoop, TrainingCallback
 from pykeen.triples import CoreTriplesFactory
 
+from linkwell_core.arrays import Floats, Ids
 from linkwell_core.graph.adjacency import with_reciprocals
 from linkwell_training.data.dataset import Dataset
 
@@ -27,7 +29,7 @@ def with_matrix_product():
     return mock.patch("pykeen.nn.modules.batched_dot", partial(torch.einsum, "...d,...d->..."))
 
 
-class Rival:
+class PykeenConvE:
     def __init__(self, dataset: Dataset, device: torch.device) -> None:
         sizes = len(dataset.vocabulary.entities), 2 * len(dataset.vocabulary.relations)
         links = torch.from_numpy(with_reciprocals(dataset.train, sizes[1] // 2))
@@ -43,9 +45,16 @@ class Rival:
         queries = torch.stack([torch.as_tensor(entities), torch.as_tensor(relations)], dim=1)
         return self.model.predict_t(queries.to(self.model.device))
 
+    def encode(self, entities: Ids, relations: Ids) -> Ids:
+        """With `score_all`, what linkwell's evaluator needs. PyKEEN does both in one step."""
+        return np.stack([entities, relations])
+
+    def score_all(self, queries: Ids) -> Floats:
+        return self.scores(*queries).cpu().numpy()
+
     def curve(self, seconds: float, checks: int, measure: Callable) -> list[tuple[float, float]]:
-        """Training seconds and what `measure` makes of the scorer. Measuring is not timed."""
-        rival, points = self, []
+        """Training seconds and what `measure` makes of this model. Measuring is not timed."""
+        conve, points = self, []
 
         class Checks(TrainingCallback):
             started = None
@@ -55,8 +64,8 @@ class Rival:
                 if (used := time.monotonic() - self.started) >= seconds * (
                     len(points) + 1
                 ) / checks:
-                    points.append((used, measure(lambda *ids: rival.scores(*ids).cpu().numpy())))
-                    rival.model.train()
+                    points.append((used, measure(conve)))
+                    conve.model.train()
                     self.started = time.monotonic() - used
                     if len(points) == checks:
                         raise TimeoutError

@@ -1,6 +1,6 @@
 """A gRPC server that does no work, and gives every call the same reply of ten predictions.
 
-python benchmarks/echo.py [grpcio|linkwell]: on grpcio's own server, or on linkwell's transport.
+python -m benchmarks.speed.echo grpcio|linkwell: on grpcio's server, or on linkwell's transport.
 """
 
 import sys

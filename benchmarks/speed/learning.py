@@ -6,12 +6,14 @@ time, so it trains afresh for longer and longer until it gets there. Nothing is 
 
 import torch
 
-from benchmarks.speed.conve import Rival, with_matrix_product
+from benchmarks.speed.conve import PykeenConvE, with_matrix_product
+from linkwell_core.evaluation.evaluator import Evaluator
 from linkwell_core.evaluation.metrics import Metrics
+from linkwell_core.ranking.ranker import Ranker
 from linkwell_training.data.dataset import Dataset
 from linkwell_training.data.shape import Shape
 from linkwell_training.fit.loop import TrainingLoop
-from linkwell_training.fit.validation import Validator, evaluator_for
+from linkwell_training.fit.validation import Validator
 from linkwell_training.models.building import build_examples, new_model
 from linkwell_training.runs.settings import settings_for
 
@@ -22,13 +24,14 @@ CHECKS = 6
 
 def race(dataset: Dataset, seconds: float, device: torch.device) -> dict[str, list]:
     """Each one's seconds and MRRs."""
-    validator, evaluator = Validator(dataset), evaluator_for(dataset, ("train", "valid"))
+    validator = Validator(dataset)
 
-    def measure(score) -> float:
-        return Metrics.of(evaluator.ranks(score, validator.facts)[1]).mrr
+    def measure(conve: PykeenConvE) -> float:
+        evaluator = Evaluator(Ranker(conve, dataset.knowledge), dataset.joined("valid"))
+        return Metrics.of(evaluator.model_ranks(validator.facts)).mrr
 
     with with_matrix_product():
-        points = Rival(dataset, device).curve(seconds, CHECKS, measure)
+        points = PykeenConvE(dataset, device).curve(seconds, CHECKS, measure)
     curves, target = {"PyKEEN ConvE, matrix product": points}, max(mrr for _, mrr in points)
     for name in MODELS:
         settings = settings_for(Shape.of(dataset), {"model": name})
