@@ -22,9 +22,6 @@ import grpc
 import numpy as np
 import onnx
 from google.protobuf import json_format
-from linkwell_core.native.library import MAX_LENGTH, NONE
-from linkwell_core.paths.rules import Rules
-from linkwell_core.vocabulary import Names, Types
 from onnx import TensorProto, helper, numpy_helper
 
 from benchmarks.serving.served import SERVICE, server
