@@ -7,8 +7,8 @@ import time
 from pathlib import Path
 
 import linkwell
+from benchmarks.workload import machine
 from linkwell_training.runs.storage import Run
-from workload import machine
 
 
 def main() -> None:
@@ -27,7 +27,7 @@ def main() -> None:
     evaluation = run.result().evaluations["test"]
     if evaluation.facts < len(run.dataset.test):
         evaluation = linkwell.evaluate(run.path, split="test")
-    print(f"Model alone: {evaluation.overall}\nAs served: {evaluation.as_served}")
+    print(f"Embeddings only: {evaluation.overall}\nlinkwell's answers: {evaluation.as_served}")
     print(f"Without re-ranking: {evaluation.without_reranking or 'the same'}")
     print(f"Calibration error: {evaluation.calibration_error}")
 
