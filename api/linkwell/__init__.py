@@ -1,19 +1,9 @@
 """linkwell: from a file of facts to a service that predicts the missing ones."""
 
-from linkwell.verbs import (
-    align,
-    bench,
-    connect,
-    embeddings,
-    evaluate,
-    export,
-    load,
-    predict,
-    search,
-    serve,
-    train,
-    update,
-)
+from linkwell.verbs.bundles import evaluate, export
+from linkwell.verbs.learning import align, search, train, update
+from linkwell.verbs.querying import connect, embeddings, load, predict
+from linkwell.verbs.serving import bench, serve
 from linkwell_core.errors import (
     AuthenticationError,
     DamagedError,

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache, wraps
 from os import PathLike, fspath
-from typing import Any, NamedTuple, Self, TypeVar, cast, get_args, get_type_hints
+from typing import Any, ClassVar, NamedTuple, Self, TypeVar, cast, get_args, get_type_hints
 
 import msgspec
 import numpy as np
@@ -18,6 +18,8 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 class Options(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """Each field with a default is `Annotated` with what it is `about`."""
+
+    not_taken: ClassVar[tuple[str, ...]] = ()  # inherited options that no front end offers
 
     @classmethod
     def of(cls, /, **keywords: Any) -> Self:
@@ -56,11 +58,13 @@ def about(meaning: str, **command_line: Any) -> msgspec.Meta:
 
 
 def options_of(*records: type[Options], only: Sequence[str] = ()) -> list[Option]:
+    """A record's own come before those that it inherits."""
     options = []
     for record in records:
-        kinds = get_type_hints(record)
-        for field in msgspec.structs.fields(record):
-            if not field.required and (not only or field.name in only):
+        kinds, own = get_type_hints(record), inspect.get_annotations(record)
+        for field in sorted(msgspec.structs.fields(record), key=lambda f: f.name not in own):
+            is_taken = not field.required and field.name not in record.not_taken
+            if is_taken and (not only or field.name in only):
                 meta = get_args(field.type)[-1]
                 declared = field.name, kinds[field.name], field.default
                 options.append(Option(*declared, meta.description, meta.extra))

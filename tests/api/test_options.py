@@ -25,10 +25,19 @@ from linkwell_serving.server.scheduler import Scheduler, Task
 from linkwell_serving.server.service import Service
 from linkwell_serving.server.settings import ServerSettings
 from linkwell_serving.torchserve import Handler
+from linkwell_training.runs.options import AlignOptions, SearchOptions, TrainOptions, UpdateOptions
 
 QUERY = {"head": "person700", "relation": "lives_in"}
 NAMES = {"types": ("city", "firm"), "candidates": ("city5", "firm2")}
 RELEASED_FLAGS = {
+    "train": "--out --model --time-limit --epochs --seed --config --cell --no-rerank --columns "
+    "--labels --target-relation --device --resume --force",
+    "search": "--out --time-limit --model --strategy --cluster --seed --config --no-rerank "
+    "--columns --labels --target-relation --device --resume --force",
+    "update": "--out --retract --retract-entity --retract-relation --labels --time-limit --epochs "
+    "--columns --device --resume --force",
+    "align": "--seeds --out --reference --method --strategy --time-limit --seed --config --columns "
+    "--device --force",
     "evaluate": "--split --json --columns --device --exact",
     "predict": "--out --head --tail --relation --all -k --include-known --explain --type "
     "--candidates --seen --no-rerank --exact --cluster --columns --device --force",
@@ -134,6 +143,10 @@ def test_the_proto_has_the_predict_options_and_no_others():
         (linkwell.predict, "predict", LoadOptions),
         (linkwell.load, "explain", LoadOptions),
         (linkwell.serve, "serve", ServerSettings),
+        (linkwell.train, "train", TrainOptions),
+        (linkwell.search, "search", SearchOptions),
+        (linkwell.update, "update", UpdateOptions),
+        (linkwell.align, "align", AlignOptions),
         (Predictor.predict_tail, "predict", PredictOptions),
         (Client.predict_batch, "predict", PredictOptions),
     ],
@@ -174,6 +187,24 @@ def test_an_option_that_is_on_by_default_has_a_flag_that_turns_it_off(
     assert seen == [ServerSettings(bundles="bundle", grace="2m", rerank=rerank)]
 
 
+@pytest.mark.parametrize(
+    ("in_file", "words", "rerank"),
+    [("true", [], True), ("false", [], False), ("true", ["--no-rerank"], False)],
+)
+def test_a_settings_file_holds_unless_a_flag_overrides_it(
+    monkeypatch, tmp_path, in_file, words, rerank
+):
+    def note_and_stop(job, *_):
+        seen.append(job.chosen)
+        raise linkwell.InputError
+
+    seen = []
+    monkeypatch.setattr("linkwell_training.train.train", note_and_stop)
+    (config := tmp_path / "settings.toml").write_text(f"rerank = {in_file}\nseed = 5\nepochs = 2")
+    run_here("train", "facts.tsv", "--out", tmp_path, "--config", config, "--seed", 0, *words)
+    assert seen == [{"rerank": rerank, "seed": 0, "epochs": 2}]
+
+
 def test_an_unknown_keyword_is_an_error(labelled, model, client, tmp_path):
     for call in (
         lambda: model.predict_tail(**QUERY, rerank=False),
@@ -183,6 +214,9 @@ def test_an_unknown_keyword_is_an_error(labelled, model, client, tmp_path):
         lambda: linkwell.predict(labelled, all=True, out=tmp_path / "a.csv", top=3),
         lambda: linkwell.serve(labelled, bundles="other"),
         lambda: linkwell.bench(labelled, port=1),
+        lambda: linkwell.search("facts.tsv", tmp_path, epochs=1),
+        lambda: linkwell.update("run", out=tmp_path, seed=1),
+        lambda: linkwell.align("left.tsv", "right.tsv", "seeds.tsv", tmp_path, resume=True),
     ):
         with pytest.raises(TypeError, match="has no keyword argument"):
             call()

@@ -8,7 +8,6 @@ import pytest
 import torch
 
 import linkwell
-from linkwell import verbs
 from linkwell.cli import main as cli
 from linkwell_core.bundle import storage as bundle
 from support import SMALL_MODEL, write_facts
@@ -68,7 +67,7 @@ def test_a_table_that_is_mapped_exports_and_is_read_only(trained_run, tmp_path, 
 
 @pytest.mark.parametrize("allocate", [bytearray, np.empty, torch.empty])
 def test_running_out_of_memory_is_one_line(allocate, monkeypatch, caplog):
-    monkeypatch.setattr(verbs, "embeddings", lambda *_, **__: allocate(2**58))
+    monkeypatch.setattr(linkwell, "embeddings", lambda *_, **__: allocate(2**58))
     assert cli.run(["embeddings", "bundle", "--out", "a.csv"]) == 1
     [record] = caplog.records
     assert record.message.startswith("ran out of memory")

@@ -1,11 +1,12 @@
 """Starts or resumes a training run."""
 
 import logging
-from dataclasses import replace
 from functools import partial
+from pathlib import Path
+
+from msgspec.structs import replace
 
 from linkwell_core.graph.facts import counted
-from linkwell_core.io.options import DataOptions
 from linkwell_core.io.records import Input
 from linkwell_core.system.durations import format_duration
 from linkwell_training.data.dataset import announce_data, load_dataset
@@ -13,18 +14,22 @@ from linkwell_training.data.shape import Shape
 from linkwell_training.fit.replicas import on_rank_zero
 from linkwell_training.fit.trainer import train_run
 from linkwell_training.runs.job import Job
+from linkwell_training.runs.options import TrainOptions
 from linkwell_training.runs.results import TrainingResult
 from linkwell_training.runs.settings import Settings, settings_for
 from linkwell_training.runs.storage import Run
+from linkwell_training.search.record import with_best_cell
 
 log = logging.getLogger(__name__)
 
 
-def train(job: Job, data: Input, options: DataOptions) -> TrainingResult:
+def train(job: Job, data: Input, options: TrainOptions) -> TrainingResult:
+    if options.cell is not None:
+        job.chosen = with_best_cell(job.chosen, Path(options.cell))
     return on_rank_zero(job, partial(_train, job, data, options))
 
 
-def _train(job: Job, data: Input, options: DataOptions) -> TrainingResult:
+def _train(job: Job, data: Input, options: TrainOptions) -> TrainingResult:
     with job.opened():
         if run := job.earlier_run():
             _check_same_data(job, run, data, options)
@@ -37,7 +42,7 @@ def _train(job: Job, data: Input, options: DataOptions) -> TrainingResult:
         return train_run(job, run)
 
 
-def _check_same_data(job: Job, run: Run, data: Input, options: DataOptions) -> None:
+def _check_same_data(job: Job, run: Run, data: Input, options: TrainOptions) -> None:
     target = options.target_relation or run.dataset.target_relation
     options = replace(options, columns=options.columns or run.columns, target_relation=target)
     dataset = load_dataset(data, run.settings.seed, options)

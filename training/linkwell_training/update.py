@@ -3,7 +3,7 @@
 import hashlib
 import logging
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 from msgspec import structs
@@ -11,7 +11,6 @@ from msgspec import structs
 from linkwell_core.errors import InputError
 from linkwell_core.graph.facts import Fact, counted
 from linkwell_core.io.labels import with_labels
-from linkwell_core.io.options import DataOptions
 from linkwell_core.io.records import Input
 from linkwell_core.io.sources import Source, read_source
 from linkwell_core.rules.counting import Counter
@@ -22,6 +21,7 @@ from linkwell_training.fit.trainer import train_run
 from linkwell_training.fit.warm_start import WarmStart, carried_over
 from linkwell_training.models.model import Model
 from linkwell_training.runs.job import Job
+from linkwell_training.runs.options import UpdateOptions
 from linkwell_training.runs.results import TrainingResult
 from linkwell_training.runs.settings import Settings
 from linkwell_training.runs.storage import VALIDATED, Lineage, Run
@@ -38,30 +38,21 @@ _REFIT_FROM = 0.2
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True, kw_only=True)
-class Edits:
-    new_facts: Input | None
-    retract: Input | None
-    erase: Input | None
-    retract_entities: tuple[str, ...]
-    retract_relations: tuple[str, ...]
-
-
-def update(job: Job, path: Path, edits: Edits, options: DataOptions) -> TrainingResult:
+def update(job: Job, path: Path, new_facts: Input | None, asked: UpdateOptions) -> TrainingResult:
     old, out = path.resolve(), job.out.resolve()
     if out.is_relative_to(old) or old.is_relative_to(out):
         raise InputError("an update leaves the old run untouched; give --out another folder")
     with job.opened():
-        return _update(job, Run.open(path), edits, options)
+        return _update(job, Run.open(path), new_facts, asked)
 
 
-def _update(job: Job, old: Run, edits: Edits, options: DataOptions) -> TrainingResult:
-    earlier, columns = job.earlier_run(), options.columns or old.columns
+def _update(job: Job, old: Run, new_facts: Input | None, asked: UpdateOptions) -> TrainingResult:
+    earlier, columns = job.earlier_run(), asked.columns or old.columns
     # The validated weights never saw the held-out facts, so those can go on measuring.
-    model, revision = old.load_model(VALIDATED), _revision(old, edits, columns, options.labels)
+    model, revision = old.load_model(VALIDATED), _revision(old, new_facts, asked, columns)
     _announce(old, revision)
     dataset, (settings, lineage) = revision.dataset, _plan(job, old, revision)
-    if edits.erase or edits.retract_entities or edits.retract_relations:
+    if asked.erase or asked.retract_entities or asked.retract_relations:
         # Notes quote names, and the old run's identity would confirm a guess at what it held.
         dataset = replace(dataset, notes=())
         lineage = replace(lineage, parent=_identity_by_weights(model, revision))
@@ -79,7 +70,9 @@ def _update(job: Job, old: Run, edits: Edits, options: DataOptions) -> TrainingR
     return train_run(job, run, start=WarmStart(weights, revision.unseen, new_rows, new_rate, kept))
 
 
-def _revision(old: Run, edits: Edits, columns: str | None, labels: Input | None) -> Revision:
+def _revision(
+    old: Run, new_facts: Input | None, asked: UpdateOptions, columns: str | None
+) -> Revision:
     def read(data: Input | None) -> Source:
         return Source() if data is None else read_source(data, columns, is_graph=False)
 
@@ -88,18 +81,18 @@ def _revision(old: Run, edits: Edits, columns: str | None, labels: Input | None)
         new.notes.extend(source.notes)
         return [fact for split in source.splits.values() for fact in split]
 
-    new = read(edits.new_facts)
-    names = edits.retract_entities, edits.retract_relations
-    retraction = Retraction(listed(edits.retract), *names, listed(edits.erase))
+    new = read(new_facts)
+    names = asked.retract_entities, asked.retract_relations
+    retraction = Retraction(listed(asked.retract), *names, listed(asked.erase))
     revision = revise(old.dataset, new, retraction, old.settings.seed)
     if not (revision.added or revision.erased or retraction.facts or any(names)):
-        if edits.erase:
+        if asked.erase:
             raise InputError(f"nothing would change: {old.path} has none of the facts to erase")
         raise InputError("nothing would change; give new facts, or something to retract")
-    if labels is None:
+    if asked.labels is None:
         return revision
     notes = list(revision.dataset.notes)
-    vocabulary = with_labels(revision.dataset.vocabulary, labels, notes)
+    vocabulary = with_labels(revision.dataset.vocabulary, asked.labels, notes)
     dataset = replace(revision.dataset, vocabulary=vocabulary, notes=tuple(notes))
     return replace(revision, dataset=dataset)
 

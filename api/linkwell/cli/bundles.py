@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 import typer
 
-from linkwell import verbs
+import linkwell
 from linkwell.cli import reports
 from linkwell.cli.options import AsJson, Columns, Force, Labels, flags, option
 from linkwell.cli.terminal import remark, say, say_json
@@ -25,7 +25,7 @@ def evaluate(
     **options: Any,
 ) -> None:
     """Print filtered MRR and Hits@k, by side, relation category and relation."""
-    evaluation = verbs.evaluate(model, data, split=split, columns=columns, **options)
+    evaluation = linkwell.evaluate(model, data, split=split, columns=columns, **options)
     if as_json:
         say_json(evaluation)
     else:
@@ -42,7 +42,7 @@ def export(
     force: Force = False,
 ) -> None:
     """Export a run to a bundle, checked against PyTorch."""
-    result = verbs.export(runs, out, labels=labels, torchserve=torchserve, force=force)
+    result = linkwell.export(runs, out, labels=labels, torchserve=torchserve, force=force)
     say(
         f"Exported {result.run} to {out}, model version {result.model_version}. "
         f"Its scores match PyTorch's to {result.score_difference:.0e}."

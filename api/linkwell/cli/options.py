@@ -5,14 +5,14 @@ import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, get_args
 
 import typer
 from typer.core import TyperCommand
 
 from linkwell_core.errors import InputError
 from linkwell_core.keywords import Function, Option, Options, options_of, show_keywords
-from linkwell_core.ranking.options import LoadOptions
+from linkwell_training.runs.options import JobOptions
 
 
 class Command(TyperCommand):
@@ -58,35 +58,25 @@ def _as_flag(declared: Option) -> Option:
         kind, default, meaning = Path | None, None, f"{meaning} A file, with a name on each line."
     elif kind == tuple[str, ...]:
         kind, default, meaning = list[str] | None, None, f"{meaning} May be repeated."
-    elif kind == str | float:  # a length of time
+    elif Path in get_args(kind):  # where Python also takes a data frame or a mapping
+        kind = Path | None
+    elif {str, float} <= {*get_args(kind)}:  # a length of time
         kind = str
-    elif default is True:
+    elif default is True or kind == bool | None:
         flag, default, meaning = f"--no-{words}", False, f"Do not {meaning[0].lower()}{meaning[1:]}"
-        settings["callback"] = lambda is_given: not is_given
+        settings["callback"] = lambda is_given: False if is_given else declared.default
     annotation = Annotated[kind, option(flag, meaning, **settings)]  # type: ignore[valid-type]
     return declared._replace(kind=annotation, default=default)
 
 
+def _shared(name: str) -> Any:
+    """For a command that passes on one of a job's options by name."""
+    return option(f"--{name}", options_of(JobOptions, only=[name])[0].meaning)
+
+
 AsJson = Annotated[bool, option("--json", "Print JSON.")]
 Bundle = Annotated[Path, typer.Argument(help="A folder written by linkwell export.")]
-Columns = Annotated[
-    str | None,
-    option("--columns", "The head, relation and tail columns, by name or number: 2,3,4."),
-]
-Device = Annotated[str, option("--device", options_of(LoadOptions, only=["device"])[0].meaning)]
-Force = Annotated[bool, option("--force", "Replace the output if it exists.")]
-Data = Annotated[
-    Path,
-    typer.Argument(
-        help="A file of facts, a folder of splits or of an export, or a public data set."
-    ),
-]
-Labels = Annotated[Path | None, option("--labels", "A file of ids with labels, and maybe types.")]
-Seed = Annotated[int | None, option("--seed", "Seeds the split and the training.")]
-Config = Annotated[Path | None, option("--config", "A TOML file of settings.")]
-
-
-def time_limit_option(default: str) -> Any:
-    return option(
-        "--time-limit", f"For the whole command, such as 90s or 2h; {default} by default."
-    )
+Columns = Annotated[str | None, _shared("columns")]
+Device = Annotated[str, _shared("device")]
+Force = Annotated[bool, _shared("force")]
+Labels = Annotated[Path | None, _shared("labels")]

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from linkwell import verbs
+import linkwell
 from linkwell.cli import reports
 from linkwell.cli.options import Bundle, Columns, Force, flags, option
 from linkwell.cli.terminal import progress_display, remark, say
@@ -60,7 +60,7 @@ def predict(
 
 def _predict_one(bundle: Path, query: Query, options: dict[str, Any]) -> None:
     loading = {name: options.pop(name) for name in LoadOptions.__struct_fields__}
-    [answer] = verbs.load(bundle, **loading).predict_batch([query], **options)
+    [answer] = linkwell.load(bundle, **loading).predict_batch([query], **options)
     if answer.error:
         raise answer.error
     reports.print_predictions(answer.predictions)
@@ -72,13 +72,13 @@ def _predict_relation(bundle: Path, head: str, tail: str, options: dict[str, Any
     k, include_known = options.pop("k"), options.pop("include_known")
     if PredictOptions.taken_from(options) != PredictOptions():
         raise InputError("asking for the relation takes only -k and --include-known")
-    model = verbs.load(bundle, **options | {"rerank": False})
+    model = linkwell.load(bundle, **options | {"rerank": False})
     reports.print_relations(model.predict_relation(head, tail, k, include_known=include_known))
 
 
 def _predict_bulk(bundle: Path, queries: Path | None, out: Path, options: dict[str, Any]) -> None:
     with progress_display() as on_progress:
-        result = verbs.predict(bundle, queries, out=out, on_progress=on_progress, **options)
+        result = linkwell.predict(bundle, queries, out=out, on_progress=on_progress, **options)
     say(f"Answered {result.queries - result.failed:,} of {result.queries:,} queries in {out}.")
     if result.failed:
         raise InputError(
@@ -97,7 +97,7 @@ def explain(
     **options: Any,
 ) -> None:
     """Print a fact's rank and probability, and the known facts that support it."""
-    explanation = verbs.load(bundle, **options).explain(head, relation, tail, paths)
+    explanation = linkwell.load(bundle, **options).explain(head, relation, tail, paths)
     reports.print_explanation(Fact(head, relation, tail), explanation)
 
 
@@ -108,7 +108,7 @@ def find(
     **options: Any,
 ) -> None:
     """Find entities by name or label."""
-    model = verbs.load(bundle, device="cpu", rerank=False)
+    model = linkwell.load(bundle, device="cpu", rerank=False)
     reports.print_entities(model.find_entities(text, **options))
 
 
@@ -117,10 +117,10 @@ def similar(
     bundle: Bundle, entity: Annotated[str, typer.Argument(help="A name or label.")], **options: Any
 ) -> None:
     """List the entities that the model finds most like this one."""
-    model = verbs.load(bundle, device="cpu", rerank=False)
+    model = linkwell.load(bundle, device="cpu", rerank=False)
     reports.print_entities(model.similar_entities(entity, **options))
 
 
 def embeddings(bundle: Bundle, out: Annotated[Path, _OUT], force: Force = False) -> None:
     """Write each entity's vector by name."""
-    say(f"Wrote {counted(verbs.embeddings(bundle, out, force=force), 'vector')} to {out}.")
+    say(f"Wrote {counted(linkwell.embeddings(bundle, out, force=force), 'vector')} to {out}.")

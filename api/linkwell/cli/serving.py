@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from linkwell import verbs
+import linkwell
 from linkwell.cli import reports
 from linkwell.cli.logs import show_logs
 from linkwell.cli.options import AsJson, Bundle, Device, flags, option
@@ -27,7 +27,7 @@ def serve(
     """Answer queries over gRPC, until Ctrl-C or SIGTERM."""
     show_logs(log_format)
     drop_failed_writes("stdout")
-    verbs.serve(bundle, on_ready=lambda address: say(f"Listening on {address}"), **options)
+    linkwell.serve(bundle, on_ready=lambda address: say(f"Listening on {address}"), **options)
 
 
 @flags(PredictOptions, ServerSettings, only=BENCH_OPTIONS)
@@ -39,7 +39,7 @@ def bench(
 ) -> None:
     """Measure a bundle's throughput, latency and memory on this machine."""
     with progress_display() as on_progress:
-        sizing = verbs.bench(bundle, time_limit=time_limit, on_progress=on_progress, **options)
+        sizing = linkwell.bench(bundle, time_limit=time_limit, on_progress=on_progress, **options)
     if as_json:
         say_json(sizing)
         return
@@ -56,7 +56,7 @@ def health(
     """Exit with 0 if a server is ready for calls, and with 1 if not."""
     # The server's own LINKWELL_HOST may say that it listens everywhere.
     host = {"0.0.0.0": DEFAULT_HOST, "::": "::1"}.get(host, host.strip("[]"))
-    with verbs.connect(address_of(host, health_port or port), timeout=5) as client:
+    with linkwell.connect(address_of(host, health_port or port), timeout=5) as client:
         is_serving = client.is_serving()
     say("SERVING" if is_serving else "NOT_SERVING")
     raise typer.Exit(0 if is_serving else 1)

@@ -1,24 +1,20 @@
 """The whole path in a minute: facts, training, export, a server, and gRPC calls."""
 
-import os
 import socket
-import subprocess
-import sys
 import tempfile
 import threading
 import webbrowser
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 from urllib.parse import urlencode
 
-from linkwell import verbs
+import linkwell
 from linkwell.cli.terminal import progress_display, say
 from linkwell.demo.geography import geography
-from linkwell_core.errors import SetupError
 from linkwell_core.graph.facts import Fact
 from linkwell_core.rules.evidence import in_words
 from linkwell_core.system.files import check_new_folder, write_bytes
+from linkwell_serving.bench.sizing import serve_command, started_server
 from linkwell_serving.types import DEFAULT_HOST
 
 # Left out of the facts, and then asked for.
@@ -46,15 +42,17 @@ def run_demo(out: Path | None, keeps_serving: bool) -> None:
         say(f"   and left out {len(_HIDDEN)} true ones.")
 
         with progress_display() as on_progress:
-            result = verbs.train(data, run, config=_SETTINGS, on_progress=on_progress)
+            result = linkwell.train(data, run, config=_SETTINGS, on_progress=on_progress)
         test = result.evaluations["test"]
         say(f"2. Trained a model. On {test.facts} test facts, it put the right answer first")
         say(f"   {test.as_served.hits_at_1:.0%} of the time (MRR {test.as_served.mrr:.3f}).")
-        verbs.export(run, bundle)
+        linkwell.export(run, bundle)
         say("3. Exported it to ONNX, and checked it against PyTorch.")
         with socket.create_server((DEFAULT_HOST, 0)) as probe:
             http_port = probe.getsockname()[1]
-        with _server(bundle, ["--http-port", str(http_port)] if keeps_serving else []) as address:
+        explorer = [f"--http-port={http_port}"] if keeps_serving else []
+        with started_server(serve_command(bundle, ["--device=cpu", *explorer])) as (_, port):
+            address = f"{DEFAULT_HOST}:{port}"
             say(f"4. Serving on {address}. Asking for the facts left out, over gRPC:")
             _ask(address)
             if keeps_serving:
@@ -65,7 +63,7 @@ def run_demo(out: Path | None, keeps_serving: bool) -> None:
 def _ask(address: str) -> None:
     say()
     right = 0
-    with verbs.connect(address) as client:
+    with linkwell.connect(address) as client:
         for head, relation, truth in _HIDDEN:
             [best] = client.predict_tail(head, relation, k=1, explain=True)
             right += best.entity == truth
@@ -88,19 +86,3 @@ def _explore(port: int) -> None:
 
 def _shown(fact: Fact) -> str:
     return f"({', '.join(fact)})"
-
-
-@contextmanager
-def _server(bundle: Path, options: list[str]) -> Iterator[str]:
-    command = [sys.executable, "-m", "linkwell", "serve", str(bundle)]
-    command += ["--host", DEFAULT_HOST, "--port", "0", "--device", "cpu", *options]
-    # The demo's server takes no setting from the environment.
-    env = {name: value for name, value in os.environ.items() if not name.startswith("LINKWELL_")}
-    with subprocess.Popen(command, stdout=subprocess.PIPE, encoding="utf-8", env=env) as process:
-        try:
-            assert process.stdout is not None
-            if not (ready := process.stdout.readline().split()):
-                raise SetupError("the demo's server did not start")
-            yield ready[-1]
-        finally:
-            process.terminate()

@@ -1,12 +1,27 @@
 """How a graph's facts are read."""
 
-from dataclasses import dataclass
+from typing import Annotated, Any, Self, get_type_hints
 
-from linkwell_core.io.records import Input
+from linkwell_core.io.records import Input, as_input
+from linkwell_core.keywords import Options, about, name_list
 
 
-@dataclass(frozen=True, kw_only=True)
-class DataOptions:
-    columns: str | None = None  # the head, relation and tail columns, by name or number
-    labels: Input | None = None
-    target_relation: str | None = None  # the only relation that is validated and measured
+class DataOptions(Options, frozen=True, kw_only=True):
+    columns: Annotated[
+        str | None, about("The head, relation and tail columns, by name or number: 2,3,4.")
+    ] = None
+    labels: Annotated[Input | None, about("A file of ids with labels, and maybe types.")] = None
+    target_relation: Annotated[
+        str | None, about("Validate and measure on this relation alone.")
+    ] = None
+
+    @classmethod
+    def of(cls, /, **keywords: Any) -> Self:
+        """msgspec cannot check a data frame, so the work checks each value where it reads it."""
+        given = {name: value for name, value in keywords.items() if value is not None}
+        for name, kind in get_type_hints(cls).items():
+            if name in given and kind == Input | None:
+                given[name] = as_input(given[name])
+            elif name in given and kind == tuple[str, ...]:
+                given[name] = name_list(name, given[name] or None)
+        return cls(**given)

@@ -42,7 +42,8 @@ class Cost(NamedTuple):
         return self.recall >= MIN_RECALL and self.mrr_loss < MAX_MRR_LOSS
 
     def __str__(self) -> str:
-        return f"it keeps {self.recall:.1%} of the exact top 10, and loses {max(0, self.mrr_loss):.4f} of MRR"
+        loss = max(0, self.mrr_loss)
+        return f"it keeps {self.recall:.1%} of the exact top 10, and loses {loss:.4f} of MRR"
 
 
 class Outcome(NamedTuple):

@@ -23,6 +23,7 @@ from linkwell_training.alignment.aligner import Aligned, Aligner
 from linkwell_training.alignment.graphs import MIN_SEEDS_TO_HIDE, Seeds, Side, Sides, unpaired
 from linkwell_training.alignment.joint_cell import alignment_settings
 from linkwell_training.runs.job import Job
+from linkwell_training.runs.options import AlignOptions
 from linkwell_training.runs.settings import SETTINGS_FILE, write_settings_file
 from linkwell_training.runs.values import checked
 from linkwell_training.search.cells import Strategy
@@ -35,17 +36,6 @@ _FILES = ("matches.tsv", "matches.csv", _SUMMARY, SETTINGS_FILE)
 _ALIGNMENT = FolderKind("alignment", _FILES, [_SUMMARY], b'"cell_trials"')
 
 log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True, kw_only=True)
-class Request:
-    left: Input
-    right: Input
-    seeds: Input
-    reference: Input | None
-    method: str
-    strategy: str | None
-    columns: str | None
 
 
 @dataclass(frozen=True)
@@ -61,21 +51,23 @@ class AlignmentResult:
     reference_before_balancing: Metrics | None
 
 
-def align(job: Job, asked: Request) -> AlignmentResult:
+def align(
+    job: Job, graphs: tuple[Input, Input], known: Input, asked: AlignOptions
+) -> AlignmentResult:
     """Its folder is no run, and appears whole or not at all, so the job is never opened."""
     _check_options(job, asked)
-    check_not_input(job.out, asked.left, asked.right, asked.seeds, asked.reference)
-    with new_folder(job.out, _ALIGNMENT, job.force) as scratch:
-        return _align_into(scratch, job, asked)
+    check_not_input(job.out, *graphs, known, asked.reference)
+    with new_folder(job.out, _ALIGNMENT, asked.force) as scratch:
+        rng = np.random.default_rng(alignment_settings(job.chosen).seed)
+        left, right = (Side.read(graph, asked.columns, rng) for graph in graphs)
+        seeds = _read_seeds(known, (left, right), asked, rng)
+        return _align_into(scratch, job, (left, right), seeds, asked)
 
 
-def _align_into(scratch: Path, job: Job, asked: Request) -> AlignmentResult:
-    rng = np.random.default_rng(alignment_settings(job.chosen).seed)
-    sides = Side.read(asked.left, asked.columns, rng), Side.read(asked.right, asked.columns, rng)
-    seeds = Seeds.split(fully_known(_read_pairs(asked.seeds, sides)), rng)
-    _check_seeds(asked, sides, seeds)
+def _align_into(
+    scratch: Path, job: Job, sides: Sides, seeds: Seeds, asked: AlignOptions
+) -> AlignmentResult:
     reference = _read_reference(asked.reference, sides, seeds.all) if asked.reference else None
-
     facts = sum(len(side.facts) for side in sides)
     settings = alignment_settings(job.chosen, facts, is_alone=asked.method == "cell")
     limit = settings.time_limit or DEFAULT_TIME_LIMIT
@@ -107,7 +99,7 @@ def _align_into(scratch: Path, job: Job, asked: Request) -> AlignmentResult:
     return result
 
 
-def _check_options(job: Job, asked: Request) -> None:
+def _check_options(job: Job, asked: AlignOptions) -> None:
     checked("method", asked.method, Literal["auto", "propagation", "cell"])
     if checked("strategy", asked.strategy, Strategy | None) and asked.method == "propagation":
         raise InputError("--strategy searches for a cell, and --method propagation uses none")
@@ -122,20 +114,24 @@ def _read_pairs(path: Input, sides: Sides) -> Ids:
     return pairs.ids
 
 
-def _check_seeds(asked: Request, sides: Sides, seeds: Seeds) -> None:
+def _read_seeds(path: Input, sides: Sides, asked: AlignOptions, rng: np.random.Generator) -> Seeds:
+    seeds = Seeds.split(fully_known(_read_pairs(path, sides)), rng)
     count = len(seeds.all)
-    for path, free in zip((asked.left, asked.right), unpaired(sides, seeds.all), strict=True):
+    for side, free in zip(sides, unpaired(sides, seeds.all), strict=True):
         if not len(free):
-            raise InputError(f"every entity of {path} is in a seed pair, so none is left to match")
+            raise InputError(
+                f"every entity of {side.source} is in a seed pair, so none is left to match"
+            )
     if count < MIN_SEEDS_TO_HIDE:
         if asked.strategy:
             needed = f"comparing cells needs {MIN_SEEDS_TO_HIDE} seed pairs"
-            raise InputError(f"{needed}, and {asked.seeds} has {count}")
+            raise InputError(f"{needed}, and {path} has {count}")
         log.warning("with under %d seed pairs, scores are not calibrated", MIN_SEEDS_TO_HIDE)
     log.info(
         "Entities: %s left, %s right. Facts: %s left, %s right. Seed pairs: %s.",
         *(f"{n:,}" for n in (*map(len, sides), *(len(side.facts) for side in sides), count)),
     )
+    return seeds
 
 
 def _read_reference(path: Input, sides: Sides, seeds: Ids) -> Ids:

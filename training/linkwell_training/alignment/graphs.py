@@ -26,6 +26,7 @@ log = logging.getLogger(__name__)
 class Side:
     """One graph. Its ids are shuffled, so that no tie is broken by the order of the names."""
 
+    source: str
     names: Names
     facts: Ids
     relation_count: int
@@ -41,7 +42,7 @@ class Side:
         shuffled = [ordered.entities.names[at] for at in rng.permutation(len(ordered.entities))]
         vocabulary = Vocabulary(Names("entity", shuffled), ordered.relations)
         ids = distinct_rows(vocabulary.encode(facts))
-        return cls(vocabulary.entities, ids, len(ordered.relations))
+        return cls(str(path), vocabulary.entities, ids, len(ordered.relations))
 
     def __len__(self) -> int:
         return len(self.names)

@@ -4,9 +4,11 @@ import logging
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from os import PathLike
 from pathlib import Path
 from typing import Any
+
+from msgspec import structs
 
 from linkwell_core.errors import InputError
 from linkwell_core.ranking.compiled_code import compile_all
@@ -19,25 +21,20 @@ from linkwell_training.data.dataset import Dataset
 from linkwell_training.fit.distributed import ProcessGroup
 from linkwell_training.fit.hardware import check_memory, choose_device, outline
 from linkwell_training.runs.folder import run_folder
-from linkwell_training.runs.settings import Settings
+from linkwell_training.runs.options import JobOptions
+from linkwell_training.runs.settings import Settings, read_settings_file
 from linkwell_training.runs.storage import RUN, SEARCH, VALIDATED, Lineage, Run
 from linkwell_training.runs.values import Changes
 
 log = logging.getLogger(__name__)
 
 
-@dataclass(kw_only=True)
 class Job:
-    out: Path
-    chosen: Changes  # the settings that the user gave
-    wanted_device: str
-    resume: bool
-    force: bool
-    clock: Clock  # of the whole command
-    on_progress: OnProgress
-
-    def __post_init__(self) -> None:
-        self.device = choose_device(self.wanted_device)
+    def __init__(self, out: Path, options: JobOptions, clock: Clock, on_progress: OnProgress):
+        """The `clock` is that of the whole command."""
+        self.out, self.options, self.clock, self.on_progress = out, options, clock, on_progress
+        self.chosen = _chosen_settings(options)
+        self.device = choose_device(options.device)
         self.group = ProcessGroup()
         self.stop_requested = threading.Event()
 
@@ -49,7 +46,8 @@ class Job:
                 raise InputError(
                     f"{self.out} holds a search; use linkwell search, or choose another name"
                 )
-        with run_folder(self.out, kind, self.resume, self.force) as (self.path, self.resumes):
+        with run_folder(self.out, kind, self.options.resume, self.options.force) as place:
+            self.path, self.resumes = place
             compiling = Clock()  # only a first run does, so its time limit would buy less
             compile_all()
             self.clock = self.clock.having_used(-compiling.used)
@@ -96,6 +94,14 @@ class Job:
             export = ", or export it as it is" if (self.path / VALIDATED).is_file() else ""
             log.info("Stopped. Continue %s with --resume%s.", self.out, export)
             raise
+
+
+def _chosen_settings(options: JobOptions) -> Changes:
+    """Those of the `config`, under those that were given as options."""
+    config, given = options.config, structs.asdict(options)
+    base = read_settings_file(Path(config)) if isinstance(config, str | PathLike) else config or {}
+    names = [name for name in Settings.__struct_fields__ if given.get(name) is not None]
+    return {**base, **{name: given[name] for name in names}}
 
 
 def _shown(name: str, value: Any) -> str:

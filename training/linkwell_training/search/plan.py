@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Literal
 
 from linkwell_core.errors import InputError
-from linkwell_core.io.options import DataOptions
 from linkwell_core.system.durations import format_duration
 from linkwell_training.models.families import FAMILIES, MODELS
 from linkwell_training.runs.job import Job
+from linkwell_training.runs.options import SearchOptions
 from linkwell_training.runs.settings import Settings
 from linkwell_training.runs.values import Changes, checked, flattened
 from linkwell_training.search.cells import Strategy
@@ -41,7 +41,7 @@ class Plan:
         }
 
 
-def plan_for(job: Job, strategy: str | None, data: DataOptions, earlier: Plan | None) -> Plan:
+def plan_for(job: Job, asked: SearchOptions, earlier: Plan | None) -> Plan:
     """On resuming, what is left out comes from the `earlier` plan, and a change is refused."""
     base, fixed = earlier or Plan(30 * 60, 0, tuple(sorted(MODELS)), "warm", {}), dict(job.chosen)
     choices = {model: (model,) for model in MODELS} | {f.name: f.models for f in FAMILIES}
@@ -52,11 +52,11 @@ def plan_for(job: Job, strategy: str | None, data: DataOptions, earlier: Plan | 
         time_limit=given.time_limit or base.time_limit,
         seed=given.seed,
         models=choices.get(model, base.models),
-        strategy=checked("strategy", strategy, Strategy | None) or base.strategy,
+        strategy=checked("strategy", asked.strategy, Strategy | None) or base.strategy,
         fixed=json.loads(json.dumps(fixed)) or base.fixed,  # as the record will hold them
-        columns=data.columns or base.columns,
-        labels=str(data.labels.absolute()) if isinstance(data.labels, Path) else base.labels,
-        target_relation=data.target_relation or base.target_relation,
+        columns=asked.columns or base.columns,
+        labels=str(asked.labels.absolute()) if isinstance(asked.labels, Path) else base.labels,
+        target_relation=asked.target_relation or base.target_relation,
     )
     if plan.time_limit < _MIN_TIME_LIMIT:
         raise InputError(

@@ -18,6 +18,7 @@ from linkwell_training.fit.hardware import check_memory, free_memory, memory_nee
 from linkwell_training.fit.trainer import train_run
 from linkwell_training.fit.validation import can_validate
 from linkwell_training.runs.job import Job
+from linkwell_training.runs.options import SearchOptions
 from linkwell_training.runs.results import TrainingResult
 from linkwell_training.runs.settings import SETTINGS_FILE, Settings, write_settings_file
 from linkwell_training.runs.storage import FILES, MANIFEST, SEARCH, Run
@@ -51,13 +52,11 @@ class SearchResult:
     plot: Path
 
 
-def search(
-    job: Job, data: Input, options: DataOptions, strategy: str | None, cluster: str | None
-) -> SearchResult:
+def search(job: Job, data: Input, asked: SearchOptions) -> SearchResult:
     with job.opened(_SEARCH):
         earlier = Record.open(job.path) if job.resumes else None
-        plan = plan_for(job, strategy, options, earlier.plan if earlier else None)
-        labels = options.labels or (Path(plan.labels) if plan.labels else None)
+        plan = plan_for(job, asked, earlier.plan if earlier else None)
+        labels = asked.labels or (Path(plan.labels) if plan.labels else None)
         read = DataOptions(
             columns=plan.columns, labels=labels, target_relation=plan.target_relation
         )
@@ -73,9 +72,9 @@ def search(
         search = _Search(job, earlier or Record(plan, digest_of(dataset), job.clock.used), dataset)
         if earlier and (job.path / MANIFEST).is_file():
             return search.train_winner(Run.open(job.path))
-        if strategy and not search.planner.searches_cells(plan.models):
+        if asked.strategy and not search.planner.searches_cells(plan.models):
             log.warning("--strategy has no effect, since no Interstellar cell is searched for")
-        with closing(search.workers(cluster)) as workers, job.stoppable():
+        with closing(search.workers(asked.cluster)) as workers, job.stoppable():
             search.run_trials(workers)
         return search.train_winner(search.new_run())
 
@@ -93,7 +92,7 @@ class _Search:
         needs = [sum(memory_needed(*model)) for model in models]
         # The winner trains here, wherever the trials run.
         check_memory(*models[needs.index(min(needs))], job.device)
-        data = TrialData(dataset, self._timetable.validation_facts, job.wanted_device)
+        data = TrialData(dataset, self._timetable.validation_facts, job.options.device)
         if cluster is not None:
             return ClusterWorkers(data, cluster)
         if job.device.type == "cuda":
