@@ -6,7 +6,7 @@ import pytest
 
 import linkwell
 from linkwell.cli.main import app
-from linkwell_training.alignment import aligner, cell_training, evidence, ranker
+from linkwell_training.alignment import aligner, evidence, ranker
 from linkwell_training.runs.settings import Settings, read_settings_file
 from support import write_facts
 
@@ -110,14 +110,14 @@ def test_reference_pairs_and_the_order_of_rows_change_no_match(twins):
 def test_a_search_trains_its_best_cell_and_leaves_it_in_a_settings_file(
     twins, strategy, monkeypatch
 ):
-    search = cell_training.search_cells
+    search = aligner.search_cells
     monkeypatch.setattr(
-        cell_training,
+        aligner,
         "search_cells",
         lambda *a: (t for _, t in zip("123", search(*a), strict=False)),
     )
-    monkeypatch.setattr(cell_training, "_SEARCH_TRIALS", 10**6)
-    monkeypatch.setattr(cell_training, "_MIN_TRIAL_SECONDS", 0.1)
+    monkeypatch.setattr(aligner, "_SEARCH_TRIALS", 10**6)
+    monkeypatch.setattr(aligner, "_MIN_TRIAL_SECONDS", 0.1)
     result = twins.align("cell", strategy=strategy, config=SMALL_CELL | {"epochs": 1})
     assert len({cell for cell, _ in result.cell_trials}) == 4
     stored = Settings().updated(read_settings_file(twins.out / "settings.toml"))

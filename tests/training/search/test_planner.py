@@ -10,9 +10,8 @@ from linkwell_core.graph.vocabulary import Names, Vocabulary
 from linkwell_training.data.dataset import Dataset
 from linkwell_training.models.families import FAMILIES, MODELS
 from linkwell_training.runs.settings import Settings
-from linkwell_training.search.plan import Plan
 from linkwell_training.search.planner import Planner
-from linkwell_training.search.record import Record
+from linkwell_training.search.record import Plan, Record
 from linkwell_training.search.timetable import Timetable
 
 

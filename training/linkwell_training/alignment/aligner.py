@@ -14,19 +14,23 @@ from linkwell_core.evaluation.metrics import Metrics
 from linkwell_core.system.clock import Clock
 from linkwell_core.system.durations import format_duration
 from linkwell_core.system.progress import OnProgress, Progress
-from linkwell_training.alignment.cell_training import FINAL_SHARE, CellTraining
 from linkwell_training.alignment.confidence import Confidence
 from linkwell_training.alignment.evidence import Vectors
-from linkwell_training.alignment.graphs import Seeds, Sides, unpaired
-from linkwell_training.alignment.joint_cell import check_cell_fits
+from linkwell_training.alignment.graphs import NO_PAIRS, Seeds, Sides, unpaired
+from linkwell_training.alignment.joint_cell import JointTask, check_cell_fits
 from linkwell_training.alignment.matching import Matching, match_by_cosine
 from linkwell_training.alignment.neighbourhoods import unit_rows
 from linkwell_training.alignment.propagation import Propagation
+from linkwell_training.fit.hardware import training_on
 from linkwell_training.runs.settings import Settings
-from linkwell_training.search.cells import CellTrial
+from linkwell_training.search.cells import SEARCH_WIDTH, CellTrial, Draw, score_cell, search_cells
 
 _MAX_ROUNDS = 6
 _SEARCH_SHARE = 0.5
+_SEARCH_TRIALS = 12
+_MIN_TRIAL_SECONDS = 0.5
+_FINAL_SHARE = 0.25
+_FINAL_RATE = 0.5
 _MIN_CELL_SECONDS = 2
 _SAFETY = 1.25
 _SECONDS_TO_JUDGE_PACE = 2
@@ -52,10 +56,7 @@ class Aligner:
     strategy: str | None  # of the search for a cell; None takes the one in the settings
     checks: dict[str, Metrics] = field(default_factory=dict)  # each method's, on hidden seeds
     cell_trials: list[CellTrial] = field(default_factory=list)
-
-    def __post_init__(self) -> None:
-        self._cell = CellTraining(self.sides, self.settings, self.device, self._report)
-        self._task = "comparing"
+    _task: str = "comparing"
 
     def align(self, method: str) -> Aligned:
         try:
@@ -72,9 +73,8 @@ class Aligner:
         self._check("cell", matching)
         confidence = Confidence.fit(matching, checking)
         if len(checking):
-            matching = self._by_cosine(
-                self._cell_on_all_seeds(checking, reserve=comparing), seeds.all
-            )
+            vectors = self._cell_on_all_seeds(checking, reserve=comparing)
+            matching = self._by_cosine(vectors, seeds.all)
         return Aligned("cell", matching, confidence)
 
     def _by_propagation(self, tries_cell: bool) -> Aligned:
@@ -135,17 +135,43 @@ class Aligner:
     def _train_cell(self, shown: Ids, reserve: float) -> Vectors:
         check_cell_fits(self.sides, self.settings, self.device)
         if self.strategy:
-            self._task = "searching for a cell"
-            seconds = _SEARCH_SHARE * (self.clock.left - reserve)
-            seeds = self.seeds
-            self.cell_trials = self._cell.search(self.strategy, seeds.shown, seeds.fitting, seconds)
-            self.settings = self._cell.settings
-        self._task = "training the cell"
-        return self._cell.train(shown, (self.clock.left - reserve) / (1 + FINAL_SHARE))
+            self._search_for_cell(self.strategy, Clock(_SEARCH_SHARE * (self.clock.left - reserve)))
+        self._task, cell = "training the cell", self.settings.interstellar.cell
+        seconds = (self.clock.left - reserve) / (1 + _FINAL_SHARE)
+        log.info("Training the cell %s.", cell)
+        task = JointTask(self.sides, shown, NO_PAIRS, self.settings, self.device)
+        with training_on(self.device, self.settings):
+            loop = task.loop(cell, self.settings.epochs or 1, seconds)
+            loop.run(on_step=self._report)
+        if loop.epochs < 1:
+            log.warning("the time limit ended the cell's training in its first epoch")
+        self._model = loop.model
+        return task.vectors(loop.model)
+
+    def _search_for_cell(self, strategy: str, clock: Clock) -> None:
+        """Try the cell of the settings and then others, and keep the best by Hits@1."""
+        self._task, own = "searching for a cell", self.settings.interstellar
+        settings = self.settings.updated({"interstellar.width": min(own.width, SEARCH_WIDTH)})
+        task = JointTask(self.sides, self.seeds.shown, self.seeds.fitting, settings, self.device)
+        rng = np.random.default_rng(settings.seed)
+        each = max(_MIN_TRIAL_SECONDS, clock.limit / _SEARCH_TRIALS)
+        with training_on(self.device, settings):
+            first = score_cell(task, Draw(own.cell, None), each, rng, self._report)
+            others = search_cells(task, strategy, each, clock, rng, self._report)
+            self.cell_trials = [first, *others]
+        best = max(self.cell_trials, key=lambda trial: trial.hits_at_1)
+        self.settings = self.settings.updated(best.draw.cell.as_settings())
 
     def _cell_on_all_seeds(self, joined: Ids, reserve: float) -> Vectors:
-        self._task = "training the cell on all seeds"
-        return self._cell.train_on_all(self.seeds.all, joined, self.clock.left - reserve)
+        """Train on, now that the pairs `joined` are among the seeds."""
+        self._task, seconds = "training the cell on all seeds", self.clock.left - reserve
+        rate = _FINAL_RATE * self.settings.learning_rate
+        settings = self.settings.updated({"learning_rate": rate})
+        task = JointTask(self.sides, self.seeds.all, NO_PAIRS, settings, self.device)
+        epochs = max(1, round(_FINAL_SHARE * (settings.epochs or 1)))
+        with training_on(self.device, settings):
+            task.loop_after(self._model, joined, epochs, seconds).run(on_step=self._report)
+        return task.vectors(self._model)
 
     def _by_cosine(self, vectors: Vectors, shown: Ids) -> Matching:
         return match_by_cosine(vectors, unpaired(self.sides, shown), self._report)

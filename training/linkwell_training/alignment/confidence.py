@@ -36,10 +36,8 @@ class Confidence:
 
         def loss(parameters: Chances) -> float:
             # Of the entities that are matched wrongly, `partnered` is the share with a partner.
-            right, partnered = (
-                special.expit(features @ parameters[:-1]),
-                special.expit(parameters[-1]),
-            )
+            right = special.expit(features @ parameters[:-1])
+            partnered = special.expit(parameters[-1])
             wrong = (1 - right) * partnered
             chances = np.where(is_right, right[rows], wrong[rows]) / (right + wrong).mean()
             prior = np.square((parameters - _PRIOR) / _PRIOR_SPREAD).sum() / 2

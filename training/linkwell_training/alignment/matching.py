@@ -41,10 +41,8 @@ class Matching:
         This is Sinkhorn's method, but an entity may also stay unmatched.
         """
         level = np.quantile(scores.max(axis=1), _WEAK_QUANTILE)
-        odds, unmatched = (
-            np.exp((scores - level).astype(np.float64).clip(-200, 200)),
-            np.exp(_UNMATCHED),
-        )
+        odds = np.exp((scores - level).astype(np.float64).clip(-200, 200))
+        unmatched = np.exp(_UNMATCHED)
         columns = np.ones(candidates.max() + 1)
         for _ in range(_BALANCING_STEPS):
             rows = 1 / ((odds * columns[candidates]).sum(axis=1, keepdims=True) + unmatched)

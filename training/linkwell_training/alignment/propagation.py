@@ -5,6 +5,7 @@ matches then join the seeds, each by its chance.
 """
 
 from collections.abc import Iterator
+from itertools import count
 
 import numpy as np
 
@@ -35,8 +36,8 @@ class Propagation:
         shape = len(self._sides[0]), len(self._sides[1])
         free, rng = unpaired(self._sides, seeds), np.random.default_rng(self._seed)
         given = sparse_of(1, seeds[:, 0], seeds[:, 1], shape)
-        found, done = given * 0, 0
-        while True:
+        found = given * 0
+        for done in count():
             evidence = gather_evidence(self._graphs, given + found, free, cell, rng, on_chunk)
             if done == len(self.rankers):
                 self.rankers.append(Ranker(evidence, fitting))
@@ -44,11 +45,6 @@ class Propagation:
             matching = Matching.balanced(evidence.left, evidence.candidates, scores)
             yield matching
             likely = np.nonzero(matching.chances > _MIN_CHANCE)
-            new = sparse_of(
-                matching.chances[likely],
-                matching.left[likely[0]],
-                matching.candidates[likely],
-                shape,
-            )
+            pairs = matching.left[likely[0]], matching.candidates[likely]
+            new = sparse_of(matching.chances[likely], *pairs, shape)
             found = _MEMORY * found + (1 - _MEMORY) * new if done else new
-            done += 1

@@ -102,6 +102,10 @@ class Trainer:
     def _is_validating(self) -> bool:
         return self._state.phase is Phase.TRAINING
 
+    @property
+    def _task(self) -> str:
+        return "training" if self._is_validating else "training on all facts"
+
     def _first_state(self) -> Checkpoint:
         settings, result = self._settings, TrainingResult()
         if self._start and self._start.reranking:
@@ -143,16 +147,10 @@ class Trainer:
     def _train_and_validate(self, loop: TrainingLoop) -> None:
         work = len(self._examples) * _COST_OF_TRAINING_OVER_SCORING * _VALIDATION_SHARE
         epochs_apart = max(1, math.floor(2 * len(self._validator.facts) / work))
-        steps_apart = epochs_apart * self._examples.steps_per_epoch
-        while not loop.is_over:
-            self._step(loop)
-            if loop.position.steps % steps_apart == 0:
-                self._validate(loop)
-            self._show(loop, "training")
-            self._save_or_stop(loop)
+        self._run_loop(loop, epochs_apart * self._examples.steps_per_epoch)
         if loop.position.loss_count:
             self._validate(loop)
-            self._show(loop, "training")
+            self._show(loop)
         is_early = loop.position.schedule.has_wound_down(loop.position.steps)
         self._note(epochs=loop.epochs, stopped_early=is_early)
         if loop.epochs < 1 and not self._run.lineage:  # an update needs no whole epoch
@@ -244,10 +242,7 @@ class Trainer:
         examples.narrow_to(unseen, schedule.max_steps, np.random.default_rng(self._settings.seed))
         schedule.max_steps = max(schedule.max_steps, examples.steps_per_epoch)
         loop = self._loop(examples)
-        while not loop.is_over:
-            self._step(loop)
-            self._show(loop, "training on all facts")
-            self._save_or_stop(loop)
+        self._run_loop(loop)
         self._check_finite(loop)
         if loop.epochs < 1:
             log.warning(
@@ -282,18 +277,23 @@ class Trainer:
         loop.broadcast_state()
         return loop
 
-    def _step(self, loop: TrainingLoop) -> None:
-        if not loop.step():
-            self._diverge(math.floor(loop.epochs) + 1)
+    def _run_loop(self, loop: TrainingLoop, steps_between_validations: int | None = None) -> None:
+        while not loop.is_over:
+            if not loop.step():
+                self._diverge(math.floor(loop.epochs) + 1)
+            if steps_between_validations and loop.position.steps % steps_between_validations == 0:
+                self._validate(loop)
+            self._show(loop)
+            self._save_or_stop(loop)
 
-    def _show(self, loop: TrainingLoop, task: str) -> None:
+    def _show(self, loop: TrainingLoop) -> None:
         done, spent = loop.progress, self._clock.used - loop.position.schedule.start
         total, detail = spent / max(done, 1e-9), f"epoch {math.ceil(loop.epochs)}"
         if self._is_validating and self._dataset.has_final_training:
             total *= 1 + FINAL_SHARE
         if self._is_validating and (mrr := self._state.result.valid_mrr) is not None:
             detail += f", validation MRR {mrr:.3f}"
-        self._job.on_progress(Progress(task, done, total - spent, detail))
+        self._job.on_progress(Progress(self._task, done, total - spent, detail))
 
     def _save_or_stop(self, loop: TrainingLoop) -> None:
         """Between steps: save now and then, and stop if asked to."""
@@ -346,11 +346,10 @@ class Trainer:
             if best_epoch
             else "no earlier weights had passed validation"
         )
-        which = "training" if self._is_validating else "training on all facts"
         raise ModelError(
-            f"{which} diverged in epoch {epoch}: the loss or the weights are no longer finite, and "
-            f"{kept}. Train again with a learning_rate below {self._settings.learning_rate:g} in a "
-            "--config file"
+            f"{self._task} diverged in epoch {epoch}: the loss or the weights are no longer "
+            f"finite, and {kept}. Train again with a learning_rate below "
+            f"{self._settings.learning_rate:g} in a --config file"
         )
 
     def _note(self, **changes: Any) -> None:

@@ -23,7 +23,6 @@ def doubts(dataset: Dataset, evaluation: Evaluation | None) -> list[str]:
 
 
 def _no_better(evaluation: Evaluation) -> str | None:
-    assert evaluation.details is not None
     served, baseline = evaluation.as_served.mrr, evaluation.details.baseline.mrr
     if served > baseline + chance_difference(evaluation.facts):
         return None

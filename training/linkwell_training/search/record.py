@@ -1,8 +1,10 @@
-"""What a search keeps in its run folder. It is written as each trial ends, and resumes it."""
+"""What a search keeps in its run folder, and resumes from: what was asked, and the trials."""
 
 import hashlib
+import json
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import Literal, Self
 
 import msgspec
 import safetensors.torch
@@ -10,15 +12,72 @@ import safetensors.torch
 from linkwell_core.arrays import pack_arrays
 from linkwell_core.bundle.manifest import checksum, read_manifest, write_manifest
 from linkwell_core.errors import InputError
+from linkwell_core.system.durations import format_duration
 from linkwell_core.system.files import write_bytes
 from linkwell_training.data.dataset import Dataset
 from linkwell_training.fit.trainer import BestTrial
+from linkwell_training.models.families import FAMILIES, MODELS
+from linkwell_training.runs.job import Job
+from linkwell_training.runs.options import SearchOptions
+from linkwell_training.runs.settings import Settings
 from linkwell_training.runs.storage import SEARCH, as_stored, from_stored
-from linkwell_training.runs.values import Changes
-from linkwell_training.search.plan import Plan
+from linkwell_training.runs.values import Changes, checked, flattened
+from linkwell_training.search.cells import Strategy
 from linkwell_training.search.trial import Trial
 
 BEST_WEIGHTS = "leader.safetensors"  # removed once the search is complete
+# Starting PyTorch in the search and in its workers takes about half of this.
+_MIN_TIME_LIMIT = 15
+
+
+@dataclass(frozen=True)
+class Plan:
+    time_limit: float
+    seed: int
+    models: tuple[str, ...]
+    strategy: str
+    fixed: Changes  # settings that every candidate takes
+    columns: str | None = None
+    labels: str | None = None
+    target_relation: str | None = None
+
+    def as_options(self) -> Changes:
+        return {
+            "--time-limit": format_duration(self.time_limit),
+            "--seed": self.seed,
+            "--model": ", ".join(self.models),
+            "--strategy": self.strategy,
+            "--config": flattened(self.fixed) or None,
+            "--columns": self.columns,
+            "--target-relation": self.target_relation,
+        }
+
+
+def plan_for(job: Job, asked: SearchOptions, earlier: Plan | None) -> Plan:
+    """On resuming, what is left out comes from the `earlier` plan, and a change is refused."""
+    base, fixed = earlier or Plan(30 * 60, 0, tuple(sorted(MODELS)), "warm", {}), dict(job.chosen)
+    choices = {model: (model,) for model in MODELS} | {f.name: f.models for f in FAMILIES}
+    model = checked("model", fixed.pop("model", None), Literal[tuple(choices)] | None)
+    given = Settings(seed=base.seed, time_limit=base.time_limit).updated(fixed)
+    fixed = {name: value for name, value in fixed.items() if name not in ("seed", "time_limit")}
+    plan = Plan(
+        time_limit=given.time_limit or base.time_limit,
+        seed=given.seed,
+        models=choices.get(model, base.models),
+        strategy=checked("strategy", asked.strategy, Strategy | None) or base.strategy,
+        fixed=json.loads(json.dumps(fixed)) or base.fixed,  # as the record will hold them
+        columns=asked.columns or base.columns,
+        labels=str(asked.labels.absolute()) if isinstance(asked.labels, Path) else base.labels,
+        target_relation=asked.target_relation or base.target_relation,
+    )
+    if plan.time_limit < _MIN_TIME_LIMIT:
+        raise InputError(
+            f"a search needs a time limit of {_MIN_TIME_LIMIT}s or more, not "
+            f"{format_duration(plan.time_limit)}; linkwell train takes a shorter one"
+        )
+    if earlier:
+        job.check_unchanged(earlier.as_options(), plan.as_options())
+    return earlier or plan
 
 
 class Record(msgspec.Struct, rename={"best_checksum": "leader_checksum"}):

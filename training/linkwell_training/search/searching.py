@@ -23,13 +23,11 @@ from linkwell_training.runs.results import TrainingResult
 from linkwell_training.runs.settings import SETTINGS_FILE, Settings, write_settings_file
 from linkwell_training.runs.storage import FILES, MANIFEST, SEARCH, Run
 from linkwell_training.search import leaderboard
-from linkwell_training.search.cluster import ClusterWorkers
-from linkwell_training.search.plan import plan_for
 from linkwell_training.search.planner import Planner
-from linkwell_training.search.record import BEST_WEIGHTS, Record, digest_of
+from linkwell_training.search.record import BEST_WEIGHTS, Record, digest_of, plan_for
 from linkwell_training.search.timetable import Timetable
 from linkwell_training.search.trial import Trial, TrialData
-from linkwell_training.search.workers import LocalWorkers, Workers
+from linkwell_training.search.workers import ClusterWorkers, LocalWorkers, Workers
 
 _POLL_SECONDS = 0.02
 _SAVE_SECONDS = 60

@@ -4,15 +4,17 @@ import logging
 import os
 import signal
 import threading
+import warnings
 from abc import ABC, abstractmethod
 from collections import Counter
-from concurrent.futures import BrokenExecutor
+from concurrent.futures import BrokenExecutor, CancelledError
 from dataclasses import replace
 from typing import Any
 
 import loky
 import psutil
 
+from linkwell_core.system.cluster import TIMEOUT_SECONDS, Cluster
 from linkwell_training.search.trial import Outcome, Trial, TrialData, run_trial
 
 _MAX_LOCAL_WORKERS = 8
@@ -63,18 +65,18 @@ class Workers(ABC):
         ended = [w for w, (_, future) in self._busy.items() if future.done() or w not in present]
         outcomes = [self._outcome(*self._busy.pop(worker)) for worker in ended]
         for outcome in outcomes:
-            self._count(outcome.trial.worker, outcome.trial)
+            self._count(outcome.trial)
         return outcomes
 
-    def _count(self, worker: str, trial: Trial) -> None:
+    def _count(self, trial: Trial) -> None:
         if trial.status == "complete":
-            self._failures[worker] = 0
+            self._failures[trial.worker] = 0
             return
         about = trial.number, trial.settings.model, trial.status, trial.error
         log.warning("trial %d (%s), %s: %s", *about)
-        self._failures[worker] += 1
-        if self._failures[worker] == _MAX_FAILURES_IN_A_ROW:
-            log.warning("worker %s keeps failing, and gets no more trials", worker)
+        self._failures[trial.worker] += 1
+        if self._failures[trial.worker] == _MAX_FAILURES_IN_A_ROW:
+            log.warning("worker %s keeps failing, and gets no more trials", trial.worker)
 
     def _outcome(self, trial: Trial, future: Any) -> Outcome:
         try:
@@ -125,6 +127,41 @@ class LocalWorkers(Workers):
     def close(self) -> None:
         for pool in self._pools.values():
             pool.shutdown(kill_workers=True)
+
+
+class ClusterWorkers(Workers):
+    """Workers may join and leave at any time.
+
+    A trial is tied to its worker. Otherwise Dask would pass one that exhausts memory from worker
+    to worker, and kill each in turn.
+    """
+
+    def __init__(self, data: TrialData, address: str) -> None:
+        super().__init__(data)
+        self._cluster = Cluster(address, "the trials so far are kept, so continue with --resume")
+
+    def threads(self) -> dict[str, int]:
+        return self._cluster.threads()
+
+    def _submit(self, worker: str, *arguments: Any) -> Any:
+        # The facts travel with each trial, so that no worker holds the only copy.
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Sending large graph")
+            return self._cluster.client.submit(run_trial, *arguments, workers=[worker], pure=False)
+
+    def _result(self, future: Any) -> Outcome:
+        try:
+            if future.done():
+                outcome: Outcome = future.result(timeout=TIMEOUT_SECONDS)
+                return outcome
+        except (TimeoutError, CancelledError):  # it died between ending and answering
+            pass
+        finally:
+            future.release()
+        raise BrokenExecutor
+
+    def close(self) -> None:
+        self._cluster.client.close()
 
 
 def _watch_parent(parent: int) -> None:
