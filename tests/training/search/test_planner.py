@@ -106,3 +106,18 @@ def test_a_familys_variants_are_searched_and_fixed_settings_are_not():
     assert {s.model for s in settings} == {"acre-parallel", "acre-serial"}
     assert {s.acre.combine for s in settings} == {"concat", "add"}
     assert {(s.learning_rate, s.acre.channels) for s in settings} == {(0.002, 5)}
+
+
+@pytest.mark.parametrize(
+    "fixed",
+    [
+        {"interstellar": {"cell": {"output_combinator": "add"}}},
+        {"interstellar.cell.output_combinator": "add"},
+        {"interstellar": {"cell": {}}},
+    ],
+)
+def test_a_fixed_cell_is_not_searched_for_however_it_is_written(fixed):
+    record, _ = simulate(graph(2000, 30_000), 120, lambda _: 0.5, 1, ("interstellar",), fixed)
+    cells = {trial.settings.interstellar.cell for trial in record.trials}
+    assert cells == {Settings().updated(fixed).interstellar.cell}
+    assert "cell" not in {trial.kind for trial in record.trials}

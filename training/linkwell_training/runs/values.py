@@ -71,10 +71,10 @@ def in_words(kind: inspect.Type) -> str:
 
 
 def flattened(tables: Changes) -> Changes:
-    """Nested settings by dotted name, such as `acre.width`."""
+    """Nested settings by dotted name, such as `acre.width`. An empty table keeps its name."""
     flat: Changes = {}
     for name, value in tables.items():
-        if isinstance(value, dict):
+        if isinstance(value, dict) and value:
             flat |= {f"{name}.{inner}": leaf for inner, leaf in flattened(value).items()}
         else:
             flat[name] = value

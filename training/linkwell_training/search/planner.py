@@ -45,7 +45,8 @@ class Planner:
         self._ranges = {family: self._open_ranges(own) for family, own in self._models.items()}
 
     def searches_cells(self, models: Sequence[str]) -> bool:
-        return "interstellar" in models and "cell" not in self._plan.fixed.get("interstellar", {})
+        is_fixed = any(name.startswith("interstellar.cell") for name in self._fixed)
+        return "interstellar" in models and not is_fixed
 
     def defaults(self) -> list[Settings]:
         """Each family's, in the order of FAMILIES."""
