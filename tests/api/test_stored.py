@@ -40,7 +40,7 @@ def test_each_familys_stored_bundle_gives_the_same_scores_and_probabilities(fold
 def test_a_stored_bundle_is_served_without_torch_and_is_left_as_it_was(stored):
     before = contents_of(stored)
     code = (
-        "import sys; sys.modules['torch'] = None; import linkwell;"
+        "import sys; sys.modules.update(torch=None, onnx=None); import linkwell;"
         "print(linkwell.load(sys.argv[1]).predict_tail('Łódź', 'next')[0].entity)"
     )
     printed = subprocess.check_output([sys.executable, "-c", code, stored / "bundle"], text=True)

@@ -15,6 +15,7 @@ import safetensors.numpy
 
 from linkwell_core.arrays import Floats, pack_arrays
 from linkwell_core.bundle.manifest import Files
+from linkwell_core.bundle.onnx_graphs import batch, constant, model_class, node
 
 _WEIGHTS, _ENCODER_DATA = BUNDLE_FILES = "reranking.safetensors", "encoder.data"
 
@@ -80,46 +81,41 @@ def _path(files: Files, name: str) -> Path:
 
 
 def _network(name: str, weights: dict[str, Floats]) -> bytes:
-    import onnx
-
-    model = onnx.load_from_string(resources.files(__name__).joinpath(f"{name}.onnx").read_bytes())
-    model.graph.initializer.extend(onnx.numpy_helper.from_array(w, n) for n, w in weights.items())
-    return model.SerializeToString()
+    model = model_class().FromString(
+        resources.files(__name__).joinpath(f"{name}.onnx").read_bytes()
+    )
+    for named in weights.items():
+        model.graph.initializer.add(**constant(*named))
+    return bytes(model.SerializeToString())
 
 
 def _encoder(name: str, files: Files, table: Floats) -> bytes:
     """The batch's distinct rows stand in for the encoder's table, and their places for the ids."""
-    import onnx
-
-    model = onnx.load(_path(files, name), load_external_data=False)
-    graph, node = model.graph, onnx.helper.make_node
+    model = model_class().FromString(_path(files, name).read_bytes())
+    graph = model.graph
     looked_up = {step.input[0] for step in graph.node if step.op_type == "Gather"}
-    first = [node("Unique", ["vector"], ["rows", "rows/first", "entity"], axis=0, sorted=0)]
+    # ONNX Runtime puts the nodes in order.
+    graph.node.add(**node("Unique", ["vector"], ["rows", "rows/first", "entity"], axis=0, sorted=0))
     for tensor in [*graph.initializer]:
-        values = _values(tensor, files)
-        width = values.shape[-1] if values.ndim else 0
-        if tensor.name in looked_up and np.array_equal(values, table[:, :width]):
-            bounds = {"rows/start": [0, 0], "rows/end": [2**62, width]}
-            first += [node("Constant", [], [key], value_ints=at) for key, at in bounds.items()]
-            first.append(node("Slice", ["rows", *bounds], [tensor.name]))
+        content, width = _content(tensor, files), [0, *tensor.dims][-1]
+        is_table = tensor.name in looked_up and tensor.dims == [len(table), width]
+        if is_table and np.array_equal(content.view("f4").reshape(-1, width), table[:, :width]):
+            bounds = {"rows/start": np.array([0, 0]), "rows/end": np.array([2**62, width])}
+            graph.node.add(**node("Slice", ["rows", *bounds], [tensor.name]))
             graph.initializer.remove(tensor)
+            for named in bounds.items():
+                graph.initializer.add(**constant(*named))
         elif tensor.external_data:
-            tensor.CopyFrom(onnx.numpy_helper.from_array(values, tensor.name))
-    for step in reversed(first):
-        graph.node.insert(0, step)
-    shape = ["batch", table.shape[1]]
-    graph.input[0].CopyFrom(
-        onnx.helper.make_tensor_value_info("vector", onnx.TensorProto.FLOAT, shape)
-    )
+            tensor.raw_data, tensor.data_location = content.tobytes(), tensor.DEFAULT
+            del tensor.external_data[:]
+    graph.input[0].CopyFrom(type(graph.input[0])(**batch("vector", np.float32, table.shape[1])))
     del graph.value_info[:]
-    return model.SerializeToString()
+    return bytes(model.SerializeToString())
 
 
-def _values(tensor: Any, files: Files) -> Any:
-    import onnx
-
+def _content(tensor: Any, files: Files) -> Any:
+    """Its bytes, as an array."""
     if not (place := {entry.key: entry.value for entry in tensor.external_data}):
-        return onnx.numpy_helper.to_array(tensor)
-    kind = onnx.helper.tensor_dtype_to_np_dtype(tensor.data_type)
+        return np.frombuffer(tensor.raw_data, np.uint8)
     path = _path(files, place["location"])
-    return np.memmap(path, kind, "r", int(place["offset"]), tuple(tensor.dims))
+    return np.memmap(path, np.uint8, "r", int(place["offset"]), int(place["length"]))

@@ -17,6 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from linkwell_core.arrays import Floats, Ids, Pairs, SmallIds, row_norms
+from linkwell_core.bundle.onnx_graphs import batch, constant, model_class, node
 from linkwell_core.errors import ModelError
 from linkwell_core.graph.searching import at
 from linkwell_core.ranking.scorer import best_rows
@@ -33,6 +34,7 @@ _ROUNDING = 1e-5  # of float32, relative to a row's length
 _TIGHT_DEVIATIONS = 3
 _GROUPS_PER_RESULT = 4
 _GROUPS_AT_ONCE = 256  # a multiple of what the widest vector instructions take
+_LOWEST = np.finfo(np.float32).min
 _BLOCK = 32  # rows that are tested at once
 
 
@@ -132,18 +134,15 @@ def compile_scan() -> None:
 
 
 def _product_with(codes: NDArray[np.int8]) -> bytes:
-    from onnx import TensorProto, helper, numpy_helper
-
-    constants = {"codes": codes, "zero": np.array(_ZERO, np.uint8)}
-    graph = helper.make_graph(
-        [helper.make_node("MatMulInteger", ["queries", *constants], ["products"])],
-        "scan",
-        [helper.make_tensor_value_info("queries", TensorProto.UINT8, ["batch", len(codes)])],
-        [helper.make_tensor_value_info("products", TensorProto.INT32, None)],
-        [numpy_helper.from_array(values, name) for name, values in constants.items()],
-    )
-    model = helper.make_model(graph, ir_version=10, opset_imports=[helper.make_opsetid("", 20)])
-    return model.SerializeToString()
+    graph = {
+        "name": "scan",
+        "node": [node("MatMulInteger", ["queries", "codes", "zero"], ["products"])],
+        "input": [batch("queries", np.uint8, codes.shape[0])],
+        "output": [batch("products", np.int32, codes.shape[1])],
+        "initializer": [constant("codes", codes), constant("zero", np.array(_ZERO, np.uint8))],
+    }
+    model = model_class()(graph=graph, ir_version=10, opset_import=[{"version": 20}])
+    return bytes(model.SerializeToString())
 
 
 @compiled
@@ -215,7 +214,7 @@ def _floor(values: Floats, k: int) -> np.float32:
         low = value if -np.inf < value < low else low
         high = value if value > high else high
     if _reaching(values, low) < k:
-        return np.finfo(np.float32).min
+        return _LOWEST
     for _ in range(24):
         middle = np.float32(0.5) * (low + high)
         count = _reaching(values, middle)
