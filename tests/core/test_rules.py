@@ -18,6 +18,7 @@ from linkwell_core.rules.explainer import Explainer
 from linkwell_core.rules.rules import Rules
 from linkwell_core.rules.support import QueryRules, walk_rules
 from linkwell_core.rules.walking import MAX_LENGTH, NONE, QUERY_WIDTH
+from linkwell_core.system import clock
 
 E, R = 9, 3
 graphs = st.sets(
@@ -210,10 +211,10 @@ def test_mining_gives_the_same_rules_on_any_number_of_threads():
 
 def test_when_time_is_short_every_relation_gets_a_smaller_share(monkeypatch, caplog):
     facts = np.unique(np.random.default_rng(0).integers([100, 8, 100], size=(4000, 3)), axis=0)
-    monkeypatch.setattr(mining, "time", SimpleNamespace(monotonic=count(step=1e-3).__next__))
+    monkeypatch.setattr(clock, "time", SimpleNamespace(monotonic=count(step=1e-3).__next__))
     hurried = mined(facts, 100, 8, seconds=0.2)
     assert set(hurried.relations.tolist()) == set(range(8))
-    assert mining.time.monotonic() < 0.22
+    assert clock.time.monotonic() < 0.22
     assert not caplog.text
     assert len(mined(facts, 100, 8, seconds=0)) == 0
     assert "no time to mine rules for 8 relations" in caplog.text
