@@ -8,7 +8,7 @@ STUBS ?= serving
 OVERRIDES := -dac_override,-dac_read_search,-fowner
 AS_USER := $(if $(filter 0,$(shell id -u)),setpriv --bounding-set=$(OVERRIDES) --inh-caps=$(OVERRIDES))
 
-.PHONY: demo test lint stubs check-stubs check-deploy check-install
+.PHONY: demo test lint docs stubs check-stubs check-deploy check-install
 
 demo: $(INSTALLED)
 	$(BIN)/linkwell demo
@@ -24,6 +24,9 @@ lint: $(READY) check-stubs
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/buf lint protos
+
+docs: $(READY)
+	$(BIN)/python docs/reference/generate.py
 
 stubs: $(READY)
 	$(BIN)/python -m grpc_tools.protoc -Ilinkwell_serving/generated=protos/linkwell/v1 \

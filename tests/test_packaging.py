@@ -55,7 +55,7 @@ def test_an_image_compiles_as_it_is_built_for_no_one_processor(target):
 
 
 def test_the_documented_containers_that_train_or_serve_are_given_the_gpus():
-    lines = (ROOT / "docs/deployment.md").read_text().splitlines()
+    lines = (ROOT / "docs/guides/deployment.md").read_text().splitlines()
     runs = [line for line in lines if line.startswith("docker run") and " export " not in line]
     assert ["--gpus all" in run for run in runs] == [True, True]
 

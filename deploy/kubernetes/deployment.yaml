@@ -14,7 +14,7 @@ spec:
     metadata:
       labels: {app.kubernetes.io/name: linkwell}
     spec:
-      # Services would otherwise set variables such as LINKWELL_PORT to URLs.
+      # linkwell reads LINKWELL_* variables as options, so Services should set none.
       enableServiceLinks: false
       automountServiceAccountToken: false
       # The pause before the stop, the server's grace of 25 s, and a margin.

@@ -1,0 +1,196 @@
+"""Writes the reference pages that follow from the code: run `make docs` after changing it."""
+
+import inspect
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import typer.main
+from google.protobuf import descriptor_pb2
+from grpc_tools import protoc
+
+from linkwell.cli.main import app
+from linkwell_training.data.shape import Shape
+from linkwell_training.models.families import FAMILIES
+from linkwell_training.runs.settings import Settings, settings_for
+from linkwell_training.runs.values import in_words
+
+FOLDER = Path(__file__).parent
+PROTO = "../../protos/linkwell/v1/link_prediction.proto"
+
+# One of each kind that the families tell apart.
+GRAPHS = {
+    "dense": Shape(entities=100, facts=8000, queries=3000, validation_facts=1000),
+    "small": Shape(entities=2000, facts=30_000, queries=12_000, validation_facts=1500),
+    "large": Shape(entities=15_000, facts=270_000, queries=150_000, validation_facts=3000),
+    "thin": Shape(entities=40_000, facts=90_000, queries=100_000, validation_facts=3000),
+    "huge": Shape(entities=10**6, facts=10**7, queries=5 * 10**6, validation_facts=3000),
+}
+
+
+def pages() -> dict[Path, str]:
+    blocks = {"cli.md": commands(), "settings.md": settings(), "grpc.md": service()}
+    notice = "<!-- Written by generate.py. Change the code, and run `make docs`. -->"
+    return {FOLDER / name: "\n\n".join([notice, *page]) + "\n" for name, page in blocks.items()}
+
+
+def table(titles: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    lines = [titles, ["---"] * len(titles), *rows]
+    return "\n".join(f"| {' | '.join(c.replace('|', '&#124;') for c in line)} |" for line in lines)
+
+
+def literal(value: object) -> str:
+    """As a settings file or a command line spells it."""
+    return "" if value is None else f"`{msgspec.json.encode(value).decode()}`".replace('"', "")
+
+
+def commands() -> Iterator[str]:
+    group: Any = typer.main.get_command(app)
+    yield "# Commands"
+    yield (
+        "Every option also reads a variable: `--time-limit` reads `LINKWELL_TIME_LIMIT`. "
+        "[Outputs](outputs.md#exit-codes) lists the exit codes."
+    )
+    summaries = ((f"[`{name}`](#{name})", c.help) for name, c in group.commands.items())
+    yield table(["Command", "Does"], summaries)
+    for name, command in group.commands.items():
+        usage = [_usage(p) for p in command.params if p.required or _is_argument(p)]
+        yield f"## {name}"
+        yield f"```\n{' '.join(['linkwell', name, *usage, '[OPTIONS]'])}\n```"
+        rows = ((f"`{_spelling(p)}`", _default(p), p.help) for p in command.params)
+        yield table(["Argument or option", "Default", "Meaning"], rows)
+
+
+def _is_argument(parameter: Any) -> bool:
+    return parameter.param_type_name == "argument"
+
+
+def _spelling(parameter: Any) -> str:
+    if _is_argument(parameter):
+        return parameter.name.upper() + ("..." if parameter.nargs < 0 else "")
+    [flag] = parameter.opts
+    return flag if parameter.is_flag else f"{flag} {flag.split('-')[-1].upper()}"
+
+
+def _usage(parameter: Any) -> str:
+    return _spelling(parameter) if parameter.required else f"[{_spelling(parameter)}]"
+
+
+def _default(parameter: Any) -> str:
+    return "required" if parameter.required else literal(parameter.default or None)
+
+
+def settings() -> Iterator[str]:
+    declared = dict(_fields(msgspec.inspect.type_info(Settings)))
+    yield "# Settings"
+    yield (
+        "`--config` takes a TOML file of these, where `acre.width` is `width` under `[acre]`. "
+        "Options override the file, and an unknown key is an error. "
+        "[Methods](methods.md#models) describes the models."
+    )
+    rows = (
+        (f"`{name}`", kind.extra_json_schema["description"], in_words(kind))
+        for name, kind in declared.items()
+    )
+    yield table(["Setting", "Meaning", "May be"], rows)
+    yield "## Defaults"
+    yield (
+        "Defaults follow from the model, and from the graph's size and density. The tables give "
+        "them for these five graphs; an empty cell is the same as the one to its left."
+    )
+    titles = ["Graph", "Entities", "Facts", "Queries with an answer", "Default model"]
+    yield table(titles, (_graph(name, shape) for name, shape in GRAPHS.items()))
+    for family in FAMILIES:
+        for model in family.models:
+            yield f"### {model}"
+            yield _defaults(model, [n for n in declared if n not in ("model", "time_limit")])
+
+
+def _fields(struct: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """By dotted name."""
+    for field in struct.fields:
+        kind = getattr(field.type, "type", field.type)
+        if isinstance(kind, msgspec.inspect.StructType):
+            yield from _fields(kind, f"{prefix}{field.name}.")
+        else:
+            yield prefix + field.name, field.type
+
+
+def _graph(name: str, shape: Shape) -> list[str]:
+    counts = (f"{count:,}" for count in (shape.entities, shape.facts, shape.queries))
+    return [name, *counts, literal(settings_for(shape).model)]
+
+
+def _defaults(model: str, names: list[str]) -> str:
+    columns = [settings_for(shape, {"model": model}).flat() for shape in GRAPHS.values()]
+    rows = []
+    for name in filter(columns[0].__contains__, names):
+        cells = [f"`{name}`", *(literal(column[name]) for column in columns)]
+        rows.append([c if c != left else "" for left, c in zip(["", *cells], cells, strict=False)])
+    return table(["Setting", *GRAPHS], rows)
+
+
+def service() -> Iterator[str]:
+    file = _parsed_proto()
+    comments = {
+        tuple(place.path): inspect.cleandoc(place.leading_comments)
+        for place in file.source_code_info.location
+    }
+
+    def said(*path: int) -> str:
+        return " ".join(comments[path].split())
+
+    [api] = file.service
+    api_path = file.SERVICE_FIELD_NUMBER, 0
+    yield "# gRPC"
+    yield (
+        f"`{file.package}.{api.name}`, from [the proto file]({PROTO}). "
+        "[Server](server.md) has the limits, the statuses and the same methods over HTTP."
+    )
+    yield comments[api_path]
+    rows = (
+        (f"`{m.name}`", said(*api_path, 2, at), _link(m.input_type), _link(m.output_type))
+        for at, m in enumerate(api.method)
+    )
+    yield table(["Method", "Gives", "Request", "Response"], rows)
+    yield "## Messages"
+    for number, message in enumerate(file.message_type):
+        path = file.MESSAGE_TYPE_FIELD_NUMBER, number
+        yield f"### {message.name}"
+        yield from filter(None, [said(*path)])
+        fields = [
+            (f"`{field.name}`", _type(field, message), said(*path, 2, at))
+            for at, field in enumerate(message.field)
+        ]
+        yield table(["Field", "Type", "Meaning"], fields) if fields else "No fields."
+
+
+def _parsed_proto() -> Any:
+    proto = (FOLDER / PROTO).resolve()
+    with tempfile.TemporaryDirectory() as folder:
+        out = Path(folder, "descriptors")
+        protoc.main(["", f"-I{proto.parent}", "--include_source_info", f"-o{out}", proto.name])
+        return descriptor_pb2.FileDescriptorSet.FromString(out.read_bytes()).file[0]
+
+
+def _link(full_name: str) -> str:
+    name = full_name.rpartition(".")[2]
+    return f"[{name}](#{name.lower()})"
+
+
+def _type(field: Any, message: Any) -> str:
+    for entry in message.nested_type:
+        if entry.options.map_entry and field.type_name.endswith(f".{entry.name}"):
+            return "map of {} to {}".format(*(_type(part, entry) for part in entry.field))
+    scalar = field.Type.Name(field.type).removeprefix("TYPE_").lower()
+    name = _link(field.type_name) if field.type_name else scalar
+    if field.label == field.LABEL_REPEATED:
+        return f"repeated {name}"
+    return f"optional {name}" if field.proto3_optional else name
+
+
+if __name__ == "__main__":
+    for path, text in pages().items():
+        path.write_text(text, encoding="utf-8")
