@@ -144,6 +144,10 @@ class Predictor(LinkPredictor):
         directed = relations.id(relation, suggest=suggest) + (0 if has_head else len(relations))
         return Lookup(entity, directed, checked.options, checked.allowed)
 
+    def known_answer_count(self, query: Query) -> int:
+        lookup = self.resolve(query, Checked(PredictOptions(), None))
+        return int(self.knowledge.answer_counts(*np.array(lookup[:2])[:, None])[0])
+
     def search(self, lookups: Sequence[Lookup]) -> Rankings:
         """The best eligible entities for each lookup."""
         with self._intact():

@@ -14,7 +14,7 @@ import linkwell
 from commands import run_here
 from linkwell import Query
 from servers import serving
-from support import LINKWELL, fixed_bundle, run_cli
+from support import LINKWELL, fixed_bundle, run_cli, write_facts
 
 
 def test_the_demo_gets_its_hidden_facts_right_over_grpc(tmp_path):
@@ -73,6 +73,24 @@ def test_one_query_is_printed_and_options_read_the_environment(world):
     assert [linkwell.Prediction(name, float(score)) for _, score, name in rows] == world.expected(
         Query(None, "r", "e4"), 2
     )
+
+
+def test_one_query_says_how_many_known_answers_it_left_out(tmp_path):
+    bundle = fixed_bundle(tmp_path / "b", dict.fromkeys("abcd", 0), "a r b / a r c")
+
+    def remarks(*query):
+        return run_here("predict", bundle, "--relation", "r", *query).stderr
+
+    assert "already has 2 answers" in remarks("--head", "a")
+    assert "already has 1 answer," in remarks("--tail", "b")
+    assert not remarks("--head", "b")
+    assert not remarks("--head", "a", "--include-known")
+
+
+def test_facts_from_a_file_are_not_called_validation_facts(tmp_path):
+    bundle = fixed_bundle(tmp_path / "b", dict.fromkeys("abcd", 0), "a r b")
+    later = write_facts(tmp_path / "later.tsv", [("c", "r", "d")])
+    assert run_here("evaluate", bundle, later).stdout.startswith("Measured on 1 fact,")
 
 
 def test_names_are_printed_as_text(tmp_path):

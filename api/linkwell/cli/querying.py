@@ -60,10 +60,16 @@ def predict(
 
 def _predict_one(bundle: Path, query: Query, options: dict[str, Any]) -> None:
     loading = {name: options.pop(name) for name in LoadOptions.__struct_fields__}
-    [answer] = linkwell.load(bundle, **loading).predict_batch([query], **options)
+    model = linkwell.load(bundle, **loading)
+    [answer] = model.predict_batch([query], **options)
     if answer.error:
         raise answer.error
     reports.print_predictions(answer.predictions)
+    if not options["include_known"] and (known := model.known_answer_count(query)):
+        remark(
+            f"The graph already has {counted(known, 'answer')}, which --include-known shows. "
+            "The probabilities assume that another is missing."
+        )
     if options["types"] or options["candidates"] or options["seen"]:
         remark("Probabilities are shared among the candidates that pass the filters.")
 

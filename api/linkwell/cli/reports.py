@@ -63,9 +63,8 @@ def print_training(result: TrainingResult) -> None:
 
 
 def _print_answers(evaluation: Evaluation) -> None:
-    facts = counted(
-        evaluation.facts, "test fact" if evaluation.split == "test" else "validation fact"
-    )
+    kinds = {"test": "test fact", "valid": "validation fact"}  # or else it is a file's name
+    facts = counted(evaluation.facts, kinds.get(evaluation.split, "fact"))
     say(f"Measured on {facts}, by asking for the tail and the head of each.")
     say(_MEASURES)
     if unknown := evaluation.facts_with_unknown_names:
@@ -161,7 +160,7 @@ def print_predictions(predictions: list[Prediction]) -> None:
     say("rank     score  probability  entity")
     for rank, (entity, score, probability, known, evidence, label) in enumerate(predictions, 1):
         chance = "known" if known else "" if probability is None else f"{probability:.3f}"
-        say(f"{rank:>4}  {score:>8.3f}  {chance:>11}  {_labelled(entity, label)}")
+        say(f"{rank:>4}  {score:>z8.3f}  {chance:>11}  {_labelled(entity, label)}")
         if evidence is not None:
             _print_evidence(evidence, " " * 6)
 
@@ -169,7 +168,7 @@ def print_predictions(predictions: list[Prediction]) -> None:
 def print_relations(predictions: list[RelationPrediction]) -> None:
     say("rank     score  relation")
     for rank, (relation, score, known, label) in enumerate(predictions, 1):
-        say(f"{rank:>4}  {score:>8.3f}  {_labelled(relation, label)}{'  [known]' if known else ''}")
+        say(f"{rank:>4}  {score:>z8.3f}  {_labelled(relation, label)}{'  [known]' if known else ''}")
 
 
 def print_entities(entities: list[Entity]) -> None:

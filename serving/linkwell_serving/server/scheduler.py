@@ -14,8 +14,8 @@ from linkwell_serving.server.log import ServerLog
 COMPUTE_THREAD = "linkwell-predict"
 # A call has one part running at a time, so whatever that costs, a thread is left for the others.
 PART_THREADS = 2
-# How long a thread may keep the interpreter from another. A query takes it back dozens of times,
-# so Python's 5 ms would make it that much slower beside a part.
+# How long a part may keep the interpreter from a query, which takes it back dozens of times.
+# With no part running, Python's usual 5 ms wastes less on switching.
 _SWITCH_SECONDS = 0.0001
 _MOST_GIVEN_WAY = 0.4  # of the time spent computing
 # A larger call takes a place for each part, or for each this many bytes of its request.
@@ -84,7 +84,6 @@ class Scheduler:
         self._has_singles = threading.Condition(self._lock)
         self._has_parts = threading.Condition(self._lock)
         self._usual_switch_seconds = sys.getswitchinterval()
-        sys.setswitchinterval(_SWITCH_SECONDS)
         self.threads = [
             threading.Thread(target=run, name=COMPUTE_THREAD, daemon=True)
             for run in (self._run_batches, *PART_THREADS * [self._run_parts])
@@ -241,12 +240,15 @@ class Scheduler:
                 return
             task, work = self._parts.popitem(last=False)
             self._computing_parts += 1
+            sys.setswitchinterval(_SWITCH_SECONDS)
         if task.deadline > time.monotonic():
             self._advance(task, *_outcomes(lambda _: [work.compute()], [None]))
         else:
             self._advance(task, _expired())
         with self._lock:
             self._computing_parts -= 1
+            if not self._computing_parts:
+                sys.setswitchinterval(self._usual_switch_seconds)
 
 
 def _expired() -> ExpiredError:

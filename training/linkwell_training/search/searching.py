@@ -166,5 +166,5 @@ class _Search:
     def _show_progress(self) -> None:
         clock, detail = self._clock, counted(len(self._record.trials), "trial")
         if best := self._record.best_trial:
-            detail += f", best validation MRR {best.mrr:.3f} ({best.settings.model})"
+            detail += f", highest validation MRR so far {best.mrr:.3f} ({best.settings.model})"
         self._job.on_progress(Progress("searching", clock.used / clock.limit, clock.left, detail))
