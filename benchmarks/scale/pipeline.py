@@ -19,8 +19,6 @@ from benchmarks.scale import searching, synthetic
 from benchmarks.workload import K
 
 FACTS_PER_ENTITY = 10
-SECONDS_PER_ENTITY = 1200 / 1_000_000  # the default time limit, for a million
-MIN_SECONDS = 120
 STAGES = {
     "gathering candidates": "fitting the re-ranker",
     "calibrating": "fitting the re-ranker",
@@ -53,16 +51,15 @@ def generate(out: Path, entities: int) -> dict:
     return {}
 
 
-def train(out: Path, entities: int) -> dict:
+def train(out: Path, time_limit: str) -> dict:
     meter = Meter()
 
     def note(progress) -> None:
         stage = STAGES.get(progress.task, progress.task)
         meter.report(stage if meter.stages else "reading, splitting, indexing")
 
-    limit = max(MIN_SECONDS, SECONDS_PER_ENTITY * entities)
     result = linkwell.train(
-        out / "facts.tsv", out / "run", time_limit=limit, force=True, on_progress=note
+        out / "facts.tsv", out / "run", time_limit=time_limit, force=True, on_progress=note
     )
     meter.report("training on all facts")
     test = result.main_evaluation
@@ -76,18 +73,18 @@ def train(out: Path, entities: int) -> dict:
     return meter.stages
 
 
-def export(out: Path, entities: int) -> dict:
+def export(out: Path) -> dict:
     meter = Meter()
     print(*linkwell.export(out / "run", out / "bundle", force=True).findings, sep="\n")
     meter.report("export")
     return meter.stages
 
 
-def search(out: Path, entities: int) -> dict:
+def search(out: Path) -> dict:
     return searching.compare(out / "run", out / "bundle")
 
 
-def serve(out: Path, entities: int) -> dict:
+def serve(out: Path) -> dict:
     sizing = linkwell.bench(out / "bundle", k=K)
     figures = {
         "s to start": sizing.start_seconds,
@@ -102,14 +99,16 @@ def serve(out: Path, entities: int) -> dict:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--entities", type=int, default=1_000_000)
+    parser.add_argument("--time-limit", default="20m", help="of the training")
     parser.add_argument("--out", type=Path, required=True)
     arguments = parser.parse_args()
     arguments.out.mkdir(parents=True, exist_ok=True)
+    given = {generate: [arguments.entities], train: [arguments.time_limit]}
     for step in (generate, train, export, search, serve):
         kept = arguments.out / f"{step.__name__}.json"
         if not kept.exists():
             with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-                stages = process.submit(step, arguments.out, arguments.entities).result()
+                stages = process.submit(step, arguments.out, *given.get(step, ())).result()
             kept.write_text(json.dumps(stages))
         for stage, figures in json.loads(kept.read_text()).items():
             shown = ", ".join(f"{value:,.4g} {name}" for name, value in figures.items())
