@@ -178,7 +178,7 @@ def print_rounds(
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("other", type=Path, help="the other checkout, with any C++ of it built")
+    parser.add_argument("other", type=Path, help="the other checkout, ready to run")
     parser.add_argument("bundle", type=Path, help="one that both can open")
     parser.add_argument("data", type=Path, help="the split folder that it was trained on")
     parser.add_argument("--own-bundle", type=Path, help="the same run, exported by this checkout")

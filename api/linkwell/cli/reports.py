@@ -168,7 +168,9 @@ def print_predictions(predictions: list[Prediction]) -> None:
 def print_relations(predictions: list[RelationPrediction]) -> None:
     say("rank     score  relation")
     for rank, (relation, score, known, label) in enumerate(predictions, 1):
-        say(f"{rank:>4}  {score:>z8.3f}  {_labelled(relation, label)}{'  [known]' if known else ''}")
+        say(
+            f"{rank:>4}  {score:>z8.3f}  {_labelled(relation, label)}{'  [known]' if known else ''}"
+        )
 
 
 def print_entities(entities: list[Entity]) -> None:

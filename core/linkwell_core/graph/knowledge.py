@@ -22,12 +22,11 @@ class Base:
     """The facts that a model has learnt from. Rules and features read only these."""
 
     def __init__(self, facts: Ids, vocabulary: Vocabulary) -> None:
-        self.graph = Graph(facts, len(vocabulary.relations))
-        self._entity_count = len(vocabulary.entities)
+        self.graph, self.vocabulary = Graph(facts, len(vocabulary.relations)), vocabulary
 
     @cached_property
     def links(self) -> Links:
-        return Links.of(self.graph, self._entity_count)
+        return Links.of(self.graph, len(self.vocabulary.entities))
 
 
 @dataclass(frozen=True)

@@ -142,7 +142,7 @@ def test_one_seed_pair_in_a_tiny_graph_is_enough(tmp_path, method, caplog):
     assert "not calibrated" in caplog.text
 
 
-def test_the_time_needed_is_judged_by_the_pace_after_set_up(twins, monkeypatch, time):
+def test_the_time_needed_is_measured_by_the_pace_after_set_up(twins, monkeypatch, time):
     """On a simulated clock: a round takes 30 s to set up, and 1 s for each of 62 chunks."""
 
     def slow_chunks(rows, _, on_chunk):

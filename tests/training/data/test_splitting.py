@@ -99,7 +99,7 @@ def test_a_target_relation_is_held_out_more_and_alone_is_measured(two_way):
         load_dataset(two_way, 0, DataOptions(target_relation="like"))
 
 
-def test_a_folder_without_validation_borrows_it_from_training_and_not_from_test(tmp_path):
+def test_a_folder_without_validation_holds_it_out_from_training_and_not_from_test(tmp_path):
     facts = geography()
     dataset = load_dataset(write_splits(tmp_path, train=facts[1:], test=facts[:1]), 0)
     assert (len(dataset.valid), len(dataset.test)) == (35, 1)  # the last came with its mirror

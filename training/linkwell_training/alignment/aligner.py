@@ -33,7 +33,7 @@ _FINAL_SHARE = 0.25
 _FINAL_RATE = 0.5
 _MIN_CELL_SECONDS = 2
 _SAFETY = 1.25
-_SECONDS_TO_JUDGE_PACE = 2
+_SECONDS_TO_MEASURE_PACE = 2
 
 log = logging.getLogger(__name__)
 
@@ -184,14 +184,14 @@ class Aligner:
         sample, spent = left[:512], Clock()
         match_by_cosine((vectors, vectors), (sample, right), self._report)
         seconds = spent.used * len(left) / len(sample)
-        if seconds > _SECONDS_TO_JUDGE_PACE and 3 * seconds > self.clock.left:
+        if seconds > _SECONDS_TO_MEASURE_PACE and 3 * seconds > self.clock.left:
             raise self._too_slow(3 * seconds)
         return seconds
 
     def _refuse_if_too_slow(self, marks: list[tuple[float, float]]) -> None:
         """`marks` are the first round's times and shares done. Before the first came its set-up."""
         (first, done_first), (now, done) = marks[0], marks[-1]
-        if now - first > _SECONDS_TO_JUDGE_PACE:
+        if now - first > _SECONDS_TO_MEASURE_PACE:
             rest = (1 - done) * (now - first) / (done - done_first)
             needed = rest + (now + rest)  # and the round again, from all the seeds
             if needed > self.clock.left:

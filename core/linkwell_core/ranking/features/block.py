@@ -22,6 +22,7 @@ class FeatureBlock(ABC):
 
     def __init__(self, scorer: Scorer, base: Base) -> None:
         self.scorer, self.graph, self.links = scorer, base.graph, base.links
+        self.vocabulary = base.vocabulary
 
     @abstractmethod
     def __call__(self, candidates: Candidates) -> Columns:
