@@ -88,7 +88,7 @@ def _builder(tape: ir.tape.Tape, graph: ir.Graph) -> Op:
     def value(given: Any) -> ir.Value:
         if isinstance(given, ir.Value):
             return given
-        tensor = ir.tensor(np.asarray(given), name=f"coded_{len(graph.initializers)}")
+        tensor = ir.tensor(np.asarray(given, order="C"), name=f"coded_{len(graph.initializers)}")
         graph.register_initializer(constant := ir.val(tensor.name, const_value=tensor))
         return constant
 

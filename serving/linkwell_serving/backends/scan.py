@@ -47,7 +47,7 @@ def coded(weights: Floats) -> tuple[NDArray[np.int8], Floats]:
     pairs = weights[: len(weights) - 1 : 2] + weights[1::2]
     largest = np.maximum(np.abs(pairs).max(axis=0, initial=0), np.abs(weights).max(axis=0))
     scales = largest.clip(1e-20) / _MAX_CODE
-    return np.round(weights / scales).astype(np.int8, order="C"), scales
+    return np.round(weights / scales).astype(np.int8), scales
 
 
 class _Chunk(NamedTuple):
