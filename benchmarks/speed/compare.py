@@ -65,7 +65,9 @@ def plot(figures: dict, path: Path) -> None:
     for axes in (latency, training):
         if axes.lines:
             axes.legend(fontsize=7)
-    figure.savefig(path, dpi=100)
+        else:
+            axes.remove()
+    figure.savefig(path, dpi=100, bbox_inches="tight")
 
 
 def main() -> None:

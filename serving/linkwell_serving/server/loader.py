@@ -19,6 +19,7 @@ from linkwell_core.ranking.ranker import Lookup
 from linkwell_core.system.devices import usable_cores
 from linkwell_serving.backends.runtime import choose_device, spinning_threads
 from linkwell_serving.predictor import Predictor
+from linkwell_serving.server.heavy_work import heavy_work
 from linkwell_serving.server.log import ServerLog
 from linkwell_serving.server.metrics import Metrics
 from linkwell_serving.server.service import COMPUTE_BATCH_SIZE
@@ -84,6 +85,7 @@ class Loader:
         except Exception:
             log.exception("looking for changes failed, and will be tried again")
 
+    @heavy_work()
     def _warmed(self, path: Path) -> Predictor:
         model = Predictor(path, self._settings, self._threads)
         probes = model.bundle.contents.probes

@@ -1,6 +1,5 @@
 """Computes batches of single queries on one thread, and the parts of larger calls on others."""
 
-import sys
 import threading
 import time
 from collections import OrderedDict
@@ -9,14 +8,12 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from linkwell_core.errors import LinkwellError, OverloadedError
+from linkwell_serving.server.heavy_work import heavy_work
 from linkwell_serving.server.log import ServerLog
 
 COMPUTE_THREAD = "linkwell-predict"
 # A call has one part running at a time, so whatever that costs, a thread is left for the others.
 PART_THREADS = 2
-# How long a part may keep the interpreter from a query, which takes it back dozens of times.
-# With no part running, Python's usual 5 ms wastes less on switching.
-_SWITCH_SECONDS = 0.0001
 _MOST_GIVEN_WAY = 0.4  # of the time spent computing
 # A larger call takes a place for each part, or for each this many bytes of its request.
 _BYTES_PER_PLACE = 2**16
@@ -83,7 +80,6 @@ class Scheduler:
         self._lock = threading.Lock()
         self._has_singles = threading.Condition(self._lock)
         self._has_parts = threading.Condition(self._lock)
-        self._usual_switch_seconds = sys.getswitchinterval()
         self.threads = [
             threading.Thread(target=run, name=COMPUTE_THREAD, daemon=True)
             for run in (self._run_batches, *PART_THREADS * [self._run_parts])
@@ -130,7 +126,6 @@ class Scheduler:
             self._has_parts.notify_all()
         for thread in self.threads:
             thread.join(0.2)
-        sys.setswitchinterval(self._usual_switch_seconds)
 
     def _advance(self, task: Task, outcome: Any) -> None:
         """Give `task` an outcome, and queue what it needs next or end it."""
@@ -195,7 +190,8 @@ class Scheduler:
                 self._has_parts.wait_for(lambda: self._parts or self._is_closed)
                 if self._is_closed:
                     return
-            self._watched(self._run_part)
+            with heavy_work():
+                self._watched(self._run_part)
 
     def _watched(self, run: Callable[[], None]) -> None:
         self._running.add(mark := object())
@@ -240,15 +236,12 @@ class Scheduler:
                 return
             task, work = self._parts.popitem(last=False)
             self._computing_parts += 1
-            sys.setswitchinterval(_SWITCH_SECONDS)
         if task.deadline > time.monotonic():
             self._advance(task, *_outcomes(lambda _: [work.compute()], [None]))
         else:
             self._advance(task, _expired())
         with self._lock:
             self._computing_parts -= 1
-            if not self._computing_parts:
-                sys.setswitchinterval(self._usual_switch_seconds)
 
 
 def _expired() -> ExpiredError:

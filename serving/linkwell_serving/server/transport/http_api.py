@@ -14,6 +14,7 @@ from aiohttp import web
 from google.protobuf import json_format
 
 from linkwell_core.errors import InputError, OverloadedError, UnavailableError
+from linkwell_serving.server.heavy_work import heavy_work
 from linkwell_serving.server.limits import MAX_HTTP_CALLS, MAX_REQUEST_BYTES
 from linkwell_serving.server.settings import ServerSettings
 from linkwell_serving.server.transport.calls import Calls, Failure
@@ -127,7 +128,7 @@ def _is_loopback(host: str) -> bool:
 async def _converted(convert: Callable[[str, bytes], Any], method: str, message: bytes) -> Any:
     if len(message) < _QUICK_BYTES:
         return convert(method, message)
-    return await asyncio.to_thread(convert, method, message)
+    return await asyncio.to_thread(heavy_work()(convert), method, message)
 
 
 def _parse(method: str, body: bytes) -> bytes:
