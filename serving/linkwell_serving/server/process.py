@@ -1,6 +1,7 @@
 """The life of a server's process: claim the ports, load, serve, and drain at SIGINT or SIGTERM."""
 
 import asyncio
+import gc
 import sys
 import threading
 import time
@@ -81,6 +82,8 @@ async def answer_calls(
     loader = Loader(settings, metrics)
     stopped: asyncio.Future[Any] = asyncio.ensure_future(stop.wait())
     async with AsyncExitStack() as stack:
+        gc.freeze()  # or each full collection stops all calls to walk the libraries' objects
+        stack.callback(gc.unfreeze)
         stack.enter_context(credentials.watched())
         loaded = loader.start()
         stack.callback(loader.close)
