@@ -23,3 +23,8 @@ def row_norms(vectors: Floats) -> Floats:
 def pack_arrays(arrays: dict[str, NDArray[Any]]) -> bytes:
     """Safetensors bytes. The library ignores strides, so a view must be copied first."""
     return safetensors.numpy.save({name: np.ascontiguousarray(a) for name, a in arrays.items()})
+
+
+def group_of(arrays: dict[str, Any], group: str) -> dict[str, Any]:
+    """Those that are stored as `group/name`, by name."""
+    return {key.split("/")[1]: own for key, own in arrays.items() if key.startswith(f"{group}/")}

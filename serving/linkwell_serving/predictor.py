@@ -146,7 +146,7 @@ class Predictor(LinkPredictor):
 
     def known_answer_count(self, query: Query) -> int:
         lookup = self.resolve(query, Checked(PredictOptions(), None))
-        return int(self.knowledge.answer_counts(*np.array(lookup[:2])[:, None])[0])
+        return self.knowledge.answer_count(lookup.entity, lookup.relation)
 
     def search(self, lookups: Sequence[Lookup]) -> Rankings:
         """The best eligible entities for each lookup."""

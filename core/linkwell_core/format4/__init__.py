@@ -13,11 +13,12 @@ from typing import Any, cast
 import numpy as np
 import safetensors.numpy
 
-from linkwell_core.arrays import Floats, pack_arrays
+from linkwell_core.arrays import Floats, group_of, pack_arrays
 from linkwell_core.bundle.manifest import Files
 from linkwell_core.bundle.onnx_graphs import batch, constant, model_class, node
 
-_WEIGHTS, _ENCODER_DATA = BUNDLE_FILES = "reranking.safetensors", "encoder.data"
+_WEIGHTS = "reranking.safetensors"
+BUNDLE_FILES = _WEIGHTS, "encoder.data"
 
 _QUERY_FEATURES = """
     best_score log_lead log_score_range log_close_rivals log_known_answers has_no_known_answer
@@ -65,12 +66,10 @@ def convert_bundle(
     if manifest["format_version"] != 4:
         return manifest, files
     arrays, layouts = convert_reranking(safetensors.numpy.load_file(_path(files, _WEIGHTS)), None)
-
-    def group(name: str) -> dict[str, Any]:
-        return {k.split("/")[1]: array for k, array in arrays.items() if k.startswith(f"{name}/")}
-
-    converted: Files = {"rules.safetensors": partial(pack_arrays, group("rules"))}
-    converted |= {f"{name}.onnx": partial(_network, name, group(name)) for name in layouts}
+    converted: Files = {"rules.safetensors": partial(pack_arrays, group_of(arrays, "rules"))}
+    converted |= {
+        f"{name}.onnx": partial(_network, name, group_of(arrays, name)) for name in layouts
+    }
     converted |= {n: partial(_encoder, n, files, table) for n in files if n.endswith(".onnx")}
     return manifest | {"networks": layouts}, files | converted
 
@@ -97,16 +96,24 @@ def _encoder(name: str, files: Files, table: Floats) -> bytes:
     # ONNX Runtime puts the nodes in order.
     graph.node.add(**node("Unique", ["vector"], ["rows", "rows/first", "entity"], axis=0, sorted=0))
     for tensor in [*graph.initializer]:
-        content, width = _content(tensor, files), [0, *tensor.dims][-1]
-        is_table = tensor.name in looked_up and tensor.dims == [len(table), width]
-        if is_table and np.array_equal(content.view("f4").reshape(-1, width), table[:, :width]):
+        width = [0, *tensor.dims][-1]
+        if (
+            tensor.name in looked_up
+            and tensor.dims == [len(table), width]
+            and np.array_equal(
+                _content(tensor, files).view("f4").reshape(-1, width), table[:, :width]
+            )
+        ):
             bounds = {"rows/start": np.array([0, 0]), "rows/end": np.array([2**62, width])}
             graph.node.add(**node("Slice", ["rows", *bounds], [tensor.name]))
             graph.initializer.remove(tensor)
             for named in bounds.items():
                 graph.initializer.add(**constant(*named))
         elif tensor.external_data:
-            tensor.raw_data, tensor.data_location = content.tobytes(), tensor.DEFAULT
+            tensor.raw_data, tensor.data_location = (
+                _content(tensor, files).tobytes(),
+                tensor.DEFAULT,
+            )
             del tensor.external_data[:]
     graph.input[0].CopyFrom(type(graph.input[0])(**batch("vector", np.float32, table.shape[1])))
     del graph.value_info[:]

@@ -90,6 +90,9 @@ class Knowledge:
     def answer_counts(self, entities: Ids, relations: Ids) -> Ids:
         return reduce(np.add, (graph.answer_counts(entities, relations) for graph in self._known))
 
+    def answer_count(self, entity: int, relation: int) -> int:
+        return int(self.answer_counts(np.array([entity]), np.array([relation]))[0])
+
     def seen_answers(self, relation: int) -> Ids:
         """The entities that answer any query of `relation`, sorted."""
         return reduce(np.union1d, (graph.seen_answers(relation) for graph in self._known))

@@ -5,7 +5,6 @@ from contextlib import suppress
 from functools import partial
 from typing import TypeVar
 
-import numpy as np
 from google.protobuf.message import DecodeError
 
 from linkwell_core.errors import InputError, OverloadedError, UnknownNameError
@@ -179,5 +178,4 @@ def _is_cheap(lookup: Lookup, model: Predictor) -> bool:
         return False
     if not lookup.options.include_known:
         return True
-    query = np.array([lookup.entity]), np.array([lookup.relation])
-    return bool(model.knowledge.answer_counts(*query)[0] <= _KNOWN_PER_QUERY)
+    return model.knowledge.answer_count(lookup.entity, lookup.relation) <= _KNOWN_PER_QUERY

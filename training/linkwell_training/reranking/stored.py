@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from linkwell_core import format4
+from linkwell_core.arrays import group_of
 from linkwell_core.graph.knowledge import Knowledge
 from linkwell_core.ranking.network import Layout
 from linkwell_core.ranking.ranker import Ranker
@@ -25,16 +26,13 @@ class Reranking:
     @classmethod
     def from_stored(cls, tensors: dict[str, Tensor], state: Any, relation_count: int) -> Self:
         tensors, state = format4.convert_reranking(tensors, state)
-
-        def group(name: str) -> dict[str, Tensor]:
-            return {k.split("/")[1]: own for k, own in tensors.items() if k.startswith(f"{name}/")}
-
         networks: dict[str, RankingNetwork] = {}
         for name, layout in msgspec.convert(state, dict[str, Layout]).items():
             with torch.device("meta"):
                 networks[name] = KINDS[name](layout, relation_count)
-            networks[name].load_state_dict(group(name), assign=True)
-        return cls(Rules(**{name: own.numpy() for name, own in group("rules").items()}), networks)
+            networks[name].load_state_dict(group_of(tensors, name), assign=True)
+        rules = {name: own.numpy() for name, own in group_of(tensors, "rules").items()}
+        return cls(Rules(**rules), networks)
 
     def to_stored(self) -> tuple[dict[str, Tensor], Any]:
         """Tensors, and JSON that goes with them."""
