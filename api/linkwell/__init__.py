@@ -1,8 +1,8 @@
 """linkwell: from a file of facts to a service that predicts the missing ones."""
 
 from linkwell.verbs.bundles import evaluate, export
-from linkwell.verbs.learning import align, search, train, update
-from linkwell.verbs.querying import connect, embeddings, load, predict
+from linkwell.verbs.learning import align, audit, search, train, update
+from linkwell.verbs.querying import connect, embeddings, load, predict, score, suggest
 from linkwell.verbs.serving import bench, serve
 from linkwell_core.errors import (
     AuthenticationError,
@@ -57,6 +57,7 @@ __all__ = [
     "UnavailableError",
     "UnknownNameError",
     "align",
+    "audit",
     "bench",
     "connect",
     "embeddings",
@@ -64,8 +65,10 @@ __all__ = [
     "export",
     "load",
     "predict",
+    "score",
     "search",
     "serve",
+    "suggest",
     "train",
     "update",
 ]

@@ -1,17 +1,10 @@
-"""What re-ranking gains and costs: a bundle's test accuracy and bulk speed, with and without it.
-
-Where the data has false facts in test_negatives.txt, it also reports how well ScoreTriples
-tells them from the true ones.
-"""
+"""What re-ranking gains and costs: a bundle's test accuracy and bulk speed, with and without it."""
 
 import statistics
 import tempfile
 import time
 from collections import defaultdict
 from pathlib import Path
-
-import numpy as np
-from scipy.stats import rankdata
 
 import linkwell
 from benchmarks.workload import K, held_out_queries, machine, parser, write_queries
@@ -67,26 +60,6 @@ def print_speed(run: Path, bundle: Path, rounds: int) -> None:
     print(f"ms a query in bulk: {times}, added {added:.3f}; {len(queries):,} queries; {machine()}")
 
 
-def area_under_curve(true: np.ndarray, false: np.ndarray) -> float:
-    """The chance that a true fact scores above a false one; a tie counts half."""
-    ranks = rankdata(np.concatenate([true, false]))[: len(true)]
-    return (ranks.mean() - (len(true) + 1) / 2) / len(false)
-
-
-def print_separation(bundle: Path, data: Path) -> None:
-    files = (data / name for name in ("test.txt", "test_negatives.txt"))
-    facts = [[line.split("\t") for line in f.read_text("utf-8").splitlines()] for f in files]
-    for mode, rerank in MODES.items():
-        predictor = linkwell.load(bundle, rerank=rerank)
-        scored = [predictor.score_triples(triples) for triples in facts]
-        chances = [np.array([triple.probability or 0 for triple in part]) for part in scored]
-        places = [-np.array([triple.rank or np.inf for triple in part]) for part in scored]
-        print(
-            f"{mode}: area under the ROC curve {area_under_curve(*chances):.3f} by probability, "
-            f"{area_under_curve(*places):.3f} by rank, of {len(facts[0]):,} true facts"
-        )
-
-
 def main() -> None:
     options = parser(__doc__)
     options.add_argument("data", type=Path, help="the split folder that the run was trained on")
@@ -94,8 +67,6 @@ def main() -> None:
     arguments = options.parse_args()
     print_accuracy(arguments.bundle, arguments.data)
     print_callers_view(arguments.run, arguments.bundle)
-    if (arguments.data / "test_negatives.txt").is_file():
-        print_separation(arguments.bundle, arguments.data)
     if arguments.rounds:
         print_speed(arguments.run, arguments.bundle, arguments.rounds)
 

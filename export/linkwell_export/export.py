@@ -8,27 +8,34 @@ from pathlib import Path
 
 import torch
 
+from linkwell_core.arrays import Ids
 from linkwell_core.bundle import storage as bundle
 from linkwell_core.bundle.contents import Approximation, Contents
 from linkwell_core.errors import InputError
-from linkwell_core.graph.links import Links
+from linkwell_core.graph.knowledge import Knowledge
 from linkwell_core.io.labels import with_labels
 from linkwell_core.io.records import Input
 from linkwell_core.ranking.options import LoadOptions
+from linkwell_core.ranking.scorer import Scorer
 from linkwell_core.rules.counting import Counter
+from linkwell_core.system.clock import Clock
 from linkwell_core.system.files import new_file, new_folder
 from linkwell_export.approximate.gate import approximate
 from linkwell_export.onnx import write_encoder, write_network
 from linkwell_export.parity import check_parity, make_probes
 from linkwell_export.torchserve import SUFFIX, write_archive
 from linkwell_serving.predictor import Predictor
+from linkwell_training.data.dataset import Dataset
 from linkwell_training.fit.validation import Validator
-from linkwell_training.models.model import Model
 from linkwell_training.models.scorer import TorchScorer
-from linkwell_training.reranking.building import build_reranking
+from linkwell_training.reranking.building import build_reranking, calibrated
+from linkwell_training.reranking.checked import learn_from_checked, read_checked
+from linkwell_training.reranking.final_calibration import carry_over
 from linkwell_training.reranking.stored import Reranking
 from linkwell_training.runs.results import TrainingResult
 from linkwell_training.runs.storage import FINAL, VALIDATED, Run
+
+_CALIBRATING_SECONDS = 300
 
 log = logging.getLogger(__name__)
 
@@ -41,11 +48,16 @@ class ExportResult:
     score_difference: float  # the largest seen between the bundle and PyTorch, relative
     archive: Path | None
     approximation: Approximation | None
-    findings: list[str]  # on each approximation that was tried
+    findings: list[str]  # on the checked facts, and on each approximation that was tried
 
 
 def export(
-    runs: Sequence[Path], out: Path, labels: Input | None, torchserve: bool, force: bool
+    runs: Sequence[Path],
+    out: Path,
+    labels: Input | None,
+    checked: Input | None,
+    torchserve: bool,
+    force: bool,
 ) -> ExportResult:
     """Export the run with the best validation MRR. `out` appears only if it matches PyTorch."""
     if torchserve and out.suffix == SUFFIX:
@@ -55,13 +67,15 @@ def export(
         new_file(archive, force) if torchserve else nullcontext() as packed,
         new_folder(out, bundle.BUNDLE, force) as scratch,
     ):
-        result = _export_into(scratch, runs, labels)
+        result = _export_into(scratch, runs, labels, checked)
         if packed:
             write_archive(scratch, result.model_version, archive.stem, packed)
     return replace(result, bundle=out, archive=archive if torchserve else None)
 
 
-def _export_into(folder: Path, runs: Sequence[Path], labels: Input | None) -> ExportResult:
+def _export_into(
+    folder: Path, runs: Sequence[Path], labels: Input | None, checked: Input | None
+) -> ExportResult:
     run = _best_run([Run.open(path) for path in runs])
     result = run.result()
     model = run.load_model(FINAL if result.finished_on_facts else VALIDATED)
@@ -72,16 +86,37 @@ def _export_into(folder: Path, runs: Sequence[Path], labels: Input | None) -> Ex
         vocabulary = with_labels(vocabulary, labels, notes)
     for note in notes:
         log.warning("%s", note)
-    reranking, trained = _reranking(run, result), TorchScorer(model, as_exported=False)
-    contents = replace(_contents(run, result, model, reranking), vocabulary=vocabulary)
+    verdicts = None if checked is None else read_checked(checked, vocabulary)
+    learnt, others = _facts(run.dataset, result)
+    knowledge = Knowledge.of(vocabulary, learnt).overlaid(others, run.dataset.barred)
+    trained = TorchScorer(model)
+    reranking = _reranking(run, result, trained, knowledge)
+    findings = [learn_from_checked(reranking, trained, knowledge, verdicts)] if verdicts else []
+    del knowledge
+    trained = TorchScorer(model, as_exported=False)
+    contents = Contents(
+        model=run.settings.model,
+        vocabulary=vocabulary,
+        table=model.table().numpy(),
+        embedding_width=model.embedding_width,
+        learnt_facts=learnt,
+        other_known_facts=others,
+        probes=make_probes(trained, learnt, len(vocabulary.relations)),
+        metrics=_metrics(result),
+        rules=reranking.rules,
+        networks=reranking.layouts,
+        retracted_facts=run.dataset.barred,
+    )
     write_encoder(model, folder / bundle.ENCODER)
     for name, network in reranking.networks.items():
         write_network(network, folder / bundle.NETWORKS[name])
     bundle.write_bundle(folder, contents)
     predictor = Predictor(folder, LoadOptions(device="cpu"))
     difference = check_parity(predictor.ranker, trained, reranking, contents.learnt_facts)
-    version, approximation, findings = approximate(predictor, run.dataset.joined("valid"))
-    return ExportResult(folder, run.path, version, difference, None, approximation, findings)
+    version, approximation, tried = approximate(predictor, run.dataset.joined("valid"))
+    return ExportResult(
+        folder, run.path, version, difference, None, approximation, findings + tried
+    )
 
 
 def _best_run(runs: list[Run]) -> Run:
@@ -112,26 +147,11 @@ def _best_run(runs: list[Run]) -> Run:
     return max(usable, key=served_mrr)
 
 
-def _contents(run: Run, result: TrainingResult, model: Model, reranking: Reranking) -> Contents:
-    dataset = run.dataset
-    learnt_splits = dataset.final_splits if result.finished_on_facts else ("train",)
-    learnt = dataset.joined(*learnt_splits)
-    other_splits = [split for split in dataset.known_splits if split not in learnt_splits]
-    return Contents(
-        model=run.settings.model,
-        vocabulary=dataset.vocabulary,
-        table=model.table().numpy(),
-        embedding_width=model.embedding_width,
-        learnt_facts=learnt,
-        other_known_facts=dataset.joined(*other_splits),
-        probes=make_probes(
-            TorchScorer(model, as_exported=False), learnt, len(dataset.vocabulary.relations)
-        ),
-        metrics=_metrics(result),
-        rules=reranking.rules,
-        networks=reranking.layouts,
-        retracted_facts=dataset.barred,
-    )
+def _facts(dataset: Dataset, result: TrainingResult) -> tuple[Ids, Ids]:
+    """Those that the exported weights have learnt from, and the others that a bundle knows."""
+    learnt = dataset.final_splits if result.finished_on_facts else ("train",)
+    others = (split for split in dataset.known_splits if split not in learnt)
+    return dataset.joined(*learnt), dataset.joined(*others)
 
 
 def _metrics(result: TrainingResult) -> dict[str, float]:
@@ -145,16 +165,21 @@ def _metrics(result: TrainingResult) -> dict[str, float]:
     return metrics
 
 
-def _reranking(run: Run, result: TrainingResult) -> Reranking:
+def _reranking(run: Run, result: TrainingResult, final: Scorer, knowledge: Knowledge) -> Reranking:
     dataset, reranking = run.dataset, run.load_reranking()
-    if reranking is None:
-        log.info("%s has no rules or probabilities yet; fitting them for the bundle.", run.path)
+    validated = TorchScorer(run.load_model(VALIDATED)) if result.finished_on_facts else final
+    could_calibrate = bool(result.reranking and result.reranking.fitting_facts)
+    if reranking is None or (could_calibrate and not reranking.calibrators):
+        log.info("%s has no probabilities yet; fitting them for the bundle.", run.path)
         with torch.random.fork_rng([]):
-            reranking, _ = build_reranking(
-                TorchScorer(run.load_model(VALIDATED)), dataset, run.settings
-            )
-    if not result.finished_on_facts:
-        return reranking
-    # Evidence quotes the counts, so they must be those of the graph that the bundle walks.
-    links = Links.of(dataset.graph(*dataset.final_splits), len(dataset.vocabulary.entities))
-    return replace(reranking, rules=Counter(links).counted(reranking.rules))
+            if reranking is None:
+                reranking, _ = build_reranking(validated, dataset, run.settings)
+            else:
+                reranking = calibrated(reranking, validated, dataset, Clock(_CALIBRATING_SECONDS))
+    before = reranking.ranker(validated, dataset.with_lone_facts)
+    if result.finished_on_facts:
+        # Evidence quotes the counts, so they must be those of the graph that the bundle walks.
+        reranking = replace(reranking, rules=Counter(knowledge.base.links).counted(reranking.rules))
+    if dataset.auto_held_out:
+        carry_over(reranking, dataset.given_back(), before, reranking.ranker(final, knowledge))
+    return reranking

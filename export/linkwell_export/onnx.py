@@ -11,9 +11,8 @@ import torch
 from onnx_ir.passes.common import ClearMetadataAndDocStringPass
 
 from linkwell_core.bundle.storage import ENCODER_INPUTS
-from linkwell_core.ranking.network import Inputs
 from linkwell_training.models.model import Model
-from linkwell_training.reranking.networks import RankingNetwork
+from linkwell_training.reranking.networks import SmallNetwork
 
 _OPSET = 20  # ONNX Runtime 1.26, the last for CUDA 12, loads it
 _BATCH = 3  # a size of 0 or 1 would be fixed in the graph
@@ -24,30 +23,23 @@ def write_encoder(model: Model, path: Path) -> None:
     _write(model.exported_encoder(), dict(zip(ENCODER_INPUTS, example, strict=True)), "query", path)
 
 
-def write_network(network: RankingNetwork, path: Path) -> None:
-    layout = network.layout
-    size = layout.from_model + layout.from_rules
-    example = Inputs(
-        torch.zeros(_BATCH, dtype=torch.int64),
-        torch.zeros(_BATCH, len(layout.query_features)),
-        torch.zeros(_BATCH, size, len(layout.features)),
-        torch.ones(_BATCH, size + 1, dtype=torch.bool),
-    )
+def write_network(network: SmallNetwork, path: Path) -> None:
     # An input may not share its name with a weight.
-    _write(network, {f"in_{name}": own for name, own in example._asdict().items()}, "logits", path)
+    _write(network, {f"in_{name}": own for name, own in network.example().items()}, "out", path)
 
 
 def _write(
     module: torch.nn.Module, inputs: dict[str, torch.Tensor], output: str, path: Path
 ) -> None:
-    batch = torch.export.Dim("batch")
+    batch = {0: torch.export.Dim("batch")}
+    lists = batch | {1: torch.export.Dim("answers")}
     with _quiet_exporter():
         program = torch.onnx.export(
             module.eval(),
             tuple(inputs.values()),
             input_names=list(inputs),
             output_names=[output],
-            dynamic_shapes=tuple({0: batch} for _ in inputs),
+            dynamic_shapes=tuple(lists if name == "in_scores" else batch for name in inputs),
             opset_version=_OPSET,
             dynamo=True,
             verbose=False,

@@ -1,14 +1,18 @@
 """Compares a bundle, as it will serve, with the PyTorch model that it came from."""
 
+from collections.abc import Iterator
+from typing import Any
+
 import numpy as np
 
 from linkwell_core.arrays import Ids
 from linkwell_core.bundle.contents import Probes
 from linkwell_core.errors import ModelError
 from linkwell_core.graph.adjacency import with_reciprocals
+from linkwell_core.ranking.network import CALIBRATOR, RERANKER
 from linkwell_core.ranking.ranker import Ranker
 from linkwell_core.ranking.scorer import Scorer
-from linkwell_core.ranking.top_k import NO_ENTITY, best_of
+from linkwell_core.ranking.top_k import NO_ENTITY, TopK, best_of
 from linkwell_serving.backends.scorer import SCORE_TOLERANCE, score_error
 from linkwell_training.reranking.stored import Reranking
 
@@ -43,10 +47,7 @@ def check_parity(served: Ranker, trained: Scorer, reranking: Reranking, facts: I
         picked = np.where(found == NO_ENTITY, -np.inf, np.take_along_axis(expected, found, axis=1))
         misses = np.subtract(picked, best, out=np.zeros_like(best), where=picked != best)
         errors.append((np.abs(misses).max(axis=1) / np.abs(expected).max(axis=1).clip(1)).max())
-        for name, network in reranking.networks.items():
-            _, inputs = served.describe(top, network.layout)
-            logits = (own.logits(inputs) for own in (served.networks[name], network.for_ranker()))
-            errors.append(score_error(*(own * inputs.is_present for own in logits)))
+        errors += _network_errors(served, reranking, top)
 
         worst = float(np.max([worst, *errors]))
         if not worst <= SCORE_TOLERANCE:
@@ -55,6 +56,20 @@ def check_parity(served: Ranker, trained: Scorer, reranking: Reranking, facts: I
                 f"{len(entities)}, and {SCORE_TOLERANCE:g} is allowed; no bundle was written"
             )
     return worst
+
+
+def _network_errors(served: Ranker, reranking: Reranking, top: TopK) -> Iterator[float]:
+    for name, network in reranking.networks.items():
+        if name == RERANKER:
+            inputs: Any = served.describe(top, network.layout)[1]
+            counted = inputs.is_present
+        else:
+            ranker = served.without(RERANKER) if name == CALIBRATOR else served
+            ordering, features = ranker.reorder(top)
+            inputs = *ranker.summarise(ordering, features, network.layout), ordering.scores
+            counted = ordering.ids != NO_ENTITY
+        outputs = (own.run(*inputs) for own in (served.networks[name], network.for_ranker()))
+        yield score_error(*(own * counted for own in outputs))
 
 
 def _queries(facts: Ids, relation_count: int, count: int) -> tuple[Ids, Ids]:

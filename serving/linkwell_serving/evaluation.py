@@ -42,7 +42,7 @@ def evaluate_bundle(
             "which would flatter it; give only facts that it has not seen, or evaluate its run"
         )
     ranker = predictor.ranker
-    if ranker.network and (fitted := int(ranker.knowledge.contains(fully_known(facts)).sum())):
+    if ranker.networks and (fitted := int(ranker.knowledge.contains(fully_known(facts)).sum())):
         log.warning(
             "measuring without re-ranking or probabilities, which were fitted on validation "
             "facts: %s of these are among them",

@@ -50,12 +50,12 @@ class LinkPredictor(Protocol):
         """The `k` most likely relations of (head, ?, tail), best first."""
 
     def score_triples(self, triples: Iterable[tuple[str, str, str]]) -> list[TripleScore]:
-        """What `predict_tail`, with the known facts included, says of each triple's tail."""
+        """Each triple's probability, and its tail's place in `predict_tail` with known facts."""
 
     def explain(
         self, head: str, relation: str, tail: str, max_paths: int = DEFAULT_PATHS
     ) -> Explanation:
-        """A triple's score, and the strongest paths of other known facts that support it."""
+        """A triple's score, and the best reasons for it among the other known facts."""
 
     def find_entities(
         self, text: str, k: int = DEFAULT_K, *, types: NameList = None

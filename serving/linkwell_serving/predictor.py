@@ -13,7 +13,7 @@ from linkwell_core.arrays import Ids
 from linkwell_core.bundle.storage import NETWORKS, read_bundle
 from linkwell_core.errors import InputError
 from linkwell_core.keywords import NameList
-from linkwell_core.ranking.network import RERANKER, Network
+from linkwell_core.ranking.network import CALIBRATOR, RERANKER, Network
 from linkwell_core.ranking.options import DEFAULT_K, LoadOptions, PredictOptions
 from linkwell_core.ranking.ranker import Lookup, Ranker
 from linkwell_core.ranking.rankings import Ranking, Rankings, TripleScore
@@ -30,8 +30,9 @@ from linkwell_serving.relations import rank_relations
 from linkwell_serving.types import Answer, Entity, Prediction, Query, RelationPrediction
 
 # A suggestion scans every name, so a batch of unknown names gets only so many.
-_MAX_SUGGESTIONS = 10
-_NETWORK_BATCH_SIZE = 16  # past this, the hidden values leave the processor's cache
+MAX_SUGGESTIONS = 10
+# Past these, the hidden values leave the processor's cache.
+_RERANKER_BATCH_SIZE, _CALIBRATOR_BATCH_SIZE = 16, 1024
 
 
 class Checked(NamedTuple):
@@ -53,7 +54,7 @@ class Predictor(LinkPredictor):
         self.vocabulary, self.knowledge = contents.vocabulary, contents.knowledge()
         self.scorer = OnnxScorer(self.bundle, self.device, threads or usable_cores(), options.exact)
         self.scorer.replay_probes()
-        names = [name for name in contents.networks if options.rerank or name != RERANKER]
+        names = [name for name in contents.networks if options.rerank or name == CALIBRATOR]
         networks = {name: self._network(name) for name in names}
         self.ranker = Ranker(self.scorer, self.knowledge, contents.rules, networks)
         self._catalogue = Catalogue(self.scorer, self.knowledge)
@@ -68,7 +69,7 @@ class Predictor(LinkPredictor):
         entities, relations = self.vocabulary.entities, self.vocabulary.relations
         pair = entities.id(head), entities.id(tail)
         k = PredictOptions.of(k=k).k or DEFAULT_K
-        with self._intact():
+        with self.intact():
             ranked = rank_relations(self.scorer, self.knowledge, *pair, include_known)
         return [
             RelationPrediction(relations.names[at], score, is_known, relations.label(at))
@@ -85,7 +86,7 @@ class Predictor(LinkPredictor):
         self, entity: str, k: int = DEFAULT_K, *, types: NameList = None
     ) -> list[Entity]:
         options, allowed = self.checked(PredictOptions.of(k=k, types=types))
-        with self._intact():
+        with self.intact():
             at = self.vocabulary.entities.id(entity)
             return self._catalogue.similar(at, options.k, allowed)
 
@@ -93,14 +94,14 @@ class Predictor(LinkPredictor):
         return self._catalogue.facts_of(self.vocabulary.entities.id(entity))
 
     def score_triples(self, triples: Iterable[tuple[str, str, str]]) -> list[TripleScore]:
-        facts = [self._fact(*triple) for triple in as_triples(triples)]
-        with self._intact():
+        facts = [self.vocabulary.fact(*triple) for triple in as_triples(triples)]
+        with self.intact():
             return score_facts(self.ranker, np.array(facts, np.int64).reshape(-1, 3))
 
     def explain(
         self, head: str, relation: str, tail: str, max_paths: int = DEFAULT_PATHS
     ) -> records.Explanation:
-        fact, limit = self._fact(head, relation, tail), records.path_count(max_paths)
+        fact, limit = self.vocabulary.fact(head, relation, tail), records.path_count(max_paths)
         evidence = self.ranker.explainer.explain(*fact, limit)
         return records.Explanation(self.score_triples([(head, relation, tail)])[0], evidence)
 
@@ -130,6 +131,13 @@ class Predictor(LinkPredictor):
             options = replace(options, k=k)
         return Checked(options, self.knowledge.matching(options.types, options.candidates))
 
+    def require_probabilities(self) -> None:
+        if self.ranker.calibrator is None:
+            raise InputError(
+                f"{self.bundle.path} gives no probabilities. If an older linkwell exported it, "
+                "export its run again; otherwise the graph had too few validation facts to fit them"
+            )
+
     def resolve(self, query: Query, checked: Checked, *, suggest: bool = True) -> Lookup:
         """Check a query and turn its names into ids."""
         head, relation, tail = query if type(query) is Query else as_query(query)
@@ -150,7 +158,7 @@ class Predictor(LinkPredictor):
 
     def search(self, lookups: Sequence[Lookup]) -> Rankings:
         """The best eligible entities for each lookup."""
-        with self._intact():
+        with self.intact():
             return self.ranker.rank(lookups)
 
     def resolve_all(
@@ -160,7 +168,7 @@ class Predictor(LinkPredictor):
         outcomes: list[Lookup | InputError] = []
         for query in queries:
             try:
-                outcomes.append(self.resolve(query, checked, suggest=errors < _MAX_SUGGESTIONS))
+                outcomes.append(self.resolve(query, checked, suggest=errors < MAX_SUGGESTIONS))
             except InputError as error:
                 outcomes.append(error.with_traceback(None))
                 errors += 1
@@ -190,15 +198,13 @@ class Predictor(LinkPredictor):
         ]
 
     def _network(self, name: str) -> Network:
-        session = Session(self.bundle.files[NETWORKS[name]](), self.device, 1, _NETWORK_BATCH_SIZE)
-        return Network(self.bundle.contents.networks[name], lambda inputs: session(*inputs))
+        size = _RERANKER_BATCH_SIZE if name == RERANKER else _CALIBRATOR_BATCH_SIZE
+        session = Session(self.bundle.files[NETWORKS[name]](), self.device, 1, size)
+        return Network(self.bundle.contents.networks[name], session)
 
     @contextmanager
-    def _intact(self) -> Iterator[None]:
+    def intact(self) -> Iterator[None]:
+        """Around any use of the table, whose file may be written over."""
         self.bundle.table_file.check()
         yield
         self.bundle.table_file.check()
-
-    def _fact(self, head: str, relation: str, tail: str) -> tuple[int, int, int]:
-        entities, relations = self.vocabulary.entities, self.vocabulary.relations
-        return entities.id(head), relations.id(relation), entities.id(tail)

@@ -6,10 +6,10 @@ import os
 from typing import Any
 
 from linkwell_core.errors import InputError, UnknownNameError
+from linkwell_core.io.cells import json_evidence
 from linkwell_core.ranking.options import LoadOptions, PredictOptions
 from linkwell_core.ranking.ranker import Lookup
 from linkwell_core.ranking.rankings import Ranking
-from linkwell_serving.bulk.answer_files import json_evidence
 from linkwell_serving.predictor import Predictor
 from linkwell_serving.server.limits import check_options, check_size
 from linkwell_serving.types import Query

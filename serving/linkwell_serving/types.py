@@ -26,8 +26,7 @@ class Query(NamedTuple):
 class Prediction(NamedTuple):
     entity: str
     score: float
-    # The chance that this is the missing answer, given that one is missing. None for a known
-    # fact, and from a model that had too few validation facts to be calibrated.
+    # The chance that the fact is true. None for a known fact, or if none could be fitted.
     probability: float | None = None
     known: bool = False
     # None unless asked for, and empty where no path supports the answer.

@@ -11,7 +11,7 @@ from linkwell_core.graph.facts import Fact
 from linkwell_core.graph.vocabulary import Names
 from linkwell_core.ranking.options import PredictOptions
 from linkwell_core.ranking.rankings import Ranking, TripleScore
-from linkwell_core.rules.evidence import Evidence, in_words
+from linkwell_core.rules.evidence import PATH, Evidence, in_words
 from linkwell_serving import types
 from linkwell_serving.generated import link_prediction_pb2 as pb
 
@@ -64,7 +64,8 @@ def decode(value: Any) -> Any:
             return decode(value.paths)
         case pb.Path():
             facts, labelled = tuple(decode(value.facts)), tuple(decode(value.labelled))
-            return Evidence(facts, value.support, value.cases, value.sampled, labelled)
+            record = value.support, value.cases, value.sampled
+            return Evidence(facts, *record, labelled, value.kind or PATH, value.weak)
         case pb.QueryResult() if value.HasField("error"):
             return types.Answer([], error_for_status(value.error.status, value.error.message))
         case pb.QueryResult():

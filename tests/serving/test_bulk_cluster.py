@@ -4,7 +4,7 @@ import pytest
 from pyarrow.parquet import read_table
 
 import linkwell
-from linkwell_serving.bulk import cluster as bulk_cluster
+from linkwell_serving.bulk import spreading
 from support import LOOPBACK
 
 
@@ -16,7 +16,7 @@ def cluster():
 
 @pytest.fixture
 def queries(tmp_path, monkeypatch):
-    monkeypatch.setattr(bulk_cluster, "_CHUNK_ROWS", 50)
+    monkeypatch.setattr(spreading, "_CLUSTER_CHUNK_SIZE", 50)
     path = tmp_path / "queries.tsv"
     path.write_text("".join(f"e{n}\t{'r' if n % 97 else 'unknown'}\n" for n in range(3000)))
     return path

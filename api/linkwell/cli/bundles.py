@@ -36,13 +36,19 @@ def export(
     runs: Annotated[list[Path], typer.Argument(help="Of several runs, the best is exported.")],
     out: Annotated[Path, option("--out", "The bundle folder to write.")],
     labels: Labels = None,
+    checked: Annotated[
+        Path | None,
+        option("--checked", "Facts with a column of true or false, to calibrate probabilities."),
+    ] = None,
     torchserve: Annotated[
         bool, option("--torchserve", "Also write it as a TorchServe archive, OUT.mar.")
     ] = False,
     force: Force = False,
 ) -> None:
     """Export a run to a bundle, checked against PyTorch."""
-    result = linkwell.export(runs, out, labels=labels, torchserve=torchserve, force=force)
+    result = linkwell.export(
+        runs, out, labels=labels, checked=checked, torchserve=torchserve, force=force
+    )
     say(
         f"Exported {result.run} to {out}, model version {result.model_version}. "
         f"Its scores match PyTorch's to {result.score_difference:.0e}."

@@ -1,4 +1,4 @@
-"""The commands that learn from facts: train, search, update and align."""
+"""The commands that learn from facts: train, search, update, align and audit."""
 
 import shlex
 from pathlib import Path
@@ -8,9 +8,15 @@ import typer
 
 import linkwell
 from linkwell.cli import reports
-from linkwell.cli.options import flags, option
+from linkwell.cli.options import OUT_FILE, flags, option
 from linkwell.cli.terminal import progress_display, remark, say
-from linkwell_training.runs.options import AlignOptions, SearchOptions, TrainOptions, UpdateOptions
+from linkwell_training.runs.options import (
+    AlignOptions,
+    AuditOptions,
+    SearchOptions,
+    TrainOptions,
+    UpdateOptions,
+)
 
 Data = Annotated[
     Path,
@@ -68,6 +74,18 @@ def align(
     with progress_display() as on_progress:
         result = linkwell.align(left, right, seeds, out, on_progress=on_progress, **options)
     reports.print_alignment(result)
+
+
+@flags(AuditOptions)
+def audit(
+    run: Annotated[Path, typer.Argument(help="A run, whose facts are judged.")],
+    out: Annotated[Path, OUT_FILE],
+    **options: Any,
+) -> None:
+    """Write every known fact, the most suspect first, with what was expected in its place."""
+    with progress_display() as on_progress:
+        result = linkwell.audit(run, out=out, on_progress=on_progress, **options)
+    reports.print_audit(result, out)
 
 
 def _suggest_export(run: Path) -> None:

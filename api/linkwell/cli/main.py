@@ -55,6 +55,7 @@ def demo(
 for commands in (
     (learning.train, learning.search, learning.update, learning.align),
     (bundles.evaluate, bundles.export),
+    (querying.suggest, querying.score, learning.audit),
     (querying.predict, querying.explain, querying.find, querying.similar, querying.embeddings),
     (serving.serve, serving.bench, serving.health, serving.doctor),
 ):

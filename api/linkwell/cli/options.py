@@ -74,6 +74,7 @@ def _shared(name: str) -> Any:
     return option(f"--{name}", options_of(JobOptions, only=[name])[0].meaning)
 
 
+OUT_FILE = option("--out", "A .tsv, .csv, .jsonl or .parquet file.")
 AsJson = Annotated[bool, option("--json", "Print JSON.")]
 Bundle = Annotated[Path, typer.Argument(help="A folder written by linkwell export.")]
 Columns = Annotated[str | None, _shared("columns")]

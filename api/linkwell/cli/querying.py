@@ -7,17 +7,53 @@ import typer
 
 import linkwell
 from linkwell.cli import reports
-from linkwell.cli.options import Bundle, Columns, Force, flags, option
+from linkwell.cli.options import OUT_FILE, Bundle, Columns, Force, flags, option
 from linkwell.cli.terminal import progress_display, remark, say
 from linkwell_core.errors import InputError
 from linkwell_core.graph.facts import Fact, counted
 from linkwell_core.io.delimited import read_names
-from linkwell_core.ranking.options import LoadOptions, PredictOptions
+from linkwell_core.ranking.options import LoadOptions, PredictOptions, SuggestOptions
 from linkwell_core.rules.evidence import DEFAULT_PATHS
 from linkwell_core.system.files import check_not_input
+from linkwell_serving.bulk.job import BulkResult
 from linkwell_serving.types import Query
 
-_OUT = option("--out", "A .tsv, .csv, .jsonl or .parquet file.")
+_Cluster = Annotated[
+    str | None, option("--cluster", "Spread the work over the Dask scheduler at this address.")
+]
+
+
+@flags(SuggestOptions, LoadOptions)
+def suggest(
+    bundle: Bundle,
+    out: Annotated[Path, OUT_FILE],
+    cluster: _Cluster = None,
+    force: Force = False,
+    **options: Any,
+) -> None:
+    """Write the likeliest missing facts of the whole graph, best first."""
+    options.update(out=out, cluster=cluster, force=force)
+    with progress_display() as on_progress:
+        result = linkwell.suggest(bundle, on_progress=on_progress, **options)
+    reports.print_suggestions(result, out)
+
+
+@flags(LoadOptions)
+def score(
+    bundle: Bundle,
+    facts: Annotated[Path, typer.Argument(help="A file of facts.")],
+    out: Annotated[Path, OUT_FILE],
+    explain: Annotated[bool, option("--explain", "Give each fact's evidence.")] = False,
+    cluster: _Cluster = None,
+    columns: Columns = None,
+    force: Force = False,
+    **options: Any,
+) -> None:
+    """Give each fact of a file the chance that it is true."""
+    options.update(out=out, explain=explain, cluster=cluster, columns=columns, force=force)
+    with progress_display() as on_progress:
+        result = linkwell.score(bundle, facts, on_progress=on_progress, **options)
+    _report_rows(result, "Scored", "facts", out)
 
 
 @flags(PredictOptions, LoadOptions)
@@ -26,16 +62,14 @@ def predict(
     queries: Annotated[
         Path | None, typer.Argument(help="Facts with the wanted head or tail empty or ?.")
     ] = None,
-    out: Annotated[Path | None, _OUT] = None,
+    out: Annotated[Path | None, OUT_FILE] = None,
     head: Annotated[str | None, option("--head", "Print the tails of this entity.")] = None,
     tail: Annotated[
         str | None, option("--tail", "Print its heads; with --head, the relations.")
     ] = None,
     relation: Annotated[str | None, option("--relation", "For --head, --tail or --all.")] = None,
     all_: Annotated[bool, option("--all", "Ask for every head of every relation.")] = False,
-    cluster: Annotated[
-        str | None, option("--cluster", "Spread the work over the Dask scheduler at this address.")
-    ] = None,
+    cluster: _Cluster = None,
     columns: Columns = None,
     force: Force = False,
     **options: Any,
@@ -66,12 +100,7 @@ def _predict_one(bundle: Path, query: Query, options: dict[str, Any]) -> None:
         raise answer.error
     reports.print_predictions(answer.predictions)
     if not options["include_known"] and (known := model.known_answer_count(query)):
-        remark(
-            f"The graph already has {counted(known, 'answer')}, which --include-known shows. "
-            "The probabilities assume that another is missing."
-        )
-    if options["types"] or options["candidates"] or options["seen"]:
-        remark("Probabilities are shared among the candidates that pass the filters.")
+        remark(f"The graph already has {counted(known, 'answer')}, which --include-known shows.")
 
 
 def _predict_relation(bundle: Path, head: str, tail: str, options: dict[str, Any]) -> None:
@@ -85,7 +114,11 @@ def _predict_relation(bundle: Path, head: str, tail: str, options: dict[str, Any
 def _predict_bulk(bundle: Path, queries: Path | None, out: Path, options: dict[str, Any]) -> None:
     with progress_display() as on_progress:
         result = linkwell.predict(bundle, queries, out=out, on_progress=on_progress, **options)
-    say(f"Answered {result.queries - result.failed:,} of {result.queries:,} queries in {out}.")
+    _report_rows(result, "Answered", "queries", out)
+
+
+def _report_rows(result: BulkResult, verb: str, things: str, out: Path) -> None:
+    say(f"{verb} {result.queries - result.failed:,} of {result.queries:,} {things} in {out}.")
     if result.failed:
         raise InputError(
             f"{counted(result.failed, 'row')} failed, each with its reason in {out}; "
@@ -99,7 +132,7 @@ def explain(
     head: Annotated[str, option("--head", "The fact's head.")],
     relation: Annotated[str, option("--relation", "Its relation.")],
     tail: Annotated[str, option("--tail", "Its tail.")],
-    paths: Annotated[int, option("--paths", "The most paths to show.")] = DEFAULT_PATHS,
+    paths: Annotated[int, option("--paths", "The most reasons to show.")] = DEFAULT_PATHS,
     **options: Any,
 ) -> None:
     """Print a fact's rank and probability, and the known facts that support it."""
@@ -127,6 +160,6 @@ def similar(
     reports.print_entities(model.similar_entities(entity, **options))
 
 
-def embeddings(bundle: Bundle, out: Annotated[Path, _OUT], force: Force = False) -> None:
+def embeddings(bundle: Bundle, out: Annotated[Path, OUT_FILE], force: Force = False) -> None:
     """Write each entity's vector by name."""
     say(f"Wrote {counted(linkwell.embeddings(bundle, out, force=force), 'vector')} to {out}.")

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from linkwell.cli.terminal import say
 from linkwell_core.graph.facts import Fact, counted
+from linkwell_core.ranking.rankings import in_digits
 from linkwell_core.rules.evidence import NO_EVIDENCE, Evidence
 from linkwell_core.system.durations import format_duration
 
@@ -14,8 +16,10 @@ if TYPE_CHECKING:
     from linkwell_core.evaluation.metrics import Metrics
     from linkwell_core.evaluation.results import Evaluation
     from linkwell_serving.bench.sizing import Sizing
+    from linkwell_serving.bulk.suggesting import SuggestResult
     from linkwell_serving.types import Entity, Explanation, Prediction, RelationPrediction
     from linkwell_training.alignment.aligning import AlignmentResult
+    from linkwell_training.audit.auditing import AuditResult
     from linkwell_training.runs.results import TrainingResult
     from linkwell_training.search.searching import SearchResult
     from linkwell_training.search.trial import Trial
@@ -144,7 +148,7 @@ def print_evaluation(evaluation: Evaluation) -> None:
     if (error := evaluation.calibration_error) is not None:
         other = evaluation.calibration_error_without_reranking
         also = "" if other is None else f" ({other:.3f} without re-ranking)"
-        say(f"The top answer's probability is off by {error:.3f} on average{also}.")
+        say(f"A suggestion's probability is off by {error:.3f} on average{also}.")
         say()
     say(
         "The rest is for comparing with papers. It is of the embeddings only: nothing is re-ranked,"
@@ -156,10 +160,34 @@ def print_evaluation(evaluation: Evaluation) -> None:
     _print_metrics(evaluation.by_relation, "by relation")
 
 
+def print_suggestions(result: SuggestResult, out: Path) -> None:
+    say("probability  suggestions")
+    for level, count in result.levels.items():
+        say(f"{level:.1f} or more  {count:>11,}")
+    say()
+    say(f"Wrote {counted(result.written, 'suggestion')} to {out}, best first.")
+    if not result.written:
+        say("No missing fact looks that likely. --top N lists the best that there are.")
+
+
+def print_audit(result: AuditResult, out: Path) -> None:
+    say("probability  facts")
+    for level, count in result.levels.items():
+        say(f"  under {level:.1f}  {count:>5,}")
+    say()
+    say("That is the chance of being true, if about 1 in 100 of the graph's facts is wrong.")
+    say(f"Wrote {counted(result.written, 'fact')} to {out}, the most suspect first.")
+    if result.judged < result.facts:
+        say(
+            f"Warning: time ran out after {result.judged:,} of {result.facts:,} facts. The others "
+            "come last, with no probability; a longer --time-limit would judge them."
+        )
+
+
 def print_predictions(predictions: list[Prediction]) -> None:
     say("rank     score  probability  entity")
     for rank, (entity, score, probability, known, evidence, label) in enumerate(predictions, 1):
-        chance = "known" if known else "" if probability is None else f"{probability:.3f}"
+        chance = "known" if known else "" if probability is None else in_digits(probability)
         say(f"{rank:>4}  {score:>z8.3f}  {chance:>11}  {_labelled(entity, label)}")
         if evidence is not None:
             _print_evidence(evidence, " " * 6)
@@ -197,7 +225,7 @@ def print_explanation(fact: Fact, explanation: Explanation) -> None:
         standing = "is a known fact"
     else:
         standing = f"is answer {rank:,} for its head and relation, counting known facts"
-        standing += "" if probability is None else f", with probability {probability:.3g}"
+        standing += "" if probability is None else f", with probability {in_digits(probability)}"
     say(f"({', '.join(fact)}) {standing}.")
     _print_evidence(explanation.evidence, " " * 2)
 

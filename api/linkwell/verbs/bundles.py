@@ -49,17 +49,18 @@ def export(
     out: StrPath,
     *,
     labels: Data | None = None,
+    checked: Data | None = None,
     torchserve: bool = False,
     force: bool = False,
 ) -> ExportResult:
     """Export a run, or the best of several by validation MRR, as a bundle.
 
-    `labels` add to the run's. `torchserve` also writes it as a model archive, `out`.mar.
+    `labels` add to the run's. `checked` are facts with a fourth column of true or false, which
+    calibrate the probabilities. `torchserve` also writes the bundle as a model archive, `out`.mar.
     """
     with train_extra():
         from linkwell_export import export as exporting
 
         paths = [runs] if isinstance(runs, str | PathLike) else runs
-        return exporting.export(
-            [Path(path) for path in paths], Path(out), optional_input(labels), torchserve, force
-        )
+        inputs = optional_input(labels), optional_input(checked)
+        return exporting.export([*map(Path, paths)], Path(out), *inputs, torchserve, force)

@@ -12,6 +12,7 @@ from linkwell_core.system.clock import Clock
 from linkwell_core.system.progress import OnProgress, ignore_progress
 from linkwell_training.runs.options import (
     AlignOptions,
+    AuditOptions,
     JobOptions,
     SearchOptions,
     TrainOptions,
@@ -20,6 +21,7 @@ from linkwell_training.runs.options import (
 
 if TYPE_CHECKING:
     from linkwell_training.alignment.aligning import AlignmentResult
+    from linkwell_training.audit.auditing import AuditResult
     from linkwell_training.runs.job import Job
     from linkwell_training.runs.results import TrainingResult
     from linkwell_training.search.searching import SearchResult
@@ -85,6 +87,17 @@ def align(
     with train_extra():
         from linkwell_training.alignment import aligning
     return aligning.align(job, (as_input(left), as_input(right)), as_input(seeds), asked)
+
+
+@takes(AuditOptions)
+def audit(
+    run: StrPath, *, out: StrPath, on_progress: OnProgress = ignore_progress, **options: Any
+) -> AuditResult:
+    """Write every known fact of `run` to `out`, the most suspect first."""
+    asked, clock = AuditOptions.of(**options), Clock()
+    with train_extra():
+        from linkwell_training.audit import auditing
+    return auditing.audit(Path(run), Path(out), asked, clock, on_progress)
 
 
 def _job(out: StrPath, asked: JobOptions, on_progress: OnProgress) -> Job:

@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from linkwell.verbs.arguments import Data, StrPath, optional_input
 from linkwell_core.errors import InputError
+from linkwell_core.io.records import Input, as_input
 from linkwell_core.keywords import takes
-from linkwell_core.ranking.options import LoadOptions, PredictOptions
+from linkwell_core.ranking.options import LoadOptions, PredictOptions, SuggestOptions
 from linkwell_core.system.files import check_new_file, check_not_input
 from linkwell_core.system.progress import OnProgress, ignore_progress
 from linkwell_serving.types import DEFAULT_HOST, DEFAULT_PORT, DEFAULT_TIMEOUT
 
 if TYPE_CHECKING:
     from linkwell_serving.bulk.job import BulkResult
+    from linkwell_serving.bulk.spreading import Workers
+    from linkwell_serving.bulk.suggesting import SuggestResult
     from linkwell_serving.client import Client
     from linkwell_serving.predictor import Predictor
 
@@ -66,23 +68,74 @@ def predict(
 
     `cluster` is a Dask scheduler's address; its workers need the bundle at the same path.
     """
-    from linkwell_core.io.writing import choose_format
-    from linkwell_serving.bulk.cluster import over_cluster
-    from linkwell_serving.bulk.job import BulkJob, JobSpec, over_cores
+    from linkwell_serving.bulk.predicting import write_predictions
     from linkwell_serving.bulk.queries import all_queries, read_queries
 
     if (queries is not None) == all:
         raise InputError("give either a file of queries or --all")
     if relation is not None and not all:
         raise InputError("--relation goes with --all, --head or --tail, not with a file of queries")
-    source = optional_input(queries)
-    check_not_input(Path(out), source)
-    check_new_file(Path(out), force)
-    loading, asking = LoadOptions.taken_from(options), PredictOptions.taken_from(options)
-    job = BulkJob(JobSpec(Path(bundle), loading, asking, choose_format(Path(out), ())))
-    rows = read_queries(source, columns) if source else all_queries(job.predictor, relation)
-    spread = over_cores if cluster is None else partial(over_cluster, cluster)
-    return job.write(rows, Path(out), force, on_progress, spread)
+    source, asking = optional_input(queries), PredictOptions.taken_from(options)
+    workers = _workers(bundle, options, cluster, Path(out), force, source)
+    rows = read_queries(source, columns) if source else all_queries(workers.predictor, relation)
+    return write_predictions(workers, rows, asking, Path(out), force, on_progress)
+
+
+@takes(SuggestOptions, LoadOptions)
+def suggest(
+    bundle: StrPath,
+    *,
+    out: StrPath,
+    cluster: str | None = None,
+    force: bool = False,
+    on_progress: OnProgress = ignore_progress,
+    **options: Any,
+) -> SuggestResult:
+    """Write the likeliest missing facts of the whole graph to `out`, best first."""
+    from linkwell_serving.bulk.suggesting import write_suggestions
+
+    asked = SuggestOptions.taken_from(options)
+    workers = _workers(bundle, options, cluster, Path(out), force)
+    return write_suggestions(workers, asked, Path(out), force, on_progress)
+
+
+@takes(LoadOptions)
+def score(
+    bundle: StrPath,
+    facts: Data,
+    *,
+    out: StrPath,
+    explain: bool = False,
+    cluster: str | None = None,
+    columns: str | None = None,
+    force: bool = False,
+    on_progress: OnProgress = ignore_progress,
+    **options: Any,
+) -> BulkResult:
+    """Write each of `facts` to `out`, in their order, with the chance that it is true."""
+    from linkwell_serving.bulk.scoring import write_scores
+
+    source = as_input(facts)
+    workers = _workers(bundle, options, cluster, Path(out), force, source)
+    return write_scores(workers, source, columns, explain, Path(out), force, on_progress)
+
+
+def _workers(
+    bundle: StrPath,
+    loading: dict[str, Any],
+    cluster: str | None,
+    out: Path,
+    force: bool,
+    source: Input | None = None,
+) -> Workers:
+    """Loads the bundle only once `out` is known to be writable."""
+    from linkwell_core.io.writing import choose_format
+    from linkwell_serving.bulk.spreading import Workers
+
+    check_not_input(out, source)
+    check_new_file(out, force)
+    choose_format(out, ())
+    return Workers(Path(bundle), LoadOptions.of(**loading), cluster)
 
 
 def embeddings(bundle: StrPath, out: StrPath, *, force: bool = False) -> int:

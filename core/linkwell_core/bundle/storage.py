@@ -25,14 +25,14 @@ from linkwell_core.bundle.manifest import (
 )
 from linkwell_core.errors import DamagedError, ModelError
 from linkwell_core.graph.vocabulary import Vocabulary
-from linkwell_core.ranking.network import CALIBRATOR, RERANKER, Layout
+from linkwell_core.ranking.network import CALIBRATORS, RERANKER, Layout
 from linkwell_core.rules.rules import Rules
 from linkwell_core.system.files import FolderKind, make_read_only
 
 MANIFEST = "manifest.json"
 ENCODER = "encoder.onnx"
 FAST_ENCODER = "encoder-int8.onnx"
-NETWORKS = {CALIBRATOR: "calibrator.onnx", RERANKER: "reranker.onnx"}
+NETWORKS = {name: f"{name}.onnx" for name in (RERANKER, *CALIBRATORS)}
 TABLE = "table.npy"
 _NAMES = "names.json"
 _FACTS = "facts.safetensors"

@@ -17,11 +17,14 @@ from linkwell_core.evaluation.metrics import (
 )
 from linkwell_core.evaluation.results import Comparison, Details, Evaluation
 from linkwell_core.graph.adjacency import CATEGORIES, Graph, merged, with_reciprocals
-from linkwell_core.graph.vocabulary import UNKNOWN, fully_known
+from linkwell_core.graph.vocabulary import UNKNOWN
 from linkwell_core.ranking.network import RERANKER
 from linkwell_core.ranking.ranker import Ranker
+from linkwell_core.ranking.suggestions import LEVELS, confirmed, open_queries, propose
 
 _SCORES_PER_VALUE = 16  # a batch may hold this many plain scores for each value of its room
+# The suggestions that are measured come from a sample of this many queries.
+_QUERIES_PER_FACT, _MIN_QUERIES = 1, 4000
 _UNKNOWN_RELATION = "(not in training)"
 _DEGREES = {"none": 0, "1 or 2": 1, "3 to 9": 3, "10 to 29": 10, "30 to 99": 30, "100 or more": 100}
 
@@ -38,9 +41,13 @@ class Questions(NamedTuple):
 
 
 class Evaluator:
-    def __init__(self, ranker: Ranker, held_out: Ids) -> None:
-        """`held_out` [N, 3] are distinct true facts, which the ranker need not know."""
+    def __init__(self, ranker: Ranker, held_out: Ids, target: int | None = None) -> None:
+        """`held_out` [N, 3] are distinct true facts, which the ranker need not know.
+
+        Suggestions are measured for the `target` relation, or else for all.
+        """
         self.ranker, self._knowledge = ranker, ranker.knowledge
+        self._relations = None if target is None else [target]
         self._held_out = Graph(held_out, self._knowledge.relation_count)
 
     def questions(self, queries: Ids) -> Iterator[Questions]:
@@ -74,7 +81,7 @@ class Evaluator:
     ) -> Evaluation:
         ranker, learnt = self.ranker, self._knowledge.base.graph
         embeddings_only, plain, served, baseline = self._ranks(facts, on_progress)
-        bins = self._calibrations(fully_known(facts))
+        bins = self._calibrations(_QUERIES_PER_FACT * len(facts))
         errors = [*map(calibration_error, bins)]
         degrees = np.append(learnt.degrees(self._knowledge.entity_count), 0)
         bands = np.digitize(degrees[facts[:, [0, 2]].T.ravel()], [*_DEGREES.values()]) - 1
@@ -117,35 +124,27 @@ class Evaluator:
             ranks[0, places] = filtered_rank(check_finite(scores), answers, other_answers)
             ranks[1:3, places] = filtered_rank(scores, answers, excluded)
             if self.ranker.reranks:
-                ranks[2, places] = self.ranker.order(top).ranks(answers, scores)
+                served = self.ranker.reorder(top)[0].all_scores(scores)
+                ranks[2, places] = filtered_rank(served, answers, excluded)
             ranks[3, places] = frequent.ranks(relations, answers, excluded)
         ranks[2:, np.isinf(ranks[1])] = np.inf  # an answer that is never offered
         return ranks
 
-    def _calibrations(self, facts: Ids) -> list[list[Bin]]:
-        """Without re-ranking, and then with it. The top answer is the one that a caller gets: other
-        held-out facts are not filtered from it, since nobody who asks knows them.
+    def _calibrations(self, count: int) -> list[list[Bin]]:
+        """Of suggestions without re-ranking, and then with it, against all the held-out facts.
+
+        The queries are those that `suggest` asks, whether or not they have a held-out answer.
         """
-        if not (len(facts) and self.ranker.network):
-            return []
-        rankers = (
-            [self.ranker.without(RERANKER), self.ranker] if self.ranker.reranks else [self.ranker]
-        )
-        links = with_reciprocals(facts, self._knowledge.relation_count)
-        queries, asked = np.unique(links[:, :2], axis=0, return_inverse=True)
-        shape = len(rankers), len(queries)
-        tops, chances = np.empty(shape, np.int64), np.empty(shape)
-        for batch in self._batches(queries):
-            entities, relations = queries[batch].T.copy()
-            excluded = self._knowledge.excluded(entities, relations)
-            top = self.ranker.top_k(entities, relations, excluded)
-            for at, ranker in enumerate(rankers):
-                ids, _, probabilities = ranker.order(top).best(1)
-                tops[at, batch], chances[at, batch] = ids[:, 0], probabilities[:, 0]
-        return [
-            calibration_bins(chance[asked], top[asked] == links[:, 2])
-            for top, chance in zip(tops, chances, strict=True)
-        ]
+        ranker, least, found = self.ranker, LEVELS[-1], list[list[Bin]]()
+        if not ranker.calibrator:
+            return found
+        queries = open_queries(self._knowledge, self._relations)
+        chosen = np.random.default_rng(0).permutation(len(queries))[: max(count, _MIN_QUERIES)]
+        for own in [ranker.without(RERANKER), ranker] if ranker.reranks else [ranker]:
+            suggested = confirmed(own, propose(own, queries[np.sort(chosen)], least))
+            links, probabilities, _ = suggested.select(suggested.probabilities >= least)
+            found.append(calibration_bins(probabilities, self._held_out.contains(links)))
+        return found
 
 
 def _compared(

@@ -30,14 +30,14 @@ def check_finite(scores: Floats) -> Floats:
 
 @dataclass(frozen=True)
 class Bin:
-    """Top answers of like probability: how many, their mean probability, and the share right."""
+    """Suggestions of like probability: how many, their mean, and the share that were held out."""
 
     answers: int
     predicted: float
     right: float
 
 
-def calibration_bins(probabilities: Ranks, outcomes: Mask) -> list[Bin]:
+def calibration_bins(probabilities: Floats, outcomes: Mask) -> list[Bin]:
     """Of equal width; an empty one is left out."""
     bins = (probabilities * _CALIBRATION_BINS).astype(np.int64).clip(max=_CALIBRATION_BINS - 1)
     return [
@@ -46,10 +46,10 @@ def calibration_bins(probabilities: Ranks, outcomes: Mask) -> list[Bin]:
     ]
 
 
-def calibration_error(bins: list[Bin]) -> float:
+def calibration_error(bins: list[Bin]) -> float | None:
     """The mean gap between probability and frequency."""
     gaps = sum(b.answers * abs(b.predicted - b.right) for b in bins)
-    return gaps / sum(b.answers for b in bins)
+    return gaps / sum(b.answers for b in bins) if bins else None
 
 
 @dataclass(frozen=True)

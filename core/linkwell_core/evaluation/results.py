@@ -38,7 +38,7 @@ class Evaluation:
     by_category: dict[str, Metrics]
     by_relation: dict[str, Metrics]
     # These three are None on the facts that the networks were fitted on.
-    calibration_error: float | None  # of the top answer
+    calibration_error: float | None  # of the suggestions; None too if there is no likely one
     # And these two also where `as_served` is not re-ranked.
     without_reranking: Metrics | None
     calibration_error_without_reranking: float | None

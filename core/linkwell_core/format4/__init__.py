@@ -1,8 +1,10 @@
 """Converts what format 4 stored into today's form, in memory, as it is opened.
 
 Format 4 differs in two ways. Its encoder takes an entity's id, and holds its own copy of the table.
-And its networks are bare weights, beside the rules in one file, with features known by position.
-The two ONNX files here are those networks without weights, so that serving needs no PyTorch.
+And its re-ranker is bare weights, beside the rules in one file, with features known by position.
+The ONNX file here is that network without weights, so that serving needs no PyTorch.
+
+Its probabilities were shares of a query, not chances of being true, so they are not shown.
 """
 
 from functools import partial
@@ -33,31 +35,26 @@ _FEATURES = """
     mean_cosine_to_known best_cosine_to_known score_over_known norm is_from_rules log_rank
     score_share score score_gap
 """
-_GROUPS = {"rules": "rules", "calibration": "calibrator", "network": "reranker"}
-_LAYOUTS: dict[str, dict[str, Any]] = {
-    "calibrator": {"from_model": 16, "from_rules": 0, "features": ["score_gap"], "reorders": False},
-    "reranker": {
-        "from_model": 96,
-        "from_rules": 32,
-        "features": _FEATURES.split(),
-        "reorders": True,
-    },
+_GROUPS = {"rules": "rules", "network": "reranker"}
+_LAYOUT = {
+    "from_model": 96,
+    "from_rules": 32,
+    "features": _FEATURES.split(),
+    "query_features": _QUERY_FEATURES.split(),
 }
 
 
 def convert_reranking(arrays: dict[str, Any], layouts: Any) -> tuple[dict[str, Any], Any]:
-    """A run's rules and networks, and the networks' layouts, which format 4 does not have."""
+    """A run's rules and re-ranker, and the re-ranker's layout, which format 4 does not have."""
     if layouts is not None:
         return arrays, layouts
-    converted, layouts = {}, {}
-    for key, array in arrays.items():
-        group, name = key.split("/")
-        if name == "tail_exponent":
-            own = {"query_features": _QUERY_FEATURES.split(), name: float(array[0])}
-            layouts[_GROUPS[group]] = _LAYOUTS[_GROUPS[group]] | own
-        else:
-            converted[f"{_GROUPS[group]}/{name}"] = array
-    return converted, layouts
+    converted = {
+        f"{new}/{name}": array
+        for old, new in _GROUPS.items()
+        for name, array in group_of(arrays, old).items()
+        if name != "tail_exponent"
+    }
+    return converted, {"reranker": _LAYOUT} if group_of(converted, "reranker") else {}
 
 
 def convert_bundle(

@@ -10,6 +10,7 @@ import numpy as np
 from linkwell_core.arrays import Ids, Mask, Pairs
 from linkwell_core.errors import InputError
 from linkwell_core.graph.adjacency import Graph, merged
+from linkwell_core.graph.habits import Habits
 from linkwell_core.graph.links import Links
 from linkwell_core.graph.vocabulary import Vocabulary
 
@@ -19,7 +20,7 @@ _VALUES_PER_ANSWER = 4  # a known answer is listed, merged and copied
 
 
 class Base:
-    """The facts that a model has learnt from. Rules and features read only these."""
+    """The facts that a model has learnt from. Rules walk only these."""
 
     def __init__(self, facts: Ids, vocabulary: Vocabulary) -> None:
         self.graph, self.vocabulary = Graph(facts, len(vocabulary.relations)), vocabulary
@@ -27,6 +28,10 @@ class Base:
     @cached_property
     def links(self) -> Links:
         return Links.of(self.graph, len(self.vocabulary.entities))
+
+    @cached_property
+    def habits(self) -> Habits:
+        return Habits(self.links, self.vocabulary.types)
 
 
 @dataclass(frozen=True)
@@ -79,6 +84,14 @@ class Knowledge:
         """Whether each of `facts` [N, 3] is never offered."""
         rows, barred = self.barred(facts[:, 0], facts[:, 1])
         return np.isin(np.arange(len(facts)), rows[barred == facts[rows, 2]])
+
+    def reversed(self, links: Ids) -> Ids:
+        """`links` [N, 3] of (entity, relation, answer), as asked from their other end."""
+        reciprocals = self.base.graph.reciprocals(links[:, 1])
+        return np.column_stack([links[:, 2], reciprocals, links[:, 0]])
+
+    def as_facts(self, links: Ids) -> Ids:
+        return np.where(links[:, 1, None] < self.relation_count, links, self.reversed(links))
 
     def contains(self, facts: Ids) -> Mask:
         return reduce(np.logical_or, (graph.contains(facts) for graph in self._known))

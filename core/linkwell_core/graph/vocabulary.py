@@ -5,7 +5,7 @@ import json
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Self
 
 import numpy as np
@@ -124,17 +124,18 @@ class Types:
         self.members = [np.array(members[name], np.int64) for name in self.names.names]
 
     def of(self, entity: int) -> list[int]:
-        entities, types = self._pairs
+        entities, types = self.pairs
         kinds: list[int] = types[slice(*entities.searchsorted([entity, entity + 1]))].tolist()
         return kinds
 
     def with_their_kind(self, entities: Ids) -> Ids:
         """`entities`, and every entity that shares a type with one of them, sorted."""
-        owners, types = self._pairs
+        owners, types = self.pairs
         return np.union1d(entities, owners[np.isin(types, types[np.isin(owners, entities)])])
 
     @cached_property
-    def _pairs(self) -> tuple[Ids, Ids]:
+    def pairs(self) -> tuple[Ids, Ids]:
+        """Entities, sorted, and a type of each."""
         entities = np.concatenate([np.empty(0, np.int64), *self.members])
         types = np.arange(len(self.members)).repeat([len(ids) for ids in self.members] or 0)
         order = entities.argsort(kind="stable")
@@ -197,6 +198,13 @@ class Vocabulary:
             for at in members:
                 described.add(self.entities.names[at], [], [kind])
         return described
+
+    def fact(
+        self, head: str, relation: str, tail: str, *, suggest: bool = True
+    ) -> tuple[int, int, int]:
+        """The ids of names or labels, or an error."""
+        entity = partial(self.entities.id, suggest=suggest)
+        return entity(head), self.relations.id(relation, suggest=suggest), entity(tail)
 
     def encode(self, facts: Sequence[Fact]) -> Ids:
         """Ids [N, 3] of `facts`, with UNKNOWN for a name that is not here."""

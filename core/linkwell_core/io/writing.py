@@ -1,10 +1,11 @@
-"""Streams Arrow tables to TSV, CSV or Parquet, as a file's extension says."""
+"""Streams Arrow tables to TSV, CSV, JSON lines or Parquet, as a file's extension says."""
 
+import json
 import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -21,7 +22,9 @@ _TSV_BREAKS = {"\t": r"\t", "\n": r"\n", "\r": r"\r"}
 _TSV_BREAK = re.compile(f"[{''.join(_TSV_BREAKS)}]")
 _ROW_GROUP_BYTES = 8 * 2**20
 
-WriteTable = Callable[[pa.Table], None]
+JSON = pa.large_string()  # the type of a column that holds JSON text, for JSON lines only
+
+WriteTable = Callable[[pa.Table], object]
 
 
 def choose_format(path: Path, names: Iterable[str]) -> str:
@@ -48,6 +51,8 @@ def table_writer(file: BinaryIO, suffix: str, schema: pa.Schema) -> Iterator[Wri
         case ".csv":
             with pyarrow.csv.CSVWriter(file, schema) as writer:
                 yield lambda table: writer.write_table(_without_formulas(table))
+        case ".jsonl":
+            yield lambda table: file.write(as_lines(_json_rows(table)))
         case _:
             file.write("\t".join(schema.names).encode() + b"\n")
             yield lambda table: _write_tsv(file, table)
@@ -92,6 +97,24 @@ def _write_tsv(file: BinaryIO, table: pa.Table) -> None:
     cells = [column.cast(pa.string()).fill_null("") for column in table.columns]
     for lines in pc.binary_join_element_wise(*cells, "\t").chunks:
         file.write(as_lines(lines))
+
+
+def _json_rows(table: pa.Table) -> Any:
+    return json_objects({name: table[name].combine_chunks() for name in table.column_names})
+
+
+def json_objects(fields: dict[str, Any]) -> Any:
+    """Each row as JSON text. A float gets the fewest digits that give its float32 back."""
+    parts = [part for name, own in fields.items() for part in (f', "{name}": ', _as_json(own))]
+    return pc.binary_join_element_wise("{" + parts[0][2:], *parts[1:], "}", "")
+
+
+def _as_json(values: Any) -> Any:
+    if values.type != pa.string():
+        return values.cast(pa.string()).fill_null("null")
+    if pc.any(pc.match_substring_regex(values, r'["\\\x00-\x1f]')).as_py():
+        return pa.array([json.dumps(text, ensure_ascii=False) for text in values.to_pylist()])
+    return pc.binary_join_element_wise('"', values, '"', "").fill_null("null")
 
 
 def as_lines(texts: pa.Array) -> bytes:

@@ -5,7 +5,7 @@ import numpy as np
 from linkwell_core.arrays import Floats, Ids
 from linkwell_core.graph.knowledge import Knowledge
 from linkwell_core.graph.vocabulary import Names, Vocabulary
-from linkwell_core.ranking.features import CANDIDATE_BLOCKS, QUERY_BLOCKS, names_of
+from linkwell_core.ranking.features import CANDIDATE_BLOCKS, SUMMARY_BLOCKS, names_of
 from linkwell_core.ranking.network import Layout
 from linkwell_core.ranking.ranker import Ranker
 from linkwell_core.ranking.scorer import TableScorer
@@ -20,7 +20,7 @@ class _OwnRow(TableScorer):
 
 def compile_all() -> None:
     """By mining and asking a tiny graph. Once the code is stored, this takes a moment."""
-    facts = np.array([(0, 0, 1), (0, 1, 1), (2, 0, 3), (2, 1, 3)])
+    facts = np.array([(0, 0, 1), (0, 0, 3), (0, 1, 1), (2, 0, 1), (2, 0, 3), (2, 1, 3)])
     knowledge = Knowledge.of(Vocabulary(Names("entity", "abcd"), Names("relation", "rs")), facts)
     rules = mine_rules(knowledge.base.links, facts)
     ranker = Ranker(_OwnRow(np.eye(4, dtype=np.float32), 4), knowledge, rules)
@@ -28,11 +28,10 @@ def compile_all() -> None:
         from_model=2,
         from_rules=1,
         features=names_of(CANDIDATE_BLOCKS),
-        query_features=names_of(QUERY_BLOCKS),
-        reorders=True,
+        query_features=names_of(SUMMARY_BLOCKS),
     )
     queries = np.arange(2), np.arange(2)
     top = ranker.top_k(*queries, knowledge.excluded(*queries), layout.from_model)
     ranker.describe(top, layout)
     in_order(top.ids, top.scores, 1)
-    ranker.explainer.explain(0, 0, 1, 1)
+    ranker.explainer.explain(0, 0, 1)

@@ -1,29 +1,30 @@
-"""A fitted network as the ranker sees it, whether PyTorch or ONNX Runtime runs it."""
+"""The fitted networks as the ranker sees them, whether PyTorch or ONNX Runtime runs them."""
 
 from collections.abc import Callable
 from typing import Annotated, Any, NamedTuple
 
 from msgspec import Meta, Struct
 
-CALIBRATOR, RERANKER = "calibrator", "reranker"
+# Each order of the answers has its calibrator: the model's own, and the re-ranker's.
+RERANKER, CALIBRATOR, RERANKED_CALIBRATOR = "reranker", "calibrator", "reranked-calibrator"
+CALIBRATORS = CALIBRATOR, RERANKED_CALIBRATOR
 # The model's candidates for the re-ranker. An approximate search is tuned to find this many.
 RERANKED_DEPTH = 96
+# No probability is 0 or 1.
+LEAST_PROBABILITY, MOST_PROBABILITY = 1e-12, 0.99
 
 
 class Layout(Struct, frozen=True, kw_only=True):
-    """What a network is shown, and what its logits mean."""
+    """What a network is shown."""
 
-    from_model: Annotated[int, Meta(ge=2, le=4096)]  # candidates
+    from_model: Annotated[int, Meta(ge=2, le=4096)]  # candidates; for a calibrator, best answers
     from_rules: Annotated[int, Meta(ge=0, le=4096)]
-    features: tuple[str, ...]
+    features: tuple[str, ...]  # for a calibrator: the re-ranker's, of the best answer alone
     query_features: tuple[str, ...]
-    reorders: bool  # if not, it only gives probabilities to the model's own order
-    # Of the power law by which the entities past the candidates share the remaining probability.
-    tail_exponent: float = 1.0
 
 
 class Inputs(NamedTuple):
-    """As NumPy's arrays or as PyTorch's."""
+    """The re-ranker's, as NumPy's arrays or as PyTorch's."""
 
     relations: Any  # [B]
     query_features: Any  # [B, Q]
@@ -31,7 +32,18 @@ class Inputs(NamedTuple):
     is_present: Any  # [B, P + 1]: whether a place has a candidate, and whether there are others
 
 
+class Summary(NamedTuple):
+    """What a calibrator reads of each query, whichever of its answers it is asked about."""
+
+    relations: Any  # [B]
+    features: Any  # [B, Q + F]
+    best_scores: Any  # [B, 1]
+
+
 class Network(NamedTuple):
+    """The re-ranker maps `Inputs` to logits [B, P + 1]: one for each candidate, and one for all the
+    other entities. A calibrator maps a `Summary`, and any scores [B, K], to their probabilities.
+    """
+
     layout: Layout
-    # [B, P + 1]: one for each candidate, and one for all the other entities.
-    logits: Callable[[Inputs], Any]
+    run: Callable[..., Any]

@@ -27,6 +27,17 @@ class PredictOptions(Options, frozen=True, kw_only=True):
     seen: Annotated[bool, about("Only entities seen on that side of the relation.")] = False
 
 
+class SuggestOptions(Options, frozen=True, kw_only=True):
+    top: Annotated[Annotated[int, Meta(ge=1)] | None, about("Write only this many.")] = None
+    min_probability: Annotated[
+        Annotated[float, Meta(ge=0, lt=1)] | None,
+        about("Write only those this likely; without --top, 0.1 by default."),
+    ] = None
+    relations: Annotated[Names, about("Only facts of these relations.", flag="--relation")] = ()
+    types: Annotated[Names, about("Only facts with an entity of these types.", flag="--type")] = ()
+    explain: Annotated[bool, about("Give each suggestion's evidence.")] = False
+
+
 class LoadOptions(Options, frozen=True, kw_only=True):
     device: Annotated[str, about("auto, cpu or cuda.")] = "auto"
     rerank: Annotated[bool, about("Re-rank the model's own order of answers.")] = True

@@ -1,69 +1,83 @@
-"""The order of every entity for a batch of queries: the candidates, and then the model's order.
+"""The order of every entity as an answer to a batch of queries, and each one's probability.
 
-A re-ranked score is the logarithm of a probability. Known facts start a gap above zero, and the
-entities that were no candidates a gap below the last candidate.
+It is fixed before k or any filter is looked at, so those only choose what is shown of it.
 """
 
 from dataclasses import dataclass
-from typing import Any, Self
+from functools import cached_property
+from typing import Self
 
 import numpy as np
 
-from linkwell_core.arrays import Floats, Ids, Ranks
+from linkwell_core.arrays import Floats, Ids, Mask
 from linkwell_core.errors import ModelError
-from linkwell_core.ranking.network import Layout
-from linkwell_core.ranking.top_k import NO_ENTITY, TopK, count_rivals, in_order
+from linkwell_core.ranking.network import Network, Summary
+from linkwell_core.ranking.top_k import NO_ENTITY, TopK, in_order
 
-_GAP = 1.0
+_UNRIVALLED = 32  # re-ranked candidates that go before every other entity
+_KNOWN_FROM = 1.0
+_MARGIN = 1e-3
+_LOWEST = -1e3  # for a query with too few entities to fill its candidates
 
 
 @dataclass(frozen=True)
 class Ordering:
+    """A re-ranked score is the logarithm of a candidate's share of its query.
+
+    The other entities keep the model's order, and start from what the model's last candidates
+    usually got. So they go before a candidate that the re-ranker has ruled out.
+    """
+
     top: TopK
-    layout: Layout | None  # None without a network, and then there are no probabilities
-    # Of the candidates [B, P], ordered and padded like `top`:
-    ids: Ids
+    ids: Ids  # [B, P]: the candidates, ordered and padded like `top`
     scores: Floats
-    probabilities: Floats  # NaN where there is none
-    rest: Floats  # [B]: the probability that the answer is none of them
+    from_model: Floats | None = None  # the scores of the model's candidates, if they were re-ranked
+    calibration: tuple[Network, Summary] | None = None
 
     @classmethod
     def of_model(cls, top: TopK) -> Self:
-        unknown = np.full_like(top.scores, np.nan)
-        return cls(top, None, top.ids, top.scores, unknown, unknown[:, 0])
+        return cls(top, top.ids, top.scores)
 
     @classmethod
-    def of_logits(cls, top: TopK, layout: Layout, ids: Ids, logits: Floats) -> Self:
+    def of_logits(cls, top: TopK, ids: Ids, logits: Floats, from_model: int) -> Self:
         if not np.isfinite(logits).all():
             raise ModelError("the re-ranker gave a NaN or infinite value")
         logits = logits - logits.max(axis=1, keepdims=True)
         logits -= np.log(np.exp(logits).sum(axis=1, keepdims=True))
-        logs, scores = np.where(ids == NO_ENTITY, -np.inf, logits[:, :-1]), top.scores
-        if layout.reorders:
-            ids, logs = in_order(ids, logs, ids.shape[1])
-            scores = logs
-        scores = scores[:, : ids.shape[1]]
-        return cls(top, layout, ids, scores, np.exp(logs), np.exp(logits[:, -1]))
+        logs = np.where(ids == NO_ENTITY, -np.inf, logits[:, :-1])
+        return cls(top, *in_order(ids, logs, ids.shape[1]), logs[:, :from_model])
 
     @property
     def is_reranked(self) -> bool:
-        return bool(self.layout and self.layout.reorders)
+        return self.from_model is not None
 
-    def best(self, k: int) -> tuple[Ids, Floats, Floats]:
-        """Ids, scores and probabilities [B, k]. `top` must hold at least k."""
-        columns: tuple[Any, ...] = self.ids, self.scores, self.probabilities
-        if self.layout and k > self.layout.from_model:  # or the candidates are all there is
-            ids, scores, chances = columns = tuple(np.pad(c, ((0, 0), (0, k))) for c in columns)
-            for row, listed in enumerate(self.top.ids):
-                size = len(self._candidates(row))
-                is_later = (listed != NO_ENTITY) & ~np.isin(listed, self._candidates(row))
-                later = np.flatnonzero(is_later)[: max(0, k - size)]
-                places = slice(size, size + len(later))
-                ids[row, size:], scores[row, size:] = NO_ENTITY, -np.inf
-                ids[row, places] = listed[later]
-                scores[row, places] = self._later_scores(row, self.top.scores[row, later])
-                chances[row, places] = self._later_probabilities(row, np.arange(len(later)))
-        return columns[0][:, :k], columns[1][:, :k], columns[2][:, :k]
+    def is_settled(self, scores: Floats) -> Mask:
+        """Whether no other entity can go before candidates with these `scores` [B, K]."""
+        if not self.is_reranked:
+            return scores > -np.inf
+        return scores >= self.scores[:, min(_UNRIVALLED, self.ids.shape[1]) - 1, None]
+
+    def scores_of(self, rows: Ids, ids: Ids, scores: Floats) -> Floats:
+        """Of `ids` [N, K] as answers to the queries in `rows` [N], from the model's `scores`."""
+        if not self.is_reranked:
+            return scores
+        places = self.places_of(rows, ids)
+        return np.where(places < 0, self._later(rows, scores), self.scores[rows[:, None], places])
+
+    def all_scores(self, scores: Floats) -> Floats:
+        """Of every entity, from the model's `scores` [B, E]."""
+        if not self.is_reranked:
+            return scores
+        served, is_present = self._later(np.arange(len(scores)), scores), self.ids != NO_ENTITY
+        served[is_present.nonzero()[0], self.ids[is_present]] = self.scores[is_present]
+        return served
+
+    def places_of(self, rows: Ids, ids: Ids) -> Ids:
+        """Of `ids` [N, K] among the candidates of the queries in `rows` [N], or else -1."""
+        keys, places = self._index
+        wanted = rows[:, None] << 32 | ids
+        found = keys.searchsorted(wanted).clip(max=len(keys) - 1)
+        return np.where((keys[found] == wanted) & (ids != NO_ENTITY), places[found], -1)
 
     def known_scores(self, scores: Floats) -> Floats:
         """From the model's `scores` of all of a query's known answers.
@@ -73,66 +87,37 @@ class Ordering:
         """
         if not self.is_reranked:
             return scores
-        lifted: Floats = scores - scores.min(initial=np.inf) + np.float32(_GAP)
+        lifted: Floats = scores - scores.min(initial=np.inf) + np.float32(_KNOWN_FROM)
         return lifted
 
-    def all_scores(self, row: int, scores: Floats) -> Ranks:
-        """Of every entity as a new answer to one query, from the model's `scores` [E]."""
-        served = self._later_scores(row, scores)
-        if self.is_reranked:
-            candidates = self._candidates(row)
-            served[candidates] = self.scores[row, : len(candidates)]
-        return served
+    def probabilities(self, scores: Floats, rows: Ids | slice = slice(None)) -> Floats:
+        """Of new answers with these `scores` [N, K], to the queries in `rows`. NaN if unknown."""
+        if self.calibration is None:
+            return np.full_like(scores, np.nan)
+        network, summary = self.calibration
+        probabilities: Floats = network.run(*(own[rows] for own in summary), scores)
+        if np.isnan(probabilities).any():
+            raise ModelError("the calibrator gave a NaN value")
+        return probabilities
 
-    def probabilities_at(self, row: int, places: Ids) -> Floats:
-        """Of one query's new answers, by their places in the whole order."""
-        size = len(self._candidates(row))
-        later = self._later_probabilities(row, (places - size).clip(0))
-        own = self.probabilities[row].take(places, mode="clip")
-        return np.where(places < size, own, later)
-
-    def ranks(self, answers: Ids, scores: Floats) -> Ranks:
-        """Of `answers` [B], given the model's `scores` [B, E] with exclusions at minus infinity."""
-        return ranks_after(self.ids, self.scores, answers, scores)
-
-    def _candidates(self, row: int) -> Ids:
-        candidates: Ids = self.ids[row][self.ids[row] != NO_ENTITY]
-        return candidates
-
-    def _later_scores(self, row: int, scores: Floats) -> Ranks:
-        later = scores.astype(np.float64)
-        if self.layout and self.layout.reorders:
-            ceiling = _last(self.scores[row]) - _GAP
-            shift = ceiling - _last(self.top.scores[row, : self.layout.from_model])
-            return np.minimum(later + shift, ceiling)
+    def _later(self, rows: Ids, scores: Floats) -> Floats:
+        ceilings, shifts = self._continuation
+        later: Floats = np.minimum(scores + shifts[rows], ceilings[rows])
         return later
 
-    def _later_probabilities(self, row: int, places: Ids) -> Floats:
-        """At `places` past the candidates: the rest, shared out by a power law."""
-        if not self.layout:
-            return np.full(len(places), np.nan, np.float32)
-        size, exponent = max(1, len(self._candidates(row))), self.layout.tail_exponent
-        from_here, from_next = ((size / (size + places + step)) ** exponent for step in (0, 1))
-        shares = np.minimum(
-            self.rest[row] * (from_here - from_next), self.probabilities[row, size - 1]
-        )
-        return np.asarray(shares, np.float32)
+    @cached_property
+    def _continuation(self) -> tuple[Floats, Floats]:
+        """[B, 1] each: the highest score of the other entities, and what takes theirs there."""
+        assert self.from_model is not None
+        count = self.from_model.shape[1]
+        usual = np.sort(self.from_model[:, -count // 3 :], axis=1)[:, count // 6, None]
+        last = self.scores[:, min(_UNRIVALLED, count) - 1, None]
+        ceilings = np.minimum(usual, last).clip(_LOWEST) - _MARGIN
+        boundary = self.top.scores[:, count - 1, None]
+        return ceilings, ceilings - np.where(boundary > -np.inf, boundary, 0)
 
-
-def ranks_after(ids: Ids, served: Floats, answers: Ids, scores: Floats) -> Ranks:
-    """Ranks [B] of `answers`, when the candidates `ids` [B, P] go first by their `served` scores,
-    and the other entities follow by the model's `scores` [B, E]. Ties count half.
-    """
-    is_present, is_answer = ids != NO_ENTITY, ids == answers[:, None]
-    ranks = count_rivals(served, served[np.arange(len(ids)), is_answer.argmax(axis=1)])
-    outside = np.flatnonzero(~is_answer.any(axis=1))
-    scores, target = scores[outside], scores[outside, answers[outside]]
-    listed = np.where(is_present[outside], np.take_along_axis(scores, ids[outside], 1), -np.inf)
-    ahead = count_rivals(scores, target) - count_rivals(listed, target)
-    ranks[outside] = is_present[outside].sum(axis=1) + ahead
-    return ranks + 0.5  # the answer tied with itself
-
-
-def _last(scores: Floats) -> float:
-    """The lowest score before the padding."""
-    return float(scores[scores > -np.inf].min()) if scores[0] > -np.inf else 0.0
+    @cached_property
+    def _index(self) -> tuple[Ids, Ids]:
+        keys = (np.arange(len(self.ids))[:, None] << 32 | self.ids).ravel()
+        order = keys.argsort()
+        return keys[order], order % self.ids.shape[1]

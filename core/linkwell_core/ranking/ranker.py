@@ -5,6 +5,7 @@ export's gate all call it.
 import copy
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
@@ -14,15 +15,23 @@ from linkwell_core.arrays import Floats, Ids, Mask, Pairs
 from linkwell_core.errors import InputError
 from linkwell_core.graph.knowledge import Knowledge
 from linkwell_core.ranking.candidates import Candidates
-from linkwell_core.ranking.features import CANDIDATE_BLOCKS, QUERY_BLOCKS, names_of
+from linkwell_core.ranking.features import BLOCKS, names_of
 from linkwell_core.ranking.features.block import FeatureBlock
-from linkwell_core.ranking.network import CALIBRATOR, RERANKER, Inputs, Layout, Network
+from linkwell_core.ranking.network import (
+    CALIBRATOR,
+    RERANKED_CALIBRATOR,
+    RERANKER,
+    Inputs,
+    Layout,
+    Network,
+    Summary,
+)
 from linkwell_core.ranking.options import PredictOptions
 from linkwell_core.ranking.ordering import Ordering
 from linkwell_core.ranking.rankings import Ranking, Rankings
 from linkwell_core.ranking.scorer import Scorer
-from linkwell_core.ranking.top_k import NO_ENTITY, TopK, in_order
-from linkwell_core.rules.evidence import DEFAULT_PATHS, Evidence
+from linkwell_core.ranking.top_k import NO_ENTITY, TopK, in_order, rows_of
+from linkwell_core.rules.evidence import Evidence
 from linkwell_core.rules.explainer import Explainer
 from linkwell_core.rules.rules import Rules
 from linkwell_core.rules.support import QueryRules
@@ -54,7 +63,7 @@ class Ranker:
         """Of the `networks`, the re-ranker orders the answers if there is one."""
         self.scorer, self.knowledge, self.rules = scorer, knowledge, rules
         self.networks = dict(networks or {})
-        self._blocks: dict[Layout, list[FeatureBlock]] = {}
+        self._blocks: dict[tuple[str, ...], list[FeatureBlock]] = {}
 
     def without(self, *networks: str) -> Self:
         other = copy.copy(self)
@@ -64,9 +73,12 @@ class Ranker:
     def with_scorer(self, scorer: Scorer) -> Self:
         return type(self)(scorer, self.knowledge, self.rules, self.networks)
 
+    def with_knowledge(self, knowledge: Knowledge) -> Self:
+        return type(self)(self.scorer, knowledge, self.rules, self.networks)
+
     @property
-    def network(self) -> Network | None:
-        return self.networks.get(RERANKER) or self.networks.get(CALIBRATOR)
+    def calibrator(self) -> Network | None:
+        return self.networks.get(RERANKED_CALIBRATOR if self.reranks else CALIBRATOR)
 
     @property
     def reranks(self) -> bool:
@@ -75,7 +87,8 @@ class Ranker:
     @property
     def depth(self) -> int:
         """Of the top k that `order` needs."""
-        return network.layout.from_model if (network := self.network) else 1
+        network = self.networks.get(RERANKER) or self.calibrator
+        return network.layout.from_model if network else 1
 
     def rank(self, lookups: Sequence[Lookup]) -> Rankings:
         """The best eligible entities for each lookup."""
@@ -112,36 +125,81 @@ class Ranker:
         ids, best, scores = self.scorer.scan(vectors, max(k, self.depth), excluded)
         return TopK(entities, relations, excluded, vectors, ids, best), scores
 
+    def ask(self, entities: Ids, relations: Ids, k: int = 1) -> Ordering:
+        """The order of the new answers to these queries. The model's own is known down to `k`."""
+        excluded = self.knowledge.excluded(entities, relations)
+        return self.order(self.top_k(entities, relations, excluded, 1 if self.reranks else k))
+
     def order(self, top: TopK) -> Ordering:
-        if not (network := self.network):
-            return Ordering.of_model(top)
+        ordering, features = self.reorder(top)
+        if not (network := self.calibrator):
+            return ordering
+        summary = self.summarise(ordering, features, network.layout)
+        return replace(ordering, calibration=(network, summary))
+
+    def reorder(self, top: TopK) -> tuple[Ordering, Floats]:
+        """Without probabilities. Also what the re-ranker read of each query's best: [B, F]."""
+        if not (network := self.networks.get(RERANKER)):
+            return Ordering.of_model(top), top.scores[:, :0]
         candidates, inputs = self.describe(top, network.layout)
-        return Ordering.of_logits(top, network.layout, candidates.ids, network.logits(inputs))
+        logits = network.run(*inputs)
+        ordering = Ordering.of_logits(top, candidates.ids, logits, candidates.from_model)
+        places = (candidates.ids == ordering.ids[:, :1]).argmax(axis=1)
+        return ordering, inputs.features[np.arange(len(places)), places]
 
     def describe(self, top: TopK, layout: Layout) -> tuple[Candidates, Inputs]:
-        """The candidates of a network with this `layout`, and what it reads of them."""
+        """The candidates of a re-ranker with this `layout`, and what it reads of them."""
         candidates = Candidates.of_model(top, layout.from_model)
         if layout.from_rules:
             walked = self.knowledge.base.links, self._query_rules
             candidates = candidates.with_rules(top, layout.from_rules, self.scorer, *walked)
-        columns: dict[str, Floats] = {}
-        for block in self._blocks_of(layout):
-            columns.update(zip(block.names, block(candidates), strict=True))
-
-        def stacked(names: Sequence[str], shape: tuple[int, ...]) -> Floats:
-            values = np.empty((len(names), *shape), np.float32)
-            for at, name in enumerate(names):
-                values[at] = columns[name]
-            return np.ascontiguousarray(values.transpose(*range(1, values.ndim), 0))
-
+        columns = self._columns(candidates, layout.query_features + layout.features)
         # Where the model ran out of candidates, there are no other entities.
         has_others = candidates.is_present[:, layout.from_model - 1, None]
         return candidates, Inputs(
             top.relations,
-            stacked(layout.query_features, top.relations.shape),
-            stacked(layout.features, candidates.ids.shape),
+            _stacked(columns, layout.query_features, top.relations.shape),
+            _stacked(columns, layout.features, candidates.ids.shape),
             np.hstack([candidates.is_present, has_others]),
         )
+
+    def summarise(self, ordering: Ordering, features: Floats, layout: Layout) -> Summary:
+        """What a calibrator with this `layout` reads, given what `reorder` found."""
+        top, names = (
+            ordering.top._replace(ids=ordering.ids, scores=ordering.scores),
+            layout.query_features,
+        )
+        best = Candidates.of_model(top, layout.from_model)
+        own = _stacked(self._columns(best, names), names, top.relations.shape)
+        return Summary(top.relations, np.hstack([own, features]), best.scores[:, :1].copy())
+
+    def best(self, ordering: Ordering, k: int, passing: Mask | None = None) -> tuple[Ids, Floats]:
+        """The first ids and scores [B, k] of an order, among the entities `passing` [B, E]."""
+        top, ids, scores = ordering.top, ordering.ids, ordering.scores
+        if passing is not None:
+            is_kept = np.take_along_axis(passing, ids, axis=1)
+            ids, scores = np.where(is_kept, ids, NO_ENTITY), np.where(is_kept, scores, -np.inf)
+        if passing is not None or k > ids.shape[1]:
+            ids, scores = in_order(ids, scores, k)
+        ids, scores = ids[:, :k].copy(), scores[:, :k].copy()
+        has_others = top.ids[:, -1] != NO_ENTITY
+        rows = np.flatnonzero(has_others & ~ordering.is_settled(scores[:, -1:])[:, 0])
+        if not len(rows):
+            return ids, scores
+        excluded = rows_of(top.excluded, rows, len(ids))
+        if passing is not None:
+            is_excluded = ~passing[rows]
+            is_excluded[excluded] = True
+            excluded = np.divmod(np.flatnonzero(is_excluded), self.knowledge.entity_count)
+        found, plain = self.scorer.top_k(top.vectors[rows], k + ordering.ids.shape[1], excluded)
+        is_listed = ordering.places_of(rows, found) >= 0
+        later = np.where(is_listed, -np.inf, ordering.scores_of(rows, found, plain))
+        ids[rows], scores[rows] = in_order(
+            np.hstack([ids[rows], np.where(is_listed, NO_ENTITY, found)]),
+            np.hstack([scores[rows], later]),
+            k,
+        )
+        return ids, scores
 
     @cached_property
     def explainer(self) -> Explainer:
@@ -154,23 +212,24 @@ class Ranker:
         assert self.rules is not None
         return QueryRules.of(self.rules, self.knowledge.relation_count)
 
-    def _blocks_of(self, layout: Layout) -> list[FeatureBlock]:
-        if layout not in self._blocks:
-            wanted = {*layout.features, *layout.query_features}
-            kinds = [k for k in (*CANDIDATE_BLOCKS, *QUERY_BLOCKS) if wanted.intersection(k.names)]
-            if unknown := wanted.difference(names_of(kinds)):
+    def _columns(self, candidates: Candidates, names: tuple[str, ...]) -> dict[str, Floats]:
+        if names not in self._blocks:
+            kinds = [kind for kind in BLOCKS if not set(names).isdisjoint(kind.names)]
+            if unknown := set(names).difference(names_of(kinds)):
                 raise InputError(f"the model reads the feature {min(unknown)!r}; upgrade linkwell")
-            self._blocks[layout] = [kind(self.scorer, self.knowledge.base) for kind in kinds]
-        return self._blocks[layout]
+            self._blocks[names] = [kind(self.scorer, self.knowledge) for kind in kinds]
+        columns: dict[str, Floats] = {}
+        for block in self._blocks[names]:
+            columns.update(zip(block.names, block(candidates), strict=True))
+        return columns
 
     def _rank(self, lookups: list[Lookup], entities: Ids, relations: Ids, ks: Ids) -> Rankings:
-        most, excluded = int(ks.max()), self.knowledge.excluded(entities, relations)
+        most, passing = int(ks.max()), None
         if any(lookup.is_filtered for lookup in lookups):
-            is_excluded = ~np.stack([*map(self._passing, lookups)])
-            is_excluded[excluded] = True
-            excluded = np.divmod(np.flatnonzero(is_excluded), self.knowledge.entity_count)
-        ordering = self.order(self.top_k(entities, relations, excluded, most))
-        ids, scores, probabilities = ordering.best(most)
+            passing = np.stack([*map(self._passing, lookups)])
+        ordering = self.ask(entities, relations, most)
+        ids, scores = self.best(ordering, most, passing)
+        probabilities = ordering.probabilities(scores)
         is_kept = (ids != NO_ENTITY) & (np.arange(most) < ks[:, None])
         rankings = Rankings.of_new(is_kept, ids, scores, probabilities)
         if not any(lookup.options.include_known or lookup.options.explain for lookup in lookups):
@@ -212,4 +271,11 @@ class Ranker:
     def _evidence(self, lookup: Lookup, answer: int) -> list[Evidence]:
         wants_head, relation = divmod(lookup.relation, self.knowledge.relation_count)
         head, tail = (answer, lookup.entity) if wants_head else (lookup.entity, answer)
-        return self.explainer.explain(head, relation, tail, DEFAULT_PATHS)
+        return self.explainer.explain(head, relation, tail)
+
+
+def _stacked(columns: dict[str, Floats], names: Sequence[str], shape: tuple[int, ...]) -> Floats:
+    values = np.empty((len(names), *shape), np.float32)
+    for at, name in enumerate(names):
+        values[at] = columns[name]
+    return np.ascontiguousarray(values.transpose(*range(1, values.ndim), 0))

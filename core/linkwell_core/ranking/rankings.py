@@ -11,11 +11,16 @@ from linkwell_core.arrays import Floats, Ids, Mask
 from linkwell_core.rules.evidence import Evidence
 
 
+def in_digits(probability: float) -> str:
+    """Never as 0."""
+    return f"{probability:.3f}" if probability >= 0.001 else "<0.001"
+
+
 class TripleScore(NamedTuple):
-    """A triple's tail as a prediction that includes the known facts has it."""
+    """The score and rank are those of the tail, in a prediction that includes the known facts."""
 
     score: float
-    probability: float | None
+    probability: float | None  # that the triple is true; None if it is known
     rank: int | None  # from 1; None if the tail is never offered
     known: bool
 

@@ -1,58 +1,147 @@
-"""Where a given tail stands among all the answers to its head and relation."""
+"""Rates whole facts. A fact answers two queries, and its one probability comes from both."""
 
-from collections import defaultdict
 from collections.abc import Iterator
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from linkwell_core.arrays import Floats, Ids, Ranks
+from linkwell_core.arrays import Floats, Ids, Mask
+from linkwell_core.graph.knowledge import Knowledge
+from linkwell_core.ranking.network import LEAST_PROBABILITY
 from linkwell_core.ranking.ordering import Ordering
 from linkwell_core.ranking.ranker import Ranker
 from linkwell_core.ranking.rankings import TripleScore
 
 _MAX_COUNTED = 100  # past this many ranks in one query, sorting is faster
+# The re-ranker has not looked at an answer that was no candidate, so that query has less say.
+_SAY_OF_A_GUESS = 0.25
+
+
+class Batch(NamedTuple):
+    """Some distinct queries [B], and the answers [N] that are wanted of them."""
+
+    entities: Ids
+    relations: Ids
+    places: Ids  # [N]: among all the links
+    rows: Ids  # [N]: each answer's query
+    answers: Ids
+
+
+class Opinions(NamedTuple):
+    """What one of their two queries says of some facts [N]."""
+
+    probabilities: Floats
+    says: Floats
+
+    @classmethod
+    def empty(cls, count: int) -> Self:
+        return cls(*np.empty((2, count), np.float32))
+
+    def fill(self, ordering: Ordering, batch: Batch, scores: Floats) -> None:
+        """From the `scores` [N, 1] that the `ordering` gives the batch's answers."""
+        self.probabilities[batch.places] = ordering.probabilities(scores, batch.rows)[:, 0]
+        self.says[batch.places] = says_of(ordering, batch.rows, batch.answers)
+
+    def joined(self, other: "Opinions") -> Floats:
+        """The facts' probabilities: a mean of the log odds."""
+        total = sum(own.says * logits_of(own.probabilities) for own in (self, other))
+        return np.asarray(1 / (1 + np.exp(-total / (self.says + other.says))), np.float32)
+
+
+def logits_of(probabilities: Floats) -> Floats:
+    logits: Floats = np.log(probabilities) - np.log1p(-probabilities)
+    return logits
+
+
+def says_of(ordering: Ordering, rows: Ids, answers: Ids) -> Floats:
+    is_guess = ordering.is_reranked & (ordering.places_of(rows, answers[:, None])[:, 0] < 0)
+    return np.where(is_guess, np.float32(_SAY_OF_A_GUESS), np.float32(1))
+
+
+def in_batches(knowledge: Knowledge, links: Ids, depth: int) -> Iterator[Batch]:
+    """`links` [N, 3] of (entity, relation, answer), so that each query is asked once."""
+    size = 2 * knowledge.relation_count
+    keys, owners = np.unique_inverse(links[:, 0] * size + links[:, 1])
+    (entities, relations), order = np.divmod(keys, size), owners.argsort(kind="stable")
+    owners = owners[order]
+    for batch in knowledge.batches(entities, relations, depth):
+        start, end, _ = batch.indices(len(keys))
+        own = slice(*owners.searchsorted([start, end]))
+        places = order[own]
+        yield Batch(
+            entities[batch], relations[batch], places, owners[own] - start, links[places, 2]
+        )
+
+
+def answered(ranker: Ranker, links: Ids) -> Iterator[tuple[Batch, Ordering, Floats]]:
+    """Each batch of `links`, with its order and its answers' scores [N, 1] there."""
+    for batch in in_batches(ranker.knowledge, links, ranker.depth):
+        ordering, ids = ranker.ask(batch.entities, batch.relations), batch.answers[:, None]
+        plain = ranker.scorer.score(ordering.top.vectors[batch.rows], ids)
+        yield batch, ordering, ordering.scores_of(batch.rows, ids, plain)
+
+
+def opinions_of(ranker: Ranker, links: Ids) -> Opinions:
+    opinions = Opinions.empty(len(links))
+    for batch, ordering, scores in answered(ranker, links):
+        opinions.fill(ordering, batch, scores)
+    return opinions
+
+
+def fact_probabilities(ranker: Ranker, facts: Ids, of_tails: Opinions | None = None) -> Floats:
+    """Of `facts` [N, 3]. NaN for a known one, and for all if there is no calibrator."""
+    knowledge, probabilities = ranker.knowledge, np.full(len(facts), np.nan, np.float32)
+    if ranker.calibrator is None:
+        return probabilities
+    is_barred = knowledge.bars(facts)
+    is_open: Mask = ~(is_barred | knowledge.contains(facts))
+    if of_tails is None:
+        of_tails = opinions_of(ranker, facts[is_open])
+    else:
+        of_tails = Opinions(*(own[is_open] for own in of_tails))
+    probabilities[is_open] = of_tails.joined(
+        opinions_of(ranker, knowledge.reversed(facts[is_open]))
+    )
+    probabilities[is_barred] = LEAST_PROBABILITY
+    return probabilities
 
 
 def score_facts(ranker: Ranker, facts: Ids) -> list[TripleScore]:
-    """Each of `facts` [N, 3], as a prediction that includes the known facts has its tail."""
-    asking: dict[tuple[int, int], list[int]] = defaultdict(list)
-    for at, (head, relation, _) in enumerate(facts.tolist()):
-        asking[head, relation].append(at)
-    heads, relations = np.array(list(asking), np.int64).reshape(-1, 2).T.copy()
-    groups, knowledge = list(asking.values()), ranker.knowledge
-    scored: dict[int, TripleScore] = {}
-    for batch in knowledge.batches(heads, relations, knowledge.entity_count):
-        queries = heads[batch], relations[batch]
-        top, scores = ranker.scan(*queries, knowledge.excluded(*queries))
+    """Scores and ranks are those of each tail in a prediction that includes the known facts."""
+    knowledge, of_tails = ranker.knowledge, Opinions.empty(len(facts))
+    values, ranks = np.empty(len(facts), np.float32), np.empty(len(facts), np.int64)
+    for batch in in_batches(knowledge, facts, knowledge.entity_count):
+        queries = batch.entities, batch.relations
+        top, plain = ranker.scan(*queries, knowledge.excluded(*queries))
         ordering = ranker.order(top)
-        for row, places in enumerate(groups[batch]):
-            triples = _score(ranker, ordering, row, scores[row], facts[places, 2])
-            scored.update(zip(places, triples, strict=True))
-    return [scored[at] for at in range(len(facts))]
+        served = ordering.all_scores(plain)
+        of_tails.fill(ordering, batch, served[batch.rows, batch.answers][:, None])
+        firsts = batch.rows.searchsorted(np.arange(len(served) + 1))
+        for row, scores in enumerate(served):
+            own, query = (
+                slice(*firsts[row : row + 2]),
+                (top.entities[row, None], top.relations[row, None]),
+            )
+            known, places, tails = (
+                knowledge.answers(*query)[1],
+                batch.places[own],
+                batch.answers[own],
+            )
+            scores[known] = ordering.known_scores(plain[row, known])
+            values[places] = scores[tails]
+            scores[knowledge.barred(*query)[1]] = -np.inf
+            ranks[places] = _places(scores, tails) + 1
+    columns = values, fact_probabilities(ranker, facts, of_tails), ranks
+    marks = knowledge.bars(facts), knowledge.contains(facts)
+    return [
+        TripleScore(score, None if np.isnan(chance) else chance, None if is_barred else rank, known)
+        for score, chance, rank, is_barred, known in zip(
+            *(column.tolist() for column in (*columns, *marks)), strict=True
+        )
+    ]
 
 
-def _score(
-    ranker: Ranker, ordering: Ordering, row: int, scores: Floats, tails: Ids
-) -> Iterator[TripleScore]:
-    """Of `tails`, from the model's `scores` [E] for the query in `row`."""
-    query = ordering.top.entities[row, None], ordering.top.relations[row, None]
-    known, barred = ranker.knowledge.answers(*query)[1], ranker.knowledge.barred(*query)[1]
-    served = ordering.all_scores(row, scores)
-    served[known] = ordering.known_scores(scores[known])
-    values = served[tails].astype(np.float32).tolist()
-    served[barred] = -np.inf
-    ranks = (_places(served, tails) + 1).tolist()
-    served[known] = -np.inf
-    chances = ordering.probabilities_at(row, _places(served, tails)).tolist()
-    marks = np.isin(tails, known).tolist(), np.isin(tails, barred).tolist()
-    for score, chance, rank, is_known, is_barred in zip(
-        values, chances, ranks, *marks, strict=True
-    ):
-        probability = None if is_known or not ordering.layout else 0.0 if is_barred else chance
-        yield TripleScore(score, probability, None if is_barred else rank, is_known)
-
-
-def _places(scores: Ranks, ids: Ids) -> Ids:
+def _places(scores: Floats, ids: Ids) -> Ids:
     """How many entities come before each of `ids`, by falling score and then rising id."""
     if len(ids) > _MAX_COUNTED:
         return np.argsort(np.argsort(-scores, kind="stable"))[ids]

@@ -1,129 +1,66 @@
-"""Finds the paths of known facts that support a fact."""
+"""Chooses the evidence for a fact: the best reasons that do not say the same."""
 
-import numpy as np
+from collections.abc import Iterable
 
-from linkwell_core.arrays import Ids, SmallIds
 from linkwell_core.graph.facts import Fact
-from linkwell_core.graph.links import Links, answers_of, firsts, reciprocal_of
-from linkwell_core.graph.searching import holds
+from linkwell_core.graph.links import Links
 from linkwell_core.graph.vocabulary import Vocabulary
-from linkwell_core.rules.evidence import Evidence
-from linkwell_core.rules.rules import Rules, reversed_bodies
-from linkwell_core.rules.walking import (
-    MAX_LENGTH,
-    NONE,
-    Walk,
-    follow,
-    length_of,
-    start_walk,
-    visits,
-)
-from linkwell_core.system.compiling import compiled, inlined
+from linkwell_core.rules.evidence import DEFAULT_PATHS, Evidence, Link, Reason
+from linkwell_core.rules.likeness import LikenessFinder
+from linkwell_core.rules.paths import PathFinder
+from linkwell_core.rules.rules import Rules
 
-_MIN_STRENGTH = 0.01
-_WIDTH = 1024
 _SPARE_PATHS = 4
-# Each further step must earn its place: a reader can check a short path at a glance.
-_STEP_DISCOUNT = 0.8
+_WEAK_BELOW = 0.1
+_REPEAT_DISCOUNT = 0.4  # for sharing an entity with a better reason, and again for its relations
+_WORTHLESS_SHARE = 0.25  # of the best reason's worth; a weak reason under it is left out
 
 
 class Explainer:
     def __init__(self, links: Links, rules: Rules, vocabulary: Vocabulary) -> None:
-        self._links, self._vocabulary = links, vocabulary
-        rules = rules.select(rules.strengths >= _MIN_STRENGTH)
-        worth = rules.strengths * _STEP_DISCOUNT ** (rules.bodies != NONE).sum(axis=1)
-        self._rules = rules.select(np.lexsort((-worth, rules.relations)))
-        self._reversed = reversed_bodies(self._rules.bodies, links.relation_count)
-        self._first = firsts(rules.relations, links.relation_count).tolist()
+        self._count, self._vocabulary = links.relation_count, vocabulary
+        self._paths, self._likeness = PathFinder(links, rules), LikenessFinder(links)
 
-    def explain(self, head: int, relation: int, tail: int, limit: int) -> list[Evidence]:
-        """A path along each of the `limit` best rules that have one, by falling confidence."""
-        own = slice(*self._first[relation : relation + 2])
-        tried = min(_SPARE_PATHS * limit, own.stop - own.start)
-        places, paths = np.empty(tried, np.int64), np.empty((tried, MAX_LENGTH + 1), np.int32)
-        walks = Walk.of(_WIDTH), Walk.of(_WIDTH)
-        bodies = self._rules.bodies[own], self._reversed[own]
-        count = _find_paths(self._links, walks, bodies, (head, tail), places, paths)
-        # Where facts go both ways, several rules find one path, with its arrows turned.
-        distinct: dict[frozenset[object], Evidence] = {}
-        for at in range(count):
-            found = self._named(own.start + places[at], paths[at].tolist())
-            links = frozenset((r, frozenset((h, t))) for h, r, t in found.facts)
-            distinct.setdefault(links, found)
-            if len(distinct) == limit:
-                break
-        return sorted(distinct.values(), key=lambda evidence: -evidence.confidence)
+    def explain(
+        self, head: int, relation: int, tail: int, limit: int = DEFAULT_PATHS
+    ) -> list[Evidence]:
+        """Up to `limit` reasons, the best first."""
+        reasons = [
+            *self._paths.find(head, relation, tail, _SPARE_PATHS * limit),
+            *self._likeness.find(head, relation, tail),
+            *self._likeness.find(tail, relation + self._count, head),
+        ]
+        least = _WORTHLESS_SHARE * max((reason.worth for reason in reasons), default=0)
+        reasons = [own for own in reasons if own.strength >= _WEAK_BELOW or own.worth >= least]
+        return [*map(self._named, self._varied(reasons, {head, tail}, limit))]
 
-    def _named(self, rule: int, path: list[int]) -> Evidence:
-        rules, vocabulary = self._rules, self._vocabulary
-        entities, relations = vocabulary.entities, vocabulary.relations
-        facts, labelled = [], []
-        for at, step in enumerate(rules.bodies[rule].tolist()):
-            if step != NONE:
-                is_reversed, relation = divmod(step, self._links.relation_count)
-                head, tail = path[at : at + 2][:: -1 if is_reversed else 1]
-                facts.append(
-                    Fact(entities.names[head], relations.names[relation], entities.names[tail])
-                )
-                labelled.append(
-                    Fact(entities.shown(head), relations.shown(relation), entities.shown(tail))
-                )
-        counts = int(rules.support[rule]), int(rules.cases[rule])
-        return Evidence(
-            tuple(facts), *counts, bool(rules.sampled[rule]), tuple(labelled) * (labelled != facts)
-        )
+    def _varied(self, reasons: list[Reason], ends: set[int], limit: int) -> Iterable[Reason]:
+        """A reason that brings in no new entity only repeats another."""
+        entities = [{e for link in own.links for e in link[::2]} - ends for own in reasons]
+        relations = [{link[1] % self._count for link in own.links} for own in reasons]
+        worths = {at: reason.worth for at, reason in enumerate(reasons)}
+        for _ in range(limit):
+            if not worths:
+                return
+            best = max(worths, key=worths.__getitem__)
+            yield reasons[best]
+            for at in [*worths]:
+                is_alike = relations[at] == relations[best]
+                if entities[at] <= entities[best] and (entities[at] or is_alike):
+                    del worths[at]
+                else:
+                    overlaps = not entities[at].isdisjoint(entities[best])
+                    worths[at] *= _REPEAT_DISCOUNT ** (overlaps + is_alike)
 
+    def _named(self, reason: Reason) -> Evidence:
+        entities, relations = self._vocabulary.entities, self._vocabulary.relations
+        ids = [*map(self._as_fact, reason.links)]
+        facts = [Fact(entities.names[h], relations.names[r], entities.names[t]) for h, r, t in ids]
+        shown = [Fact(entities.shown(h), relations.shown(r), entities.shown(t)) for h, r, t in ids]
+        record, labelled = (reason.support, reason.cases, reason.sampled), shown * (shown != facts)
+        is_weak = reason.strength < _WEAK_BELOW
+        return Evidence(tuple(facts), *record, tuple(labelled), reason.kind, is_weak)
 
-@compiled
-def _find_paths(
-    links: Links,
-    walks: tuple[Walk, Walk],
-    bodies: tuple[SmallIds, SmallIds],
-    ends: tuple[int, int],
-    places: Ids,
-    paths: SmallIds,
-) -> int:
-    """Write the first rules that join the `ends`, and a path's entities for each; give how many.
-
-    The pairs are for walking from the head, and from the tail where that took a sample.
-    """
-    for side in range(2):
-        start_walk(walks[side], ends[side])
-    found = 0
-    for rule in range(len(bodies[0])):
-        if found == len(places):
-            break
-        for side in range(2):
-            walk, body = walks[side], bodies[side][rule]
-            length = length_of(body)
-            place = _last_but_one(links, walk, body, length, ends[1 - side])
-            if place >= 0:
-                paths[found, 0 if side else length] = ends[1 - side]
-                for level in range(length - 1, -1, -1):
-                    step = walk.steps[level, place]
-                    paths[found, length - level if side else level], place = (
-                        step.entity,
-                        step.parent,
-                    )
-                places[found] = rule
-                found += 1
-                break
-            if not walk.is_sample[length - 1]:
-                break
-    return found
-
-
-@inlined
-def _last_but_one(links: Links, walk: Walk, body: SmallIds, length: int, end: int) -> int:
-    """The place of a path that one more step takes to `end`, or NONE.
-
-    That step is looked up, not walked, so a hub at the far end costs nothing.
-    """
-    start, size = answers_of(links, end, reciprocal_of(links, body[length - 1]))
-    if size:
-        follow(links, walk, body, length - 1)
-        for place in range(walk.sizes[length - 1]):
-            is_linked = holds(links.answers, start, size, walk.steps[length - 1, place].entity)
-            if is_linked and not visits(walk, length - 1, place, end):
-                return place
-    return NONE
+    def _as_fact(self, link: Link) -> Link:
+        entity, relation, answer = link
+        return link if relation < self._count else (answer, relation - self._count, entity)

@@ -10,7 +10,7 @@ from linkwell_core.arrays import Floats, Ids, Mask, SmallIds
 from linkwell_core.rules.walking import MAX_LENGTH, NONE
 
 # Imagined cases in which a rule failed, so that 2 of 2 does not outrank 400 of 500.
-_DOUBT = 5
+DOUBT = 5
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ class Rules:
     @property
     def strengths(self) -> Floats:
         """Confidence, lowered where there are few cases."""
-        return (self.support / (self.cases + _DOUBT)).astype(np.float32)
+        return (self.support / (self.cases + DOUBT)).astype(np.float32)
 
     def fit(self, relation_count: int) -> bool:
         """Whether compiled code could walk them safely."""

@@ -147,5 +147,5 @@ class _Trial:
         ranker, batches = self._evaluator.ranker.with_scorer(scorer), []
         for asked in self._evaluator.questions(self.queries):
             top = ranker.top_k(asked.entities, asked.relations, asked.excluded, RERANKED_DEPTH)
-            batches.append([top.ids, ranker.order(top).ids] if ranker.reranks else [top.ids])
+            batches.append([top.ids, ranker.reorder(top)[0].ids] if ranker.reranks else [top.ids])
         return [np.concatenate(parts) for parts in zip(*batches, strict=True)]

@@ -13,6 +13,7 @@ from linkwell_core.errors import InputError
 from linkwell_core.io.delimited import Row
 from linkwell_core.io.headers import read_table
 from linkwell_core.io.records import Input, count_records
+from linkwell_core.ranking.suggestions import USUAL_SHARE
 from linkwell_serving.batches import query_of
 from linkwell_serving.predictor import Predictor
 from linkwell_serving.types import Query
@@ -46,13 +47,16 @@ def read_queries(path: Input, columns: str | None = None) -> Queries:
 
 
 def all_queries(predictor: Predictor, relation: str | None = None) -> Queries:
-    """A tail query of each relation, or the one given, for its heads and all of their types."""
+    """A tail query of each relation, or the one given, for its heads, all of their types, and
+    whatever else would usually have it.
+    """
     entities, relations = predictor.vocabulary.entities, predictor.vocabulary.relations
     chosen = range(len(relations)) if relation is None else [relations.id(relation)]
 
     def heads(relation: int) -> Ids:
         seen = predictor.knowledge.seen_answers(relation + len(relations))
-        return predictor.vocabulary.types.with_their_kind(seen)
+        usual = predictor.knowledge.base.habits.usual_holders(relation, USUAL_SHARE)
+        return np.union1d(predictor.vocabulary.types.with_their_kind(seen), usual)
 
     # An entity's queries come together, so that the encoder shares its part of their work.
     keys = np.concatenate([heads(at) * len(relations) + at for at in chosen])

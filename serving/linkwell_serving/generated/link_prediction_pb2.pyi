@@ -21,20 +21,24 @@ class PredictOptions(_message.Message):
     def __init__(self, include_known: _Optional[bool] = ..., explain: _Optional[bool] = ..., types: _Optional[_Iterable[str]] = ..., candidates: _Optional[_Iterable[str]] = ..., seen: _Optional[bool] = ...) -> None: ...
 
 class Path(_message.Message):
-    __slots__ = ("facts", "confidence", "support", "cases", "sampled", "labelled")
+    __slots__ = ("facts", "confidence", "support", "cases", "sampled", "labelled", "kind", "weak")
     FACTS_FIELD_NUMBER: _ClassVar[int]
     CONFIDENCE_FIELD_NUMBER: _ClassVar[int]
     SUPPORT_FIELD_NUMBER: _ClassVar[int]
     CASES_FIELD_NUMBER: _ClassVar[int]
     SAMPLED_FIELD_NUMBER: _ClassVar[int]
     LABELLED_FIELD_NUMBER: _ClassVar[int]
+    KIND_FIELD_NUMBER: _ClassVar[int]
+    WEAK_FIELD_NUMBER: _ClassVar[int]
     facts: _containers.RepeatedCompositeFieldContainer[Triple]
     confidence: float
     support: int
     cases: int
     sampled: bool
     labelled: _containers.RepeatedCompositeFieldContainer[Triple]
-    def __init__(self, facts: _Optional[_Iterable[_Union[Triple, _Mapping]]] = ..., confidence: _Optional[float] = ..., support: _Optional[int] = ..., cases: _Optional[int] = ..., sampled: _Optional[bool] = ..., labelled: _Optional[_Iterable[_Union[Triple, _Mapping]]] = ...) -> None: ...
+    kind: str
+    weak: bool
+    def __init__(self, facts: _Optional[_Iterable[_Union[Triple, _Mapping]]] = ..., confidence: _Optional[float] = ..., support: _Optional[int] = ..., cases: _Optional[int] = ..., sampled: _Optional[bool] = ..., labelled: _Optional[_Iterable[_Union[Triple, _Mapping]]] = ..., kind: _Optional[str] = ..., weak: _Optional[bool] = ...) -> None: ...
 
 class Evidence(_message.Message):
     __slots__ = ("paths", "text")

@@ -130,14 +130,15 @@ class LinkPredictionServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def ScoreTriples(self, request, context):
-        """What PredictTail, with include_known, says of each triple's tail. A bad triple fails the call.
+        """Each triple's probability, and its tail's place in PredictTail with include_known. A bad
+        triple fails the call.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
     def Explain(self, request, context):
-        """The strongest paths of other known facts that support a triple.
+        """The best reasons for a triple among the other known facts.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

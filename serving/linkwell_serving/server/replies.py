@@ -33,7 +33,7 @@ class Replier:
         """Each one's PredictTailResponse, which has the bytes of a PredictHeadResponse."""
         model, rankings = self.model, self.model.search(lookups)
         numbers = [rankings.scores]
-        if model.ranker.network:
+        if model.ranker.calibrator:
             numbers.append(rankings.probabilities)
         fields = np.empty((len(rankings.ids), len(numbers)), _FLOAT_FIELD)
         fields["tag"], fields["value"] = _TAGS[: len(numbers)], np.column_stack(numbers)

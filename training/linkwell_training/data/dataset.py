@@ -9,11 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from linkwell_core.arrays import Ids
+from linkwell_core.arrays import Floats, Ids
 from linkwell_core.errors import InputError, quoted
 from linkwell_core.graph.adjacency import Graph
 from linkwell_core.graph.facts import Fact, counted
 from linkwell_core.graph.knowledge import Knowledge
+from linkwell_core.graph.mirrors import Mirrors
 from linkwell_core.graph.sorting import distinct_rows
 from linkwell_core.graph.vocabulary import Vocabulary, fully_known
 from linkwell_core.io.labels import with_labels
@@ -59,6 +60,22 @@ class Dataset:
         """What a model knows while it is validated: the training facts. Its indexes are shared."""
         return Knowledge.of(self.vocabulary, self.train).overlaid(_NO_FACTS, self.barred)
 
+    @cached_property
+    def mirrors(self) -> Mirrors:
+        """Of linkwell's own split. A split that the user gave is taken as it is."""
+        return Mirrors.found_in(self.train if "valid" in self.auto_held_out else _NO_FACTS)
+
+    @property
+    def lone_facts(self) -> Ids:
+        """The validation facts that were held out without their mirror."""
+        facts = self.joined("valid")
+        lone: Ids = facts[self.mirrors.known(facts, self.knowledge.base.graph)]
+        return lone
+
+    @property
+    def with_lone_facts(self) -> Knowledge:
+        return self.knowledge.overlaid(self.lone_facts, self.barred)
+
     def graph(self, *splits: str) -> Graph:
         if splits == ("train",):
             return self.knowledge.base.graph
@@ -81,6 +98,12 @@ class Dataset:
         """The facts of a held-out `split` that count."""
         facts = self.splits[split]
         return facts if self.target is None else facts[facts[:, 1] == self.target]
+
+    def given_back(self) -> Floats:
+        """For each relation [R]: the test facts that a bundle knows, for each validation fact."""
+        shares = np.zeros(len(self.vocabulary.relations), np.float32)
+        shares[slice(None) if self.target is None else self.target] = "test" in self.auto_held_out
+        return shares
 
     @property
     def final_splits(self) -> tuple[str, ...]:

@@ -211,7 +211,7 @@ def _add(
 
 
 def _return_to_training(splits: Splits, auto_held_out: tuple[str, ...]) -> None:
-    """Give back each held-out fact whose mirror is now elsewhere, or whose name would be lost."""
+    """Give back each held-out fact whose name would be lost, and move a test fact to its mirror."""
     if not auto_held_out:
         return
     names = ("train", *auto_held_out)
@@ -222,7 +222,8 @@ def _return_to_training(splits: Splits, auto_held_out: tuple[str, ...]) -> None:
     sides[~(is_kept & np.isin(facts[:, 1], train[:, 1]))] = 0
     groups, earliest = mirror_groups(facts), sides.copy()
     np.minimum.at(earliest, groups, sides)
-    splits.update({split: facts[earliest[groups] == at] for at, split in enumerate(names)})
+    sides = np.where(sides == names.index("valid"), sides, earliest[groups])
+    splits.update({split: facts[sides == at] for at, split in enumerate(names)})
 
 
 def _descriptions(

@@ -12,6 +12,7 @@ from linkwell_core.graph.sorting import distinct_rows
 _HELD_OUT_SHARE = 0.05
 _TARGET_SHARE = 0.1  # of the one relation that alone is validated and measured
 _MAX_HELD_OUT = 10_000
+_LONE_SHARE = 0.25  # for each validation fact that went with its mirror, this many go without
 
 
 def wanted_size(fact_count: int, share: float = _HELD_OUT_SHARE) -> int:
@@ -25,6 +26,9 @@ def hold_out(facts: Ids, seed: int, parts: int, target: int | None = None) -> li
     A fact is held out with its mirrors, and only while all their names stay in training, so a
     sparse graph gets smaller sets, or empty ones. The result depends on the facts and the seed,
     not on the facts' order.
+
+    The first set also gets some facts whose mirror stays in training. Users ask about those too, so
+    the re-ranker and the probabilities must have met them.
 
     With a `target` relation, every set has more of that. Only the first has other facts too,
     for the re-ranker and the probabilities, which serve every relation.
@@ -42,6 +46,7 @@ def hold_out(facts: Ids, seed: int, parts: int, target: int | None = None) -> li
         group_facts = np.isin(spare.groups, order[has_target]).sum()
         spare.deal(order[has_target], held, wanted_size(group_facts, _TARGET_SHARE))
         spare.deal(order[~has_target], held[:1], wanted_size(len(facts) - group_facts))
+    spare.deal_lone(order, held)
     taken = [at for part in held for at in part]
     return [np.delete(facts, taken, axis=0), *(facts[part] for part in held)]
 
@@ -58,13 +63,28 @@ class _Spare:
         """Add about `size` facts to each of `parts`, from the first of `groups` that can go."""
         sizes = [0] * len(parts)
         for group in groups:
-            members = self._members[self._firsts[group] : self._firsts[group + 1]]
+            members = self._members_of(group)
             if self._take(self._facts[members].tolist()):
                 smallest = sizes.index(min(sizes))
                 parts[smallest].extend(members)
                 sizes[smallest] += len(members)
                 if min(sizes) >= size:
                     return
+
+    def deal_lone(self, groups: Ids, parts: Sequence[list[int]]) -> None:
+        """Add one fact each of some mirrored `groups` to the first of `parts`."""
+        is_mirrored = np.diff(self._firsts)[self.groups] > 1
+        wanted = len(parts[0]) + round(_LONE_SHARE * is_mirrored[parts[0]].sum())
+        is_free = is_mirrored[groups] & ~np.isin(groups, np.concatenate(parts))
+        for turn, group in enumerate(groups[is_free]):
+            if len(parts[0]) == wanted:
+                return
+            member = self._members_of(group).take(turn, mode="wrap")
+            if self._take([self._facts[member].tolist()]):
+                parts[0].append(member)
+
+    def _members_of(self, group: int) -> Ids:
+        return self._members[self._firsts[group] : self._firsts[group + 1]]
 
     def _take(self, facts: list[list[int]]) -> bool:
         own = Counter(use for h, r, t in facts for use in ((0, h), (0, t), (1, r)))

@@ -61,7 +61,8 @@ def evaluator_for(
     if split == "test":
         knowledge = knowledge.overlaid(dataset.joined("valid"), dataset.barred)
     ranker = reranking.ranker(scorer, knowledge) if reranking else Ranker(scorer, knowledge)
-    return Evaluator(ranker if split == "test" else ranker.without(*ranker.networks), held_out)
+    ranker = ranker if split == "test" else ranker.without(*ranker.networks)
+    return Evaluator(ranker, held_out, dataset.target)
 
 
 def measure_held_out(

@@ -7,6 +7,7 @@ from typing import Self
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from linkwell_core.ranking.rankings import in_digits
 from linkwell_core.system.files import write_bytes
 from linkwell_training.report.summary import summary
 from linkwell_training.runs.results import TrainingResult
@@ -62,7 +63,7 @@ def write_report(run: Run, result: TrainingResult) -> None:
     pages = Environment(
         loader=PackageLoader(__package__, ""), autoescape=True, undefined=StrictUndefined
     )
-    pages.filters |= {"count": "{:,}".format, "share": "{:.3f}".format}
+    pages.filters |= {"count": "{:,}".format, "share": "{:.3f}".format, "chance": in_digits}
     template = pages.get_template("report.html")
     text = template.render(
         name=run.name,

@@ -1,8 +1,8 @@
-"""Mines rules, fits both networks, and decides whether to re-rank, within a time."""
+"""Mines rules, fits the re-ranker, decides whether to use it, and calibrates, within a time."""
 
 import math
 from collections.abc import Callable
-from functools import partial
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -10,16 +10,18 @@ import torch
 from linkwell_core.arrays import Ids, Mask, Ranks
 from linkwell_core.evaluation.evaluator import Evaluator
 from linkwell_core.evaluation.metrics import Metrics
-from linkwell_core.ranking.network import CALIBRATOR, RERANKER
 from linkwell_core.ranking.ranker import Ranker
 from linkwell_core.ranking.scorer import Scorer
 from linkwell_core.rules.mining import mine_rules, mining_seconds
+from linkwell_core.rules.rules import Rules
 from linkwell_core.system.clock import Clock
 from linkwell_core.system.progress import OnProgress, Progress, ignore_progress
 from linkwell_training.data.dataset import Dataset
+from linkwell_training.reranking.calibrating import fit_calibrators
+from linkwell_training.reranking.calibration_examples import query_count
 from linkwell_training.reranking.examples import gather_examples
 from linkwell_training.reranking.fitting import Fitter
-from linkwell_training.reranking.networks import KINDS, RankingNetwork
+from linkwell_training.reranking.networks import Reranker
 from linkwell_training.reranking.stored import Reranking
 from linkwell_training.runs.results import RerankingResult
 from linkwell_training.runs.settings import Settings
@@ -29,10 +31,11 @@ _MAX_FACTS = 25_000  # their features take 400 MB
 _FOLDS = 4
 _ENOUGH_CHECKED = 4000  # queries; a large validation set needs only its first fold
 # Of the time that is left when each step starts.
-_MINING_SHARE, _GATHERING_SHARE, _CALIBRATING_SHARE = 0.4, 0.35, 0.1
+_MINING_SHARE, _RERANKING_SHARE, _GATHERING_SHARE = 0.35, 0.7, 0.35
 # Rough costs on one core. They size the reserve, but the clock is what ends each step.
 SECONDS_PER_QUERY = 3e-4
 _FITTING_SECONDS_PER_FACT = 3e-3
+_CALIBRATING_SECONDS_PER_QUERY = 1e-4
 _MIN_FITTING_SECONDS = 2
 _INDEXING_SECONDS_PER_FACT = 1e-6
 
@@ -45,12 +48,12 @@ def indexing_seconds(dataset: Dataset) -> float:
 def seconds_wanted(dataset: Dataset, settings: Settings, scoring_seconds_per_fact: float) -> float:
     """About how long `build_reranking` takes beside indexing, when time is no object."""
     facts = min(len(dataset.valid), _MAX_FACTS)
-    per_fact = scoring_seconds_per_fact
-    if settings.rerank:
-        per_fact += 2 * SECONDS_PER_QUERY + _FITTING_SECONDS_PER_FACT
+    per_query = scoring_seconds_per_fact / 2 + settings.rerank * SECONDS_PER_QUERY
+    reranking = settings.rerank * facts * (2 * per_query + _FITTING_SECONDS_PER_FACT)
+    calibrating = query_count(facts) * (per_query + _CALIBRATING_SECONDS_PER_QUERY)
     sizes = len(dataset.train), len(dataset.vocabulary.relations)
     mining = mining_seconds(*sizes, torch.get_num_threads())
-    return mining + facts * per_fact + _MIN_FITTING_SECONDS
+    return mining + reranking + calibrating + _MIN_FITTING_SECONDS
 
 
 def build_reranking(
@@ -61,49 +64,76 @@ def build_reranking(
     on_progress: OnProgress = ignore_progress,
 ) -> tuple[Reranking, RerankingResult]:
     """Rules and features read the training facts alone, and test facts play no part at all."""
-    clock, report, knowledge = Clock(seconds), partial(_reporter, on_progress), dataset.knowledge
-    links, valid = knowledge.base.links, dataset.joined("valid")
-    mining = clock.share(_MINING_SHARE).limit, report("mining rules")
+    clock, links = Clock(seconds), dataset.knowledge.base.links
+    mining = clock.share(_MINING_SHARE).limit, _reporter(on_progress, "mining rules")
     rules = mine_rules(links, dataset.train, torch.get_num_threads(), *mining)
-    facts = np.random.default_rng(settings.seed).permutation(valid)[:_MAX_FACTS]
-    facts = facts[~knowledge.bars(facts)]  # an answer that is never offered teaches nothing
-    if len(np.unique(np.sort(facts[:, [0, 2]]), axis=0)) < MIN_FACTS:
-        return Reranking(rules, {}), RerankingResult(len(rules), seconds=clock.used)
+    return fit_networks(scorer, dataset, rules, settings.rerank, settings.seed, clock, on_progress)
 
-    kinds = [CALIBRATOR, RERANKER] if settings.rerank else [CALIBRATOR]
-    gathered = gather_examples(
-        Evaluator(Ranker(scorer, knowledge, rules), valid),
-        [KINDS[kind].usual_layout for kind in kinds],
-        facts,
-        clock.share(_GATHERING_SHARE).deadline,
-        report("gathering candidates"),
-    )
-    fitters = {
-        kind: Fitter(kind, examples, knowledge.relation_count, settings.seed)
-        for kind, examples in zip(kinds, gathered, strict=True)
-    }
-    everything = np.arange(len(gathered[0]))
-    deadline = clock.share(_CALIBRATING_SHARE if settings.rerank else 1).deadline
-    networks = {CALIBRATOR: fitters[CALIBRATOR].fit(everything, deadline, report("calibrating"))}
-    before = after = None
-    if settings.rerank:
-        is_target = gathered[0].inputs.relations % knowledge.relation_count == dataset.target
-        network, before, after = _reranker(
-            fitters[RERANKER], gathered[0].ranks, is_target, clock, on_progress
+
+def fit_networks(
+    scorer: Scorer,
+    dataset: Dataset,
+    rules: Rules,
+    rerank: bool,
+    seed: int,
+    clock: Clock,
+    on_progress: OnProgress,
+) -> tuple[Reranking, RerankingResult]:
+    knowledge, facts = dataset.knowledge, _fitting_facts(dataset, seed)
+    network = before = after = None
+    if rerank and len(facts):
+        step = clock.share(_RERANKING_SHARE)
+        examples = gather_examples(
+            Evaluator(Ranker(scorer, knowledge, rules), dataset.joined("valid")),
+            Reranker.usual_layout,
+            facts,
+            step.share(_GATHERING_SHARE).deadline,
+            _reporter(on_progress, "gathering candidates"),
         )
-        if network:
-            networks[RERANKER] = network
-    counts = len(rules), len(everything) // 2
-    result = RerankingResult(*counts, before, after, RERANKER in networks, clock.used)
-    return Reranking(rules, networks), result
+        facts, fitter = (
+            facts[: len(examples) // 2],
+            Fitter(examples, knowledge.relation_count, seed),
+        )
+        is_target = examples.inputs.relations % knowledge.relation_count == dataset.target
+        network, before, after = _reranker(fitter, is_target, step, on_progress)
+        del fitter, examples
+    reranking = calibrated(Reranking(rules, network), scorer, dataset, clock, on_progress)
+    is_on = network is not None
+    return reranking, RerankingResult(len(rules), len(facts), before, after, is_on, clock.used)
+
+
+def calibrated(
+    reranking: Reranking,
+    scorer: Scorer,
+    dataset: Dataset,
+    clock: Clock,
+    on_progress: OnProgress = ignore_progress,
+) -> Reranking:
+    """With calibrators, unless there are too few validation facts."""
+    if not len(_fitting_facts(dataset, 0)):
+        return reranking
+    ranker, report = (
+        reranking.ranker(scorer, dataset.knowledge),
+        _reporter(on_progress, "calibrating"),
+    )
+    calibrators = fit_calibrators(ranker, reranking.reranker, dataset, clock, report)
+    return replace(reranking, calibrators=calibrators)
+
+
+def _fitting_facts(dataset: Dataset, seed: int) -> Ids:
+    """In a random order; none if there are too few."""
+    facts = np.random.default_rng(seed).permutation(dataset.joined("valid"))[:_MAX_FACTS]
+    facts = facts[~dataset.knowledge.bars(facts)]  # an answer that is never offered teaches nothing
+    pairs = np.unique(np.sort(facts[:, [0, 2]]), axis=0)
+    return facts if len(pairs) >= MIN_FACTS else facts[:0]
 
 
 def _reranker(
-    fitter: Fitter, model_ranks: Ranks, is_target: Mask, clock: Clock, on_progress: OnProgress
-) -> tuple[RankingNetwork | None, Metrics, Metrics]:
+    fitter: Fitter, is_target: Mask, clock: Clock, on_progress: OnProgress
+) -> tuple[Reranker | None, Metrics, Metrics]:
     """None unless it helps. The metrics are without and with it, on facts that it has not seen."""
     checked, logits, network, fold_seconds = _cross_validate(fitter, clock, on_progress)
-    before, after = model_ranks[checked], fitter.ranks(logits, checked)
+    before, after = fitter.examples.ranks[checked], fitter.ranks(logits, checked)
     if (counted := is_target[checked]).any():
         before, after = before[counted], after[counted]
     if not shows_gain(before, after):
@@ -126,7 +156,7 @@ def shows_gain(before: Ranks, after: Ranks) -> bool:
 
 def _cross_validate(
     fitter: Fitter, clock: Clock, on_progress: OnProgress
-) -> tuple[Ids, torch.Tensor, RankingNetwork, float]:
+) -> tuple[Ids, torch.Tensor, Reranker, float]:
     """Some or all examples, and their logits from networks that were fitted on other facts.
 
     Also the last of those networks, and the seconds that it took.

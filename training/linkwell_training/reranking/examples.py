@@ -1,4 +1,4 @@
-"""A network's training examples: validation queries, described as serving would describe them."""
+"""The re-ranker's training examples: validation queries, as serving would describe them."""
 
 import time
 from collections.abc import Callable, Sequence
@@ -11,7 +11,7 @@ from linkwell_core.arrays import Floats, Ids, Ranks
 from linkwell_core.evaluation.evaluator import Evaluator
 from linkwell_core.ranking.candidates import Candidates
 from linkwell_core.ranking.network import Inputs, Layout
-from linkwell_core.ranking.ordering import ranks_after
+from linkwell_core.ranking.top_k import count_rivals
 
 _MIN_QUERIES = 256
 
@@ -20,15 +20,14 @@ _MIN_QUERIES = 256
 class Examples:
     inputs: Inputs
     targets: Ids  # [N]: the answer's place among the candidates, or their number if it is not there
-    ranks: Ranks  # [N]: with the candidates in the model's order, and the others after them
+    ranks: Ranks  # [N]: in the model's order
     pairs: Ids  # [N, 2]: the fact's entities, the lower first
 
     @classmethod
     def of(cls, candidates: Candidates, inputs: Inputs, answers: Ids, scores: Floats) -> Self:
         # The last column takes any answer that the candidates lack.
         targets = (np.column_stack([candidates.ids, answers]) == answers[:, None]).argmax(axis=1)
-        gaps = np.where(candidates.is_present, candidates.gaps, -np.inf)
-        ranks = ranks_after(candidates.ids, gaps, answers, scores)
+        ranks = count_rivals(scores, scores[np.arange(len(answers)), answers]) + 0.5
         # Half precision halves the memory, and is far finer than the features' noise.
         inputs = inputs._replace(features=inputs.features.clip(-6e4, 6e4).astype(np.float16))
         return cls(inputs, targets, ranks, np.sort(np.stack([candidates.entities, answers], 1), 1))
@@ -49,22 +48,20 @@ class Examples:
 
 def gather_examples(
     evaluator: Evaluator,
-    layouts: Sequence[Layout],
+    layout: Layout,
     facts: Ids,
     deadline: float,
     on_progress: Callable[[float], None],
-) -> list[Examples]:
-    """For each layout, both queries of as many of `facts` as there is time for."""
+) -> Examples:
+    """Both queries of as many of `facts` as there is time for."""
     queries = evaluator.queries_of(facts).reshape(2, -1, 3).swapaxes(0, 1).reshape(-1, 3)
-    ranker, depth = evaluator.ranker, max(layout.from_model for layout in layouts)
-    parts: list[list[Examples]] = [[] for _ in layouts]
+    ranker, depth, parts = evaluator.ranker, layout.from_model, []
     for asked in evaluator.questions(queries):
         top, scores = ranker.scan(asked.entities, asked.relations, asked.excluded, depth)
         scores[asked.excluded] = -np.inf
-        for layout, own in zip(layouts, parts, strict=True):
-            own.append(Examples.of(*ranker.describe(top, layout), asked.answers, scores))
+        parts.append(Examples.of(*ranker.describe(top, layout), asked.answers, scores))
         done = int(asked.places[-1]) + 1
         on_progress(done / len(queries))
         if time.monotonic() > deadline and done >= _MIN_QUERIES:
             break
-    return [Examples.joined(own) for own in parts]
+    return Examples.joined(parts)

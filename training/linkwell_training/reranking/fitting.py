@@ -1,4 +1,4 @@
-"""Fits a network by the likelihood of the answers: a softmax over each query's candidates."""
+"""Fits the re-ranker by the likelihood of the answers: a softmax over each query's candidates."""
 
 import math
 import time
@@ -6,7 +6,6 @@ from collections.abc import Callable
 
 import numpy as np
 import torch
-from msgspec.structs import replace
 from torch import Tensor
 from torch.nn import functional
 
@@ -15,7 +14,7 @@ from linkwell_core.ranking.network import Inputs
 from linkwell_core.ranking.top_k import count_rivals
 from linkwell_training.fit.schedule import Schedule
 from linkwell_training.reranking.examples import Examples
-from linkwell_training.reranking.networks import KINDS, MAX_LOG_SCALE, RankingNetwork
+from linkwell_training.reranking.networks import Reranker
 
 _BATCH_SIZE = 64
 # More epochs overfit a small validation set.
@@ -27,17 +26,16 @@ _OVERALL_RATE = 8
 _SAMPLED_EXAMPLES = 2048
 _CHECKED_AT_ONCE = 256
 _TEMPERING_STEPS = 20
+_MAX_LOG_SCALE = 5
 _TEMPERING_PRIOR = 0.5  # toward no change
 
 
 class Fitter:
-    def __init__(self, kind: str, examples: Examples, relation_count: int, seed: int) -> None:
+    def __init__(self, examples: Examples, relation_count: int, seed: int) -> None:
         self.examples = examples
-        self._kind, self._relation_count, self._seed = KINDS[kind], relation_count, seed
+        self._relation_count, self._seed = relation_count, seed
 
-    def fit(
-        self, chosen: Ids, deadline: float, on_progress: Callable[[float], None]
-    ) -> RankingNetwork:
+    def fit(self, chosen: Ids, deadline: float, on_progress: Callable[[float], None]) -> Reranker:
         """From the `chosen` examples alone."""
         network, rng = self._first_network(chosen), np.random.default_rng(self._seed)
         weights = dict(network.named_parameters())
@@ -64,12 +62,12 @@ class Fitter:
             on_progress(done)
             step += 1
         # So few steps end at a scale that is mostly luck, and the folds' would not carry over.
-        if network.layout.reorders and len(chosen) <= _SAMPLED_EXAMPLES:
+        if len(chosen) <= _SAMPLED_EXAMPLES:
             self.temper(network, self.logits(network, chosen), chosen)
         return network
 
     @torch.no_grad()
-    def logits(self, network: RankingNetwork, chosen: Ids) -> Tensor:
+    def logits(self, network: Reranker, chosen: Ids) -> Tensor:
         parts = np.array_split(chosen, math.ceil(len(chosen) / _CHECKED_AT_ONCE))
         return torch.cat([network(*self._inputs(part)) for part in parts])
 
@@ -81,7 +79,7 @@ class Fitter:
         ranks = count_rivals(values[:, :-1], own) + 0.5  # the answer tied with itself
         return np.where(targets < examples.candidate_count, ranks, examples.ranks[chosen])
 
-    def temper(self, network: RankingNetwork, logits: Tensor, chosen: Ids) -> None:
+    def temper(self, network: Reranker, logits: Tensor, chosen: Ids) -> None:
         """Make it as sure as the `logits` of the `chosen` examples show that it should be."""
         is_rest = torch.arange(logits.shape[1]) == self.examples.candidate_count
         change = torch.zeros(2, requires_grad=True)
@@ -90,7 +88,7 @@ class Fitter:
         )
 
         def log_scale() -> Tensor:
-            return change[0].clip(-MAX_LOG_SCALE, MAX_LOG_SCALE)
+            return change[0].clip(-_MAX_LOG_SCALE, _MAX_LOG_SCALE)
 
         def loss() -> Tensor:
             optimiser.zero_grad()
@@ -104,10 +102,10 @@ class Fitter:
         with torch.no_grad():
             network.temper(log_scale(), change[1])
 
-    def _first_network(self, chosen: Ids) -> RankingNetwork:
+    def _first_network(self, chosen: Ids) -> Reranker:
         torch.manual_seed(self._seed)
-        layout = replace(self._kind.usual_layout, tail_exponent=self._tail_exponent(chosen))
-        network, sample = self._kind(layout, self._relation_count), chosen[:_SAMPLED_EXAMPLES]
+        network = Reranker(Reranker.usual_layout, self._relation_count)
+        sample = chosen[:_SAMPLED_EXAMPLES]
         _, query_features, features, is_present = self._inputs(sample)
         with torch.no_grad():
             network.scale_inputs(query_features, features[is_present[:, :-1]])
@@ -125,10 +123,3 @@ class Fitter:
         surprise = -logs.where(is_present, 0).sum() / is_present.sum()
         missed = functional.nll_loss(logs, torch.from_numpy(self.examples.targets[batch]))
         return missed + surprise / example_count
-
-    def _tail_exponent(self, chosen: Ids) -> float:
-        """The likeliest Pareto exponent of the ranks past the candidates, drawn toward 1."""
-        examples = self.examples
-        outside = chosen[examples.targets[chosen] == examples.candidate_count]
-        sizes = examples.inputs.is_present[outside, :-1].sum(axis=1)
-        return float((len(outside) + 1) / (np.log(examples.ranks[outside] / sizes).sum() + 1))

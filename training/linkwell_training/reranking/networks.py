@@ -1,157 +1,201 @@
-"""The two small networks that turn features into probabilities. Export writes them as ONNX.
-
-Each gives logits [B, P + 1]: one for each of a query's candidates, and one for all other entities.
-Both start as the softmax of the model's own scores.
-"""
+"""The small networks that order answers and give probabilities. Export writes them as ONNX."""
 
 import math
-from abc import ABC, abstractmethod
-from typing import ClassVar
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from linkwell_core.arrays import Floats
-from linkwell_core.ranking.features import CANDIDATE_BLOCKS, QUERY_BLOCKS, names_of
+from linkwell_core.ranking.features import CANDIDATE_BLOCKS, QUERY_BLOCKS, SUMMARY_BLOCKS, names_of
 from linkwell_core.ranking.features.model_score import SCORE_GAP
 from linkwell_core.ranking.network import (
-    CALIBRATOR,
+    LEAST_PROBABILITY,
+    MOST_PROBABILITY,
     RERANKED_DEPTH,
-    RERANKER,
     Inputs,
     Layout,
     Network,
+    Summary,
 )
 
 _ABSENT = -1e4
-MAX_LOG_SCALE = 5
+_BATCH = 3  # in an example for export, where a size of 0 or 1 would be fixed
+_SUMMARISED = 16  # answers
+_FARTHEST = 6.0  # standard deviations; a calibrator is not trusted to extrapolate further
+_LOWEST_GAP = -200.0
+_MAX_LOG_SCALE = 3.0
+_LEAST_LEFT = 0.25  # a share that is divided by, and so must not come near 0
 
 
-class RankingNetwork(nn.Module, ABC):
-    """What both have: inputs scaled to about unit spread, and a layer that reads the query."""
+class SmallNetwork(nn.Module):
+    layout: Layout
 
-    usual_layout: ClassVar[Layout]
-    # These few weights act on every query, so even a small validation set may move them far.
-    overall_weights: ClassVar[tuple[str, ...]]
-
-    def __init__(self, layout: Layout, relation_count: int, width: int) -> None:
-        super().__init__()
-        self.layout, self._gap = layout, layout.features.index(SCORE_GAP)
-        context, features = len(layout.query_features), len(layout.features)
-        self.context_means, self.context_scales = _unscaled(context)
-        self.feature_means, self.feature_scales = _unscaled(features)
-        self.context = _random(context, width)
-        self.relations = _zeros(2 * relation_count, width)
-        self.bias = _zeros(width)
-
-    def forward(
-        self, relations: Tensor, query_features: Tensor, features: Tensor, is_present: Tensor
-    ) -> Tensor:
-        context = (query_features - self.context_means) * self.context_scales
-        query = context @ self.context + functional.embedding(relations, self.relations) + self.bias
-        return torch.where(is_present, self.logits(query, relations, features, is_present), _ABSENT)
-
-    @abstractmethod
-    def logits(
-        self, query: Tensor, relations: Tensor, features: Tensor, is_present: Tensor
-    ) -> Tensor: ...
-
-    @abstractmethod
-    def temper(self, log_scale: Tensor, shift: Tensor) -> None:
-        """Scale all logits alike and shift that of the other entities, which changes no order."""
-
-    def scale_inputs(self, query_features: Tensor, features: Tensor) -> None:
-        """From samples [N, Q] and [M, F]. A constant input is ignored."""
-        for values, means, scales in (
-            (query_features, self.context_means, self.context_scales),
-            (features, self.feature_means, self.feature_scales),
-        ):
-            spread = values.std(dim=0, correction=0)
-            means.copy_(values.mean(dim=0))
-            scales.copy_((spread > 1e-6) / spread.clip(min=0.1))
+    def example(self) -> dict[str, Tensor]:
+        """Inputs of the right kinds, by name."""
+        raise NotImplementedError
 
     def for_ranker(self) -> Network:
         @torch.no_grad()
-        def logits(inputs: Inputs) -> Floats:
+        def run(*inputs: Floats) -> Floats:
             values: Floats = self(*map(torch.from_numpy, inputs)).numpy()
             return values
 
-        return Network(self.layout, logits)
+        return Network(self.layout, run)
 
 
-class Calibrator(RankingNetwork):
-    """Scales a query's scores, and so keeps their order."""
+class Reranker(SmallNetwork):
+    """Two layers on each candidate; the second also sees the most that any candidate has.
 
-    usual_layout = Layout(
-        from_model=16,
-        from_rules=0,
-        features=(SCORE_GAP,),
-        query_features=names_of(QUERY_BLOCKS),
-        reorders=False,
-    )
-    overall_weights = ("output_bias",)
-
-    def __init__(self, layout: Layout, relation_count: int, width: int = 16) -> None:
-        super().__init__(layout, relation_count, width)
-        self.output, self.output_bias = _zeros(width, 2), _zeros(2)
-
-    def logits(
-        self, query: Tensor, relations: Tensor, features: Tensor, is_present: Tensor
-    ) -> Tensor:
-        log_scale, others = (query.relu() @ self.output + self.output_bias).split(1, dim=1)
-        scale = log_scale.clip(-MAX_LOG_SCALE, MAX_LOG_SCALE).exp()
-        return torch.cat([scale * features[:, :, self._gap], others], dim=1)
-
-    def temper(self, log_scale: Tensor, shift: Tensor) -> None:
-        """Only at its start, when its outputs are their biases."""
-        self.output_bias.copy_(torch.stack([log_scale, shift]))
-
-
-class Reranker(RankingNetwork):
-    """Two layers on each candidate; the second also sees the most that any candidate has."""
+    It starts as the softmax of the model's own scores.
+    """
 
     usual_layout = Layout(
         from_model=RERANKED_DEPTH,
         from_rules=32,
         features=names_of(CANDIDATE_BLOCKS),
         query_features=names_of(QUERY_BLOCKS),
-        reorders=True,
     )
+    # These few weights act on every query, so even a small validation set may move them far.
     overall_weights = ("rest_bias", "linear")
 
     def __init__(self, layout: Layout, relation_count: int, wide: int = 64, narrow: int = 32):
-        super().__init__(layout, relation_count, wide)
-        features = len(layout.features)
+        super().__init__()
+        self.layout, self._gap = layout, layout.features.index(SCORE_GAP)
+        context, features = len(layout.query_features), len(layout.features)
+        self.context_means, self.context_scales = _unscaled(context)
+        self.feature_means, self.feature_scales = _unscaled(features)
+        self.context = _random(context, wide)
+        self.relations, self.bias = _zeros(2 * relation_count, wide), _zeros(wide)
         self.first, self.second = _random(features, wide), _random(wide, narrow)
         self.pool, self.pool_bias = _random(2 * wide, narrow, gain=1 / 4), _zeros(narrow)
         self.output, self.rest, self.rest_bias = _zeros(narrow, 1), _zeros(narrow, 1), _zeros(1)
         self.linear, self.relation_linear = _zeros(features), _zeros(2 * relation_count, features)
 
-    def logits(
-        self, query: Tensor, relations: Tensor, features: Tensor, is_present: Tensor
+    def forward(
+        self, relations: Tensor, query_features: Tensor, features: Tensor, is_present: Tensor
     ) -> Tensor:
+        context = (query_features - self.context_means) * self.context_scales
+        query = context @ self.context + functional.embedding(relations, self.relations) + self.bias
         features = (features - self.feature_means) * self.feature_scales  # [B, P, F]
         hidden = (features @ self.first + query[:, None]).relu() * is_present[:, :-1, None]
         pooled = torch.cat([hidden.amax(dim=1), query.relu()], dim=1) @ self.pool + self.pool_bias
         hidden = (hidden @ self.second + pooled[:, None]).relu()
         linear = self.linear + functional.embedding(relations, self.relation_linear)  # [B, F]
         logits = (hidden @ self.output + features @ linear[:, :, None]).squeeze(2)
-        return torch.cat([logits, pooled.relu() @ self.rest + self.rest_bias], dim=1)
+        logits = torch.cat([logits, pooled.relu() @ self.rest + self.rest_bias], dim=1)
+        return torch.where(is_present, logits, _ABSENT)
+
+    def example(self) -> dict[str, Tensor]:
+        layout = self.layout
+        size = layout.from_model + layout.from_rules
+        return Inputs(
+            torch.zeros(_BATCH, dtype=torch.int64),
+            torch.zeros(_BATCH, len(layout.query_features)),
+            torch.zeros(_BATCH, size, len(layout.features)),
+            torch.ones(_BATCH, size + 1, dtype=torch.bool),
+        )._asdict()
 
     def scale_inputs(self, query_features: Tensor, features: Tensor) -> None:
-        super().scale_inputs(query_features, features)
+        """From samples [N, Q] and [M, F]."""
+        _scale(query_features, self.context_means, self.context_scales)
+        _scale(features, self.feature_means, self.feature_scales)
         mean, scale = self.feature_means[self._gap], self.feature_scales[self._gap]
         self.linear[self._gap] = 1 / scale.clip(min=0.1)
         self.rest_bias[0] = -self.linear[self._gap] * mean * scale
 
     def temper(self, log_scale: Tensor, shift: Tensor) -> None:
+        """Scale all logits alike and shift that of the other entities, which changes no order."""
         for weight in (self.output, self.linear, self.relation_linear, self.rest, self.rest_bias):
             weight.mul_(log_scale.exp())
         self.rest_bias.add_(shift)
 
 
-KINDS: dict[str, type[Calibrator] | type[Reranker]] = {CALIBRATOR: Calibrator, RERANKER: Reranker}
+class Calibrator(SmallNetwork):
+    """From an answer's score to the chance that it is true. It never changes a query's order.
+
+    It learns the odds that an answer is a validation fact. If the graph lacks as many facts as were
+    hidden, those odds are the chance that an answer which is still unknown is true (after Elkan and
+    Noto, 2008). Odds above 1 show that it lacks fewer, so the chance levels off there.
+    """
+
+    def __init__(self, layout: Layout, relation_count: int, width: int = 48) -> None:
+        super().__init__()
+        self.layout, features = layout, len(layout.query_features) + len(layout.features)
+        self.means, self.scales = _unscaled(features)
+        self.first, self.first_bias = _random(features, width), _zeros(width)
+        self.relations = _zeros(2 * relation_count, width)
+        self.second, self.second_bias = _random(width, width), _zeros(width)
+        self.output, self.linear, self.bias = _zeros(width, 2), _zeros(features, 2), _zeros(2)
+        # For each validation fact of a relation, the others that were hidden and are now known.
+        self.given_back = nn.Buffer(torch.zeros(2 * relation_count, 1))
+        # How much surer it seems once those are known, though the graph lacks no more than it did.
+        self.inflation = nn.Buffer(torch.ones(2 * relation_count, 1))
+        # A correction of the log odds, from facts that a user has checked.
+        self.checked_slope = nn.Buffer(torch.ones(1))
+        self.checked_linear = nn.Buffer(torch.zeros(features, 1))
+        self.checked_shifts = nn.Buffer(torch.zeros(2 * relation_count, 1))
+
+    @staticmethod
+    def layout_after(reranker: Reranker | None) -> Layout:
+        features = reranker.layout.features if reranker else ()
+        names = names_of(SUMMARY_BLOCKS)
+        return Layout(from_model=_SUMMARISED, from_rules=0, features=features, query_features=names)
+
+    def forward(
+        self, relations: Tensor, features: Tensor, best_scores: Tensor, scores: Tensor
+    ) -> Tensor:
+        features = self.standard(features)
+        logits = self.hidden_logits(relations, features, scores - best_scores)
+        logits = self.true_logits(relations, logits)
+        shifts = features @ self.checked_linear + functional.embedding(
+            relations, self.checked_shifts
+        )
+        probabilities = MOST_PROBABILITY * _sigmoid(self.checked_slope * logits + shifts)
+        return probabilities.clip(min=LEAST_PROBABILITY)
+
+    def standard(self, features: Tensor) -> Tensor:
+        return ((features - self.means) * self.scales).clip(-_FARTHEST, _FARTHEST)
+
+    def hidden_logits(self, relations: Tensor, features: Tensor, gaps: Tensor) -> Tensor:
+        """The log odds [B, K] of being a validation fact, from `standard` features."""
+        hidden = features @ self.first + functional.embedding(relations, self.relations)
+        hidden = ((hidden + self.first_bias).relu() @ self.second + self.second_bias).relu()
+        best, log_scale = (hidden @ self.output + features @ self.linear + self.bias).split(
+            1, dim=1
+        )
+        scale = log_scale.clip(-_MAX_LOG_SCALE, _MAX_LOG_SCALE).exp()
+        return best + scale * gaps.clip(_LOWEST_GAP, 0.0)
+
+    def true_logits(self, relations: Tensor, hidden_logits: Tensor) -> Tensor:
+        """The log odds of being true, if no fact has been checked."""
+        others = functional.embedding(relations, self.given_back)
+        odds = hidden_logits.clip(math.log(LEAST_PROBABILITY), 5.0).exp()
+        # The other hidden facts counted as false in fitting, and are no longer on offer.
+        odds = (1 + others) * odds / (1 - others * odds).clip(min=_LEAST_LEFT)
+        odds = odds / functional.embedding(relations, self.inflation)
+        # The chance is odds / √(1 + odds²): the odds while they are small, and never 1.
+        return (odds * (odds + (1 + odds.square()).sqrt())).log()
+
+    def example(self) -> dict[str, Tensor]:
+        relations = torch.zeros(_BATCH, dtype=torch.int64)
+        summary = Summary(relations, torch.zeros(_BATCH, len(self.means)), torch.zeros(_BATCH, 1))
+        return summary._asdict() | {"scores": torch.zeros(_BATCH, _BATCH + 1)}
+
+    def scale_inputs(self, features: Tensor) -> None:
+        _scale(features, self.means, self.scales)
+
+
+def _sigmoid(logits: Tensor) -> Tensor:
+    """ONNX Runtime's own is too coarse near 0."""
+    return 1 / (1 + (-logits).clip(max=60.0).exp())
+
+
+def _scale(values: Tensor, means: Tensor, scales: Tensor) -> None:
+    """To about unit spread. A constant input is ignored."""
+    spread = values.std(dim=0, correction=0)
+    means.copy_(values.mean(dim=0))
+    scales.copy_((spread > 1e-6) / spread.clip(min=0.1))
 
 
 def _unscaled(size: int) -> tuple[Tensor, Tensor]:

@@ -1,6 +1,6 @@
 """What a run keeps beside its model: rules, and the networks that were fitted on validation."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 import msgspec
@@ -10,29 +10,32 @@ from torch import Tensor
 from linkwell_core import format4
 from linkwell_core.arrays import group_of
 from linkwell_core.graph.knowledge import Knowledge
-from linkwell_core.ranking.network import Layout
+from linkwell_core.ranking.network import RERANKER, Layout
 from linkwell_core.ranking.ranker import Ranker
 from linkwell_core.ranking.scorer import Scorer
 from linkwell_core.rules.rules import Rules
-from linkwell_training.reranking.networks import KINDS, RankingNetwork
+from linkwell_training.reranking.networks import Calibrator, Reranker, SmallNetwork
 
 
 @dataclass(frozen=True)
 class Reranking:
     rules: Rules
-    # No re-ranker unless it helps, and no calibrator either if there were too few facts to fit on.
-    networks: dict[str, RankingNetwork]
+    reranker: Reranker | None = None  # only if it helps
+    # By name. There are none if there were too few facts to fit on.
+    calibrators: dict[str, Calibrator] = field(default_factory=dict)
 
     @classmethod
     def from_stored(cls, tensors: dict[str, Tensor], state: Any, relation_count: int) -> Self:
         tensors, state = format4.convert_reranking(tensors, state)
-        networks: dict[str, RankingNetwork] = {}
+        networks: dict[str, Any] = {}
         for name, layout in msgspec.convert(state, dict[str, Layout]).items():
             with torch.device("meta"):
-                networks[name] = KINDS[name](layout, relation_count)
+                networks[name] = (Reranker if name == RERANKER else Calibrator)(
+                    layout, relation_count
+                )
             networks[name].load_state_dict(group_of(tensors, name), assign=True)
         rules = {name: own.numpy() for name, own in group_of(tensors, "rules").items()}
-        return cls(Rules(**rules), networks)
+        return cls(Rules(**rules), networks.pop(RERANKER, None), networks)
 
     def to_stored(self) -> tuple[dict[str, Tensor], Any]:
         """Tensors, and JSON that goes with them."""
@@ -41,6 +44,10 @@ class Reranking:
         for name, network in self.networks.items():
             tensors |= network.state_dict(prefix=f"{name}/")
         return tensors, msgspec.to_builtins(self.layouts)
+
+    @property
+    def networks(self) -> dict[str, SmallNetwork]:
+        return {**({RERANKER: self.reranker} if self.reranker else {}), **self.calibrators}
 
     @property
     def layouts(self) -> dict[str, Layout]:

@@ -8,7 +8,7 @@ from msgspec import Meta
 
 from linkwell_core.io.options import DataOptions
 from linkwell_core.io.records import Input
-from linkwell_core.keywords import about
+from linkwell_core.keywords import Options, about
 from linkwell_core.ranking.options import Names
 
 Config = str | Path | Mapping[str, Any] | None  # a file, or a mapping of the same shape
@@ -78,3 +78,10 @@ class AlignOptions(JobOptions, frozen=True, kw_only=True):
     method: Annotated[str, about("auto, propagation or cell.")] = "auto"
     strategy: Annotated[str | None, about("Search for the cell: warm, cold or random.")] = None
     time_limit: Annotated[Duration, _limit("10m")] = None
+
+
+class AuditOptions(Options, frozen=True, kw_only=True):
+    top: Annotated[Annotated[int, Meta(ge=1)] | None, about("Write only this many.")] = None
+    time_limit: Annotated[Duration, _limit("10m")] = None
+    device: Annotated[str, about("auto, cpu or cuda.")] = "auto"
+    force: Annotated[bool, about("Replace the output if it exists.")] = False

@@ -7,6 +7,7 @@ A feature's meaning must never change: give the new meaning a new name.
 from collections.abc import Iterable
 
 from linkwell_core.ranking.features.block import FeatureBlock
+from linkwell_core.ranking.features.completeness import Completeness
 from linkwell_core.ranking.features.model_score import ModelScore
 from linkwell_core.ranking.features.popularity import Popularity
 from linkwell_core.ranking.features.query import QueryContext
@@ -22,6 +23,9 @@ CANDIDATE_BLOCKS: tuple[type[FeatureBlock], ...] = (
     ModelScore,
 )
 QUERY_BLOCKS: tuple[type[FeatureBlock], ...] = (QueryContext,)
+# A calibrator's. Their candidates are the best answers, with the scores that a caller gets.
+SUMMARY_BLOCKS: tuple[type[FeatureBlock], ...] = (QueryContext, Completeness)
+BLOCKS = tuple(dict.fromkeys((*CANDIDATE_BLOCKS, *QUERY_BLOCKS, *SUMMARY_BLOCKS)))
 
 
 def names_of(blocks: Iterable[type[FeatureBlock]]) -> tuple[str, ...]:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from linkwell_core.arrays import Floats
-from linkwell_core.graph.knowledge import Base
+from linkwell_core.graph.knowledge import Knowledge
 from linkwell_core.ranking.candidates import Candidates
 from linkwell_core.ranking.scorer import Scorer
 
@@ -20,9 +20,9 @@ class FeatureBlock(ABC):
 
     names: ClassVar[tuple[str, ...]]
 
-    def __init__(self, scorer: Scorer, base: Base) -> None:
-        self.scorer, self.graph, self.links = scorer, base.graph, base.links
-        self.vocabulary = base.vocabulary
+    def __init__(self, scorer: Scorer, knowledge: Knowledge) -> None:
+        self.scorer, self.knowledge = scorer, knowledge
+        self.graph, self.links = knowledge.base.graph, knowledge.base.links
 
     @abstractmethod
     def __call__(self, candidates: Candidates) -> Columns:

@@ -5,7 +5,7 @@ import threading
 import numpy as np
 
 from linkwell_core.arrays import Floats, Ids
-from linkwell_core.graph.knowledge import Base
+from linkwell_core.graph.knowledge import Knowledge
 from linkwell_core.graph.links import Links, neighbours_of
 from linkwell_core.graph.searching import at, holds
 from linkwell_core.ranking.candidates import Candidates
@@ -23,8 +23,8 @@ class SharedNeighbours(FeatureBlock):
 
     names = ("is_linked", "is_own_entity", "log_shared_count", "log_shared_rarity")
 
-    def __init__(self, scorer: Scorer, base: Base) -> None:
-        super().__init__(scorer, base)
+    def __init__(self, scorer: Scorer, knowledge: Knowledge) -> None:
+        super().__init__(scorer, knowledge)
         self._threads = threading.local()
 
     def __call__(self, candidates: Candidates) -> Columns:

@@ -1,0 +1,1 @@
+"""Finds the known facts that the rest of the graph speaks against."""
