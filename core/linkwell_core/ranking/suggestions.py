@@ -39,7 +39,7 @@ class Proposals(NamedTuple):
         return cls(*map(np.concatenate, zip(none, *parts, strict=True)))
 
     def select(self, chosen: Ids | Mask | slice) -> Self:
-        return type(self)(*(column[chosen] for column in self))
+        return type(self)(self.links[chosen], self.probabilities[chosen], self.says[chosen])
 
     def best(self, count: int) -> Self:
         """The `count` likeliest, and any others that may come to the lowest of the LEVELS."""
@@ -71,10 +71,10 @@ def open_queries(knowledge: Knowledge, relations: Sequence[int] | None = None) -
 def propose(ranker: Ranker, queries: Ids, least: float) -> Proposals:
     """The answers to `queries` [Q, 2] that may come to a probability of `least`."""
     parts, floor = [], least / _SECOND_OPINION
-    for batch in ranker.knowledge.batches(*queries.T, ranker.depth):
+    for batch in ranker.knowledge.batches(queries[:, 0], queries[:, 1], ranker.depth):
         own, depth = queries[batch], _FIRST_DEPTH
         while len(own):
-            ordering = ranker.ask(*own.T.copy(), depth)
+            ordering = ranker.ask(own[:, 0].copy(), own[:, 1].copy(), depth)
             ids, scores = ranker.best(ordering, depth)
             probabilities = ordering.probabilities(scores)
             is_kept = (probabilities >= floor) & (ids != NO_ENTITY)

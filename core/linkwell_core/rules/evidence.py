@@ -38,9 +38,8 @@ class Evidence(NamedTuple):
         if self.kind == PATH:
             return f"{weak}{', '.join(shown)}; this pattern held in {record} cases"
         count = len(shown) // 2
-        peer = (
-            facts[count].tail if self.facts[0].head == self.facts[count].head else facts[count].head
-        )
+        own, other = self.facts[0], self.facts[count]
+        peer = facts[count].tail if own.head == other.head else facts[count].head
         these, them = ("this", "it") if count == 1 else ("these", "them")
         record = f"that holds for {record} that share {them}"
         return f"{weak}{', '.join(shown[:count])}; {peer} shares {these}, and has {shown[-1]}; " + (

@@ -81,7 +81,7 @@ class LikenessFinder:
         fewest, *others = (self._links.answers[row[2] : row[2] + row[3]] for row in rows)
         sample = np.union1d(fewest[:: math.ceil(len(fewest) / _MAX_CASES)], peer)
         cases = reduce(_among, others, sample[sample != entity])
-        facts = [(own, *row[:2]) for own in (entity, peer) for row in rows]
+        facts = [(own, row[0], row[1]) for own in (entity, peer) for row in rows]
         counts = len(_among(cases, peers)), len(cases)
         return [*facts, (peer, relation, answer)], *counts, len(fewest) > _MAX_CASES
 

@@ -86,7 +86,7 @@ def _proposed(
     work = partial(_propose, min(least, LEVELS[-1]))
     for chunk, found in zip(chunks, workers.map(work, chunks), strict=True):
         if typed is not None:
-            found = found.select(np.isin(found.links[:, ::2], typed).any(axis=1))
+            found = found.select(np.flatnonzero(np.isin(found.links[:, ::2], typed).any(axis=1)))
         parts.append(found)
         held += len(found.links)
         if top and held > sift_at:

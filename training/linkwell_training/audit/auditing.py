@@ -4,7 +4,7 @@ import logging
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -66,7 +66,8 @@ class _Verdicts(NamedTuple):
     reasons: Ids
 
     def select(self, chosen: Ids | slice) -> "_Verdicts":
-        return self._make(column[chosen] for column in self)
+        columns: list[Any] = [column[chosen] for column in self]
+        return _Verdicts(*columns)
 
 
 def audit(

@@ -32,7 +32,7 @@ def log_odds_of_truth(told_apart: Floats, as_suggestions: Floats) -> Floats:
     the doubt among the facts, and adds none.
     """
     odds = told_apart + np.float32(math.log(1 / ASSUMED_WRONG - 1))
-    moved = odds + _SAY_OF_LIKELIHOOD * as_suggestions.clip(_UNLIKELY)
+    moved: Floats = odds + _SAY_OF_LIKELIHOOD * as_suggestions.clip(_UNLIKELY)
     for _ in range(_ROUNDS):
         moved += math.log(_doubt(moved) / _doubt(odds))
     return moved

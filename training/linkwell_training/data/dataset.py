@@ -144,7 +144,9 @@ def chance_difference(facts: int) -> float:
     return _CHANCE_SPREAD / math.sqrt(2 * max(facts, MIN_VALIDATION_FACTS))
 
 
-def load_dataset(data: Input, seed: int, options: DataOptions | None = None) -> Dataset:
+def load_dataset(
+    data: Input, seed: int, options: DataOptions | None = None, lone: bool = True
+) -> Dataset:
     options = options or DataOptions()
     source, target_relation = read_source(data, options.columns), options.target_relation
     notes = list(source.notes)
@@ -166,7 +168,7 @@ def load_dataset(data: Input, seed: int, options: DataOptions | None = None) -> 
     if "valid" not in splits:
         auto_held_out = ("valid",) if "test" in splits else ("valid", "test")
         wanted = wanted_size(len(splits["train"])) * len(auto_held_out)
-        splits["train"], *held = hold_out(splits["train"], seed, len(auto_held_out), target)
+        splits["train"], *held = hold_out(splits["train"], seed, len(auto_held_out), target, lone)
         splits.update(zip(auto_held_out, held, strict=True))
         if target is None:
             notes += _describe_shortfall(sum(map(len, held)), wanted)

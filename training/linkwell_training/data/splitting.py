@@ -20,15 +20,17 @@ def wanted_size(fact_count: int, share: float = _HELD_OUT_SHARE) -> int:
     return min(_MAX_HELD_OUT, max(1, round(fact_count * share)))
 
 
-def hold_out(facts: Ids, seed: int, parts: int, target: int | None = None) -> list[Ids]:
+def hold_out(
+    facts: Ids, seed: int, parts: int, target: int | None = None, lone: bool = True
+) -> list[Ids]:
     """Split distinct `facts` [N, 3] into training facts and `parts` held-out sets.
 
     A fact is held out with its mirrors, and only while all their names stay in training, so a
     sparse graph gets smaller sets, or empty ones. The result depends on the facts and the seed,
     not on the facts' order.
 
-    The first set also gets some facts whose mirror stays in training. Users ask about those too, so
-    the re-ranker and the probabilities must have met them.
+    The first set also gets some `lone` facts, whose mirror stays in training. Users ask about those
+    too, so the re-ranker and the probabilities must have met them.
 
     With a `target` relation, every set has more of that. Only the first has other facts too,
     for the re-ranker and the probabilities, which serve every relation.
@@ -46,7 +48,8 @@ def hold_out(facts: Ids, seed: int, parts: int, target: int | None = None) -> li
         group_facts = np.isin(spare.groups, order[has_target]).sum()
         spare.deal(order[has_target], held, wanted_size(group_facts, _TARGET_SHARE))
         spare.deal(order[~has_target], held[:1], wanted_size(len(facts) - group_facts))
-    spare.deal_lone(order, held)
+    if lone:
+        spare.deal_lone(order, held)
     taken = [at for part in held for at in part]
     return [np.delete(facts, taken, axis=0), *(facts[part] for part in held)]
 
@@ -81,7 +84,7 @@ class _Spare:
                 return
             member = self._members_of(group).take(turn, mode="wrap")
             if self._take([self._facts[member].tolist()]):
-                parts[0].append(member)
+                parts[0].append(int(member))
 
     def _members_of(self, group: int) -> Ids:
         return self._members[self._firsts[group] : self._firsts[group + 1]]

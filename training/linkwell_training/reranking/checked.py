@@ -99,7 +99,7 @@ def learn_from_checked(
             "it; check suggestions of this run, or export the run that the checked ones came from"
         )
     is_usable = ~(is_learnt | knowledge.bars(checked.facts))
-    usable = Checked(*(own[is_usable] for own in checked))
+    usable = Checked(checked.facts[is_usable], checked.is_true[is_usable])
     if len(usable.facts) < MIN_CHECKED:
         raise InputError(
             f"calibrating needs {MIN_CHECKED} checked facts that could be suggested, and there "

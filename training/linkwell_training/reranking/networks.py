@@ -175,7 +175,7 @@ class Calibrator(SmallNetwork):
         odds = (1 + others) * odds / (1 - others * odds).clip(min=_LEAST_LEFT)
         odds = odds / functional.embedding(relations, self.inflation)
         # The chance is odds / √(1 + odds²): the odds while they are small, and never 1.
-        return (odds * (odds + (1 + odds.square()).sqrt())).log()
+        return torch.log(odds * (odds + torch.sqrt(1 + odds.square())))
 
     def example(self) -> dict[str, Tensor]:
         relations = torch.zeros(_BATCH, dtype=torch.int64)

@@ -59,6 +59,8 @@ def search(job: Job, data: Input, asked: SearchOptions) -> SearchResult:
             columns=plan.columns, labels=labels, target_relation=plan.target_relation
         )
         dataset = load_dataset(data, plan.seed, read)
+        if earlier and digest_of(dataset) != earlier.data:  # format 4 held out no lone facts
+            dataset = load_dataset(data, plan.seed, read, lone=False)
         if earlier and digest_of(dataset) != earlier.data:
             raise job.cannot_resume(f"the data in {data} has changed")
         announce_data(dataset)

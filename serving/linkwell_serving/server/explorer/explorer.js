@@ -117,7 +117,6 @@ const show = latest(async (signal) => {
   Object.assign($("title"), { textContent: shown(entity), title: entity.name });
   $("details").textContent = describe(entity);
   showChoices(known, question, asked.type ?? "");
-  $("among").textContent = asked.type ? "with chances among this type alone" : "";
   showKnown(known.find((group) => group.relation === question.relation && group.side === question.side));
   $("predicted").replaceChildren(...predictions.map((prediction) => answer(prediction, question)));
   if (!predictions.length) $("predicted").append(element("li", { class: "faint" }, "No candidate is left."));
@@ -158,10 +157,10 @@ function showKnown(group) {
 function answer({ entity, label, probability }, question) {
   const row = element("div", { class: "answer" }, link(entity, label));
   if (probability !== undefined) {
-    const percent = probability < 0.001 ? "<0.1" : Math.min(99.9, 100 * probability).toFixed(1);
+    const percent = probability < 0.001 ? "<0.1" : (100 * probability).toFixed(1);
     row.append(
       element("meter", { value: probability, "aria-hidden": true }),
-      element("span", { class: "chance", title: "The chance that this is the missing answer, if one of those offered is" }, `${percent}%`),
+      element("span", { class: "chance", title: "The chance that this fact is true" }, `${percent}%`),
     );
   }
   const evidence = element("div", { class: "evidence", hidden: "" });
