@@ -23,6 +23,10 @@ def test_the_demo_gets_its_hidden_facts_right_over_grpc(tmp_path):
     assert re.search(r"\(Kraków, currency, \?\) +złoty, probability ", result.stdout)
     assert "this pattern held in" in result.stdout
     assert "6 of 6 right" in result.stdout
+    chances = sorted(float(part[:4]) for part in result.stdout.split(", probability ")[1:])
+    assert chances[2] >= 0.8
+    [second] = linkwell.load(tmp_path / "demo" / "bundle").predict_tail("Lyon", "currency", 1)
+    assert second.probability < 0.05
     assert "Kraków\tcurrency" not in (tmp_path / "demo" / "facts.tsv").read_text(encoding="utf-8")
 
 

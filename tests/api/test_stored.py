@@ -30,11 +30,20 @@ def test_a_stored_bundle_and_a_stored_run_give_the_answers_they_gave(stored):
 
 @pytest.mark.parametrize("folder", FAMILIES, ids=lambda path: path.name)
 @pytest.mark.parametrize("rerank", [True, False])
-def test_each_familys_stored_bundle_gives_the_same_scores_and_probabilities(folder, rerank):
+def test_each_familys_stored_bundle_gives_the_same_scores_and_no_probability(folder, rerank):
     model = linkwell.load(folder / "bundle", rerank=rerank)
     for query, expected in json.loads((folder / "answers.json").read_bytes())[str(rerank)]:
         [(predictions, _)] = model.predict_batch([query], len(expected))
-        assert [[*p[:3]] for p in predictions] == [pytest.approx(p, abs=1e-4) for p in expected]
+        assert [[*p[:3]] for p in predictions] == [
+            pytest.approx([*p[:2], None], abs=1e-4) for p in expected
+        ]
+
+
+def test_a_stored_run_gets_probabilities_when_it_is_exported_again(stored):
+    with pytest.raises(linkwell.InputError, match="export its run again"):
+        linkwell.suggest(stored / "bundle", out=stored / "new.csv")
+    model = linkwell.load(linkwell.export(stored / "run", stored / "new").bundle)
+    assert all(0 < p.probability < 1 for p in model.predict_tail("Łódź", "next"))
 
 
 def test_a_stored_bundle_is_served_without_torch_and_is_left_as_it_was(stored):

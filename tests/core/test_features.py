@@ -26,7 +26,7 @@ def top(model, request):
 
 def described(model, top):
     """Each query's entity, relation, vector, candidates, and features by name."""
-    layout = model.ranker.network.layout
+    layout = model.ranker.networks["reranker"].layout
     candidates, inputs = model.ranker.describe(top, layout)
     for row, ids in enumerate(candidates.ids):
         ids = ids[ids >= 0]
@@ -112,12 +112,12 @@ def test_a_new_block_needs_only_its_class_and_leaves_stored_networks_alone(model
         def __call__(self, candidates):
             return (candidates.ids % 2,)
 
-    ranker, layout = model.ranker.with_scorer(model.scorer), model.ranker.network.layout
+    ranker, layout = model.ranker.with_scorer(model.scorer), model.ranker.networks["reranker"].layout
     wider = replace(layout, features=("is_odd", *layout.features))
     with pytest.raises(InputError, match="'is_odd'; upgrade linkwell"):
         ranker.describe(top, wider)
     monkeypatch.setattr(
-        ranker_module, "CANDIDATE_BLOCKS", (Parity, *ranker_module.CANDIDATE_BLOCKS)
+        ranker_module, "BLOCKS", (Parity, *ranker_module.BLOCKS)
     )
     candidates, inputs = ranker.describe(top, wider)
     assert (inputs.features[:, :, 0] == candidates.ids % 2).all()

@@ -14,7 +14,7 @@ from linkwell_core.graph.vocabulary import Names, Vocabulary
 from linkwell_core.ranking.top_k import NOTHING
 from linkwell_core.rules import mining, proposing
 from linkwell_core.rules.counting import Counter, try_bodies
-from linkwell_core.rules.explainer import Explainer
+from linkwell_core.rules.paths import PathFinder
 from linkwell_core.rules.rules import Rules
 from linkwell_core.rules.support import QueryRules, walk_rules
 from linkwell_core.rules.walking import MAX_LENGTH, NONE, QUERY_WIDTH
@@ -90,24 +90,18 @@ def test_a_rules_counts_equal_brute_force(facts):
 
 @given(graphs, st.integers(0, E - 1), st.integers(0, R - 1))
 @settings(max_examples=25)
-def test_evidence_is_a_path_of_other_facts_for_exactly_the_rules_that_have_one(
-    facts, head, relation
-):
-    # Paths that differ only in their arrows are given once, so no fact here goes both ways.
-    facts = {(h, r, t) for h, r, t in facts if h <= t or (t, r, h) not in facts}
+def test_a_path_of_other_facts_is_found_for_exactly_the_rules_that_have_one(facts, head, relation):
     links, rules = links_of(facts), mined(facts)
-    explainer = Explainer(links, rules, numbered(E, R))
+    finder = PathFinder(links, rules)
     pairs = [joined_pairs(facts, body) for body in rules.bodies[rules.relations == relation]]
     for tail in range(E):
-        found = explainer.explain(head, relation, tail, limit=1000)
+        found = [*finder.find(head, relation, tail, limit=1000)]
         assert len(found) == sum((head, tail) in joined for joined in pairs)
-        assert all(a.confidence >= b.confidence for a, b in pairwise(found))
-        for evidence in found:
-            at = head
-            for h, r, t in (map(int, fact) for fact in evidence.facts):
-                assert (h, r, t) in facts - {(head, relation, tail)}
-                at = {h: t, t: h}[at]
-            assert at == tail
+        for reason in found:
+            assert (reason.links[0][0], reason.links[-1][2]) == (head, tail)
+            assert all(a[2] == b[0] for a, b in pairwise(reason.links))
+            steps = {(h, r, t) if r < R else (t, r - R, h) for h, r, t in reason.links}
+            assert steps <= facts - {(head, relation, tail)}
 
 
 @given(graphs, st.integers(0, E - 1), st.integers(0, 2 * R - 1))

@@ -153,15 +153,16 @@ def test_an_entitys_known_facts_come_by_relation_and_side(model, known):
     assert sum(group.total for group in groups) == len(own)
 
 
-def test_all_asks_for_every_entity_of_a_heads_type_and_files_carry_labels(labelled, tmp_path):
+def test_all_asks_for_every_entity_like_a_head_and_files_carry_labels(labelled, tmp_path):
     for name in ("a.jsonl", "a.parquet"):
         linkwell.predict(
             labelled, all=True, relation="lives in", k=1, types="city", out=tmp_path / name
         )
     rows = pyarrow.parquet.read_table(tmp_path / "a.parquet").to_pylist()
-    assert {row["head"] for row in rows} == {f"person{n}" for n in range(899)}
+    assert {row["head"] for row in rows} == {f"person{n}" for n in range(900)}  # the last has no type
+    rows = [row for row in rows if row["head"] != "person899"]
     lines = map(json.loads, (tmp_path / "a.jsonl").read_text().splitlines())
-    for row, line in zip(rows, lines, strict=True):
+    for row, line in zip(rows, (o for o in lines if o["head"] != "person899"), strict=True):
         assert row["query_label"] == row["head"].replace("person", "Person no. ")
         assert row["label"] == line["predictions"][0]["label"]
         assert row["label"] in ("Paris", row["entity"].replace("city", "Städtchen "))

@@ -36,6 +36,19 @@ def test_a_worker_that_cannot_load_the_bundle_says_so(
     assert not (tmp_path / "o.tsv").exists()
 
 
+def test_suggestions_and_scores_are_the_same_on_a_cluster(cluster, reranked, tmp_path):
+    def tables(**options):
+        options |= {"out": tmp_path / "out.parquet", "force": True, "explain": True}
+        linkwell.suggest(reranked / "bundle", **options)
+        yield read_table(options["out"]).to_pylist()
+        linkwell.score(reranked / "bundle", reranked / "data" / "test.tsv", **options)
+        yield read_table(options["out"]).to_pylist()
+
+    for spread, local in zip(tables(cluster=cluster.scheduler_address), tables(), strict=True):
+        assert len(local) > 100
+        assert spread == [pytest.approx(row, rel=1e-4) for row in local]
+
+
 def test_a_lost_worker_leaves_no_row_missing_or_doubled(cluster, world, queries, tmp_path):
     doomed = [psutil.Process(cluster.workers[0].pid)]
 

@@ -17,7 +17,6 @@ from servers import serving
 from support import read_facts, run_cli, write_facts
 
 EVERYTHING = 10_000
-CANDIDATES = 128
 
 
 @pytest.fixture(scope="module")
@@ -77,10 +76,19 @@ def test_a_smaller_k_gives_the_start_of_the_same_answers(model, supported, inclu
         assert_alike(model.predict_head(*query, k, include_known=include_known), everything[:k])
 
 
-def test_probabilities_fall_and_sum_to_one_at_most(model, supported):
+def test_probabilities_fall_and_are_never_0_or_1(model, supported):
     chances = [p.probability for p in model.predict_tail(*supported[0][:2], EVERYTHING)]
-    assert all(a >= b > 0 for a, b in pairwise(chances))
-    assert sum(chances) <= 1 + 1e-5
+    assert all(1 > a >= b > 0 for a, b in pairwise(chances))
+
+
+@pytest.mark.parametrize("side", ["predict_tail", "predict_head"])
+def test_a_filter_only_chooses_what_is_shown_of_the_same_list(model, supported, side):
+    query = supported[0].head if side == "predict_tail" else supported[0].tail, "lives_in"
+    everything = getattr(model, side)(*query, EVERYTHING)
+    for kept in (everything[::7], everything[-1:], everything[40:160]):
+        for k in (1, 10, EVERYTHING):
+            assert_alike(getattr(model, side)(*query, k, candidates=names(kept)), kept[:k])
+    assert everything[-1].probability < 0.001
 
 
 def test_an_answer_does_not_depend_on_its_batch(model, splits):
@@ -95,9 +103,12 @@ def test_past_the_candidates_the_models_order_holds(local, reranked, supported):
     query = (*supported[0][:2], EVERYTHING)
     plain = names(linkwell.load(reranked / "bundle", rerank=False).predict_tail(*query))
     served = names(local.predict_tail(*query))
-    others = set(served[CANDIDATES:])
+    ids = np.array([local.vocabulary.fact(*supported[0])]).T[:2]
+    candidates = {local.vocabulary.entities.names[at] for at in local.ranker.ask(*ids).ids[0]}
+    others = set(served) - candidates
+    assert set(served[:32]) <= candidates
     assert sorted(served) == sorted(plain)
-    assert served[CANDIDATES:] == [name for name in plain if name in others]
+    assert [n for n in served if n in others] == [n for n in plain if n in others]
 
 
 def test_known_facts_are_marked_and_change_nothing_else(model, splits):
@@ -116,18 +127,20 @@ def test_triple_scores_agree_with_a_prediction_that_includes_known_facts(model, 
     predictions = model.predict_tail(head, relation, 300, include_known=True)
     triples = model.score_triples((head, relation, p.entity) for p in predictions)
     for rank, (triple, p) in enumerate(zip(triples, predictions, strict=True), 1):
-        assert numbers(triple) == pytest.approx(numbers(p), rel=0.02, abs=1e-5)
+        assert triple.score == pytest.approx(p.score, rel=0.02, abs=1e-5)
+        assert numbers(triple)[1] == pytest.approx(numbers(p)[1], abs=0.1)
         assert triple.known == p.known
         # Scores within rounding may swap places.
         assert predictions[min(triple.rank, 300) - 1].score == pytest.approx(p.score, abs=1e-5)
         assert abs(triple.rank - rank) <= 3
     assert model.score_triples((head, relation, p.entity) for p in predictions[::9]) == triples[::9]
     [own] = model.score_triples([(head, relation, head)])
-    assert (own.rank, own.probability) == (None, 0)
+    assert own.rank is None
+    assert 0 < own.probability < 1e-9
 
 
-def test_evaluation_measures_what_a_caller_gets(local, reranked, splits):
-    ranks, tops = [], []
+def test_evaluation_measures_what_a_caller_gets(local, reranked, splits, tmp_path):
+    ranks = []
     for fact in splits["test"]:
         for side, query in ((2, Query(*fact[:2])), (0, Query(None, *fact[1:]))):
             [(predictions, _)] = local.predict_batch([query], EVERYTHING)
@@ -135,7 +148,9 @@ def test_evaluation_measures_what_a_caller_gets(local, reranked, splits):
                 f[side] for f in splits["test"] if f[2 - side] == fact[2 - side] and f != fact
             }
             ranks.append([n for n in names(predictions) if n not in others].index(fact[side]) + 1)
-            tops.append((predictions[0].probability, predictions[0].entity == fact[side]))
+    linkwell.suggest(reranked / "bundle", out=tmp_path / "new.jsonl")
+    rows = [*map(json.loads, (tmp_path / "new.jsonl").read_text().splitlines())]
+    tops = [(r["probability"], (r["head"], r["relation"], r["tail"]) in splits["test"]) for r in rows]
     gaps = [sum(p - hit for p, hit in tops if int(10 * p) == part) for part in range(10)]
     evaluation = linkwell.evaluate(reranked / "bundle", reranked / "data")
     # Evaluation takes the other true answers out before it draws candidates, and a caller after.

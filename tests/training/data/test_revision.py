@@ -48,7 +48,7 @@ def test_updates_keep_every_fact_once_and_hold_out_none_that_was_learnt(first, a
         train, valid, test = splits_of(dataset)
         assert sorted([*train, *valid, *test]) == sorted(graph)
         assert learnt.isdisjoint(valid | test)
-        assert not {(t, r, h) for h, r, t in valid | test if h != t} & train
+        assert not {(t, r, h) for h, r, t in test if h != t} & train
         names = dataset.vocabulary.entities.names
         assert names == sorted({name for fact in train for name in fact[::2]})
         retracted = named(dataset, dataset.barred)

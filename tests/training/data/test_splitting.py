@@ -36,7 +36,7 @@ def test_a_fact_with_a_name_of_its_own_goes_to_training(tmp_path):
 
 def test_the_split_follows_the_seed_and_not_the_order_of_rows(cities, tmp_path):
     dataset = load_dataset(cities, 1)
-    assert (len(dataset.train), len(dataset.valid), len(dataset.test)) == (620, 34, 34)
+    assert (len(dataset.train), len(dataset.valid), len(dataset.test)) == (616, 38, 34)
     assert not dataset.notes
     reversed_rows = write_facts(tmp_path / "f.tsv", geography()[::-1])
     assert dataset.differences(load_dataset(reversed_rows, 1)) == []
@@ -81,12 +81,15 @@ def two_way(tmp_path_factory):
 
 
 @pytest.mark.parametrize("target", [None, "parent"])
-def test_a_fact_and_its_mirror_stay_on_one_side(two_way, target):
+def test_a_test_fact_takes_its_mirror_along_and_a_few_validation_facts_do_not(two_way, target):
     dataset = load_dataset(two_way, 0, DataOptions(target_relation=target))
     mirrors = {"route": "route", "parent": "child", "child": "parent"}
-    for facts in (named(dataset, split) for split in dataset.splits):
-        assert len(facts) >= 90
-        assert {(t, mirrors[r], h) for h, r, t in facts if r in mirrors} <= facts
+    train, valid, test = (named(dataset, split) for split in dataset.splits)
+    assert len(test) >= 90
+    assert {(t, mirrors[r], h) for h, r, t in test if r in mirrors} <= test
+    lone = {(h, r, t) for h, r, t in valid if (t, mirrors.get(r), h) in train}
+    assert lone == {*dataset.vocabulary.decode(dataset.lone_facts)}
+    assert 0.1 < len(lone) / len(valid) < 0.25
 
 
 def test_a_target_relation_is_held_out_more_and_alone_is_measured(two_way):
@@ -102,6 +105,6 @@ def test_a_target_relation_is_held_out_more_and_alone_is_measured(two_way):
 def test_a_folder_without_validation_holds_it_out_from_training_and_not_from_test(tmp_path):
     facts = geography()
     dataset = load_dataset(write_splits(tmp_path, train=facts[1:], test=facts[:1]), 0)
-    assert (len(dataset.valid), len(dataset.test)) == (35, 1)  # the last came with its mirror
+    assert (len(dataset.valid), len(dataset.test)) == (38, 1)  # some more, for the mirrors
     assert len(dataset.joined(*dataset.final_splits)) == len(facts) - 1
     assert len(dataset.joined(*dataset.known_splits)) == len(facts) - 1

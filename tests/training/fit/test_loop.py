@@ -59,7 +59,7 @@ def test_mixed_precision_stays_near_float32(cities, model, monkeypatch):
     for mixes in (False, True):
         monkeypatch.setattr(losses, "mixes", lambda _, mixes=mixes: mixes)
         loop, _ = loop_on(cities, SMALL_MODEL | SPARSE | {"model": model})
-        assert all(loop.step_at(0.001) for _ in range(3))
+        assert all(loop.step_at(0.01) for _ in range(6))
         taken.append(loop.take_mean_loss())
     assert taken[1] == pytest.approx(taken[0], rel=0.02)
     assert taken[1] != taken[0]

@@ -173,13 +173,28 @@ function answer({ entity, label, probability }, question) {
     try {
       const { paths } = (await call("Explain", { head, relation: question.relation, tail })).evidence;
       const none = element("p", { class: "faint" }, "No path of known facts was found to support this.");
-      evidence.replaceChildren(...(paths.length ? paths.map((path) => drawn(path, head)) : [none]));
+      evidence.replaceChildren(...(paths.length ? paths.map((path) => reason(path, head)) : [none]));
     } catch (error) {
       report(error);
     }
   };
   row.append(why);
   return element("li", {}, row, evidence);
+}
+
+function reason(path, head) {
+  const record = `${counted(path.support, "of")} ${counted(path.cases, path.sampled ? "sampled cases" : "cases")}`;
+  const weak = path.weak ? "Weak evidence. " : "";
+  const caption = (text) => element("figcaption", { class: "faint" }, weak + text);
+  if (path.kind !== "likeness") return element("figure", {}, drawn(path, head), caption(`This pattern held in ${record}.`));
+  // The entity's own facts, then a peer's, which are the same, and last what else that peer has.
+  const count = (path.facts.length - 1) / 2;
+  const side = path.facts[0].head === path.facts[count].head ? "tail" : "head";
+  const one = (at) => drawn({ facts: [path.facts[at]], labelled: [path.labelled[at]] }, path.facts[at].head);
+  const peer = (path.labelled[count] ?? path.facts[count])[side];
+  return element("figure", {}, ...path.facts.slice(0, count).map((_, at) => one(at)),
+    element("p", { class: "faint" }, `${peer} shares ${count > 1 ? "these" : "this"}, and has:`),
+    one(2 * count), caption(`Among the others that share ${count > 1 ? "them" : "it"}, that held in ${record}.`));
 }
 
 // From the head to the tail. A fact that is walked backwards gets an arrow that points back.
@@ -197,9 +212,7 @@ function drawn(path, head) {
       link(at, labelled[to], { class: "node" }),
     );
   });
-  const cases = counted(path.cases, path.sampled ? "sampled cases" : "cases");
-  return element("figure", {}, element("div", { class: "path" }, ...parts),
-    element("figcaption", { class: "faint" }, `This pattern held in ${counted(path.support, "of")} ${cases}.`));
+  return element("div", { class: "path" }, ...parts);
 }
 
 function ask() {
