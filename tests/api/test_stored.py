@@ -4,11 +4,13 @@ import json
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 import linkwell
+from linkwell_training.runs.storage import Run
 from support import contents_of, scored, write_facts
 
 STORED = Path(__file__).parents[1] / "stored"
@@ -39,11 +41,15 @@ def test_each_familys_stored_bundle_gives_the_same_scores_and_no_probability(fol
         ]
 
 
-def test_a_stored_run_gets_probabilities_when_it_is_exported_again(stored):
+def test_a_run_with_no_calibrator_gets_one_at_export_and_keeps_its_order(reranked, tmp_path):
     with pytest.raises(linkwell.InputError, match="export its run again"):
-        linkwell.suggest(stored / "bundle", out=stored / "new.csv")
-    model = linkwell.load(linkwell.export(stored / "run", stored / "new").bundle)
-    assert all(0 < p.probability < 1 for p in model.predict_tail("Łódź", "next"))
+        linkwell.suggest(FAMILIES[0] / "bundle", out=tmp_path / "new.csv")
+    run = Run.open(shutil.copytree(reranked / "run", tmp_path / "run"))
+    run.save_reranking(replace(run.load_reranking(), calibrators={}))  # as format 4 is opened
+    bundles = linkwell.export(run.path, tmp_path / "bundle").bundle, reranked / "bundle"
+    again, first = (linkwell.load(own).predict_tail("person700", "lives_in") for own in bundles)
+    assert scored(again) == scored(first)
+    assert again[0].probability == pytest.approx(first[0].probability, abs=0.05)
 
 
 def test_a_stored_bundle_is_served_without_torch_and_is_left_as_it_was(stored):

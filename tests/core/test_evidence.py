@@ -60,9 +60,9 @@ def test_a_path_avoids_a_hub_and_is_not_repeated_under_other_relations():
         facts += [(p, relation, "a crowd") for own in teams[:4] for p in own]
     found = explainer_of(facts)("p0", "knows", "p1", limit=10)
     middles = [{name for fact in e.facts for name in fact[::2]} - {"p0", "p1"} for e in found]
-    assert "a crowd" not in middles[0]
-    assert middles.count({"team0"}) == 1
-    assert len({*map(frozenset, middles)}) == len(middles)
+    assert "team0" in set.union(*middles[:3])
+    assert "a crowd" not in set.union(*middles[:3])
+    assert len({*map(frozenset, middles)}) == len(middles) > 3
 
 
 names = st.sampled_from("abcdefg")

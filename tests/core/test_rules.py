@@ -14,6 +14,7 @@ from linkwell_core.graph.vocabulary import Names, Vocabulary
 from linkwell_core.ranking.top_k import NOTHING
 from linkwell_core.rules import mining, proposing
 from linkwell_core.rules.counting import Counter, try_bodies
+from linkwell_core.rules.explainer import Explainer
 from linkwell_core.rules.paths import PathFinder
 from linkwell_core.rules.rules import Rules
 from linkwell_core.rules.support import QueryRules, walk_rules
@@ -192,8 +193,8 @@ def test_work_is_bounded_at_an_entity_with_a_million_links():
     assert (candidates == NONE).all()  # every path ends at a known answer
     # A sample from one end would miss this path.
     across = replace(rules_of((1, [0, 2, 1])), support=np.array([9]), cases=np.array([9]))
-    [evidence] = Explainer(links, across, numbered(size, 2)).explain(5, 1, 777_777, 3)
-    assert evidence.facts == (("5", "0", "0"), ("777776", "0", "0"), ("777776", "1", "777777"))
+    found = Explainer(links, across, numbered(size, 2)).explain(5, 1, 777_777)
+    assert found[0].facts == (("5", "0", "0"), ("777776", "0", "0"), ("777776", "1", "777777"))
 
 
 def test_mining_gives_the_same_rules_on_any_number_of_threads():

@@ -157,7 +157,11 @@ def test_a_moved_bundle_answers_alike_in_a_new_process_without_its_data(tmp_path
 
 
 def test_a_bundle_holds_only_its_files_and_no_local_path(trained_bundle):
-    assert {*FILES[:7], "calibrator.onnx"} <= {path.name for path in trained_bundle.iterdir()} <= {*FILES}
+    assert (
+        {*FILES[:7], "calibrator.onnx"}
+        <= {path.name for path in trained_bundle.iterdir()}
+        <= {*FILES}
+    )
     for folder in (Path(torch.__file__).parent, Path(linkwell.__file__).parents[2], trained_bundle):
         assert not any(bytes(folder) in file.read_bytes() for file in trained_bundle.iterdir())
 

@@ -159,7 +159,9 @@ def test_all_asks_for_every_entity_like_a_head_and_files_carry_labels(labelled, 
             labelled, all=True, relation="lives in", k=1, types="city", out=tmp_path / name
         )
     rows = pyarrow.parquet.read_table(tmp_path / "a.parquet").to_pylist()
-    assert {row["head"] for row in rows} == {f"person{n}" for n in range(900)}  # the last has no type
+    assert {row["head"] for row in rows} == {
+        f"person{n}" for n in range(900)
+    }  # the last has no type
     rows = [row for row in rows if row["head"] != "person899"]
     lines = map(json.loads, (tmp_path / "a.jsonl").read_text().splitlines())
     for row, line in zip(rows, (o for o in lines if o["head"] != "person899"), strict=True):

@@ -46,7 +46,7 @@ def test_suggestions_and_scores_are_the_same_on_a_cluster(cluster, reranked, tmp
 
     for spread, local in zip(tables(cluster=cluster.scheduler_address), tables(), strict=True):
         assert len(local) > 100
-        assert spread == [pytest.approx(row, rel=1e-4) for row in local]
+        assert spread == [row | {"probability": pytest.approx(row["probability"])} for row in local]
 
 
 def test_a_lost_worker_leaves_no_row_missing_or_doubled(cluster, world, queries, tmp_path):

@@ -150,7 +150,9 @@ def test_evaluation_measures_what_a_caller_gets(local, reranked, splits, tmp_pat
             ranks.append([n for n in names(predictions) if n not in others].index(fact[side]) + 1)
     linkwell.suggest(reranked / "bundle", out=tmp_path / "new.jsonl")
     rows = [*map(json.loads, (tmp_path / "new.jsonl").read_text().splitlines())]
-    tops = [(r["probability"], (r["head"], r["relation"], r["tail"]) in splits["test"]) for r in rows]
+    tops = [
+        (r["probability"], (r["head"], r["relation"], r["tail"]) in splits["test"]) for r in rows
+    ]
     gaps = [sum(p - hit for p, hit in tops if int(10 * p) == part) for part in range(10)]
     evaluation = linkwell.evaluate(reranked / "bundle", reranked / "data")
     # Evaluation takes the other true answers out before it draws candidates, and a caller after.

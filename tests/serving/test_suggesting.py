@@ -65,11 +65,15 @@ def test_nothing_is_likely_where_nothing_is_missing_or_the_question_is_senseless
         assert max(a.predictions[0].probability for a in model.predict_batch(queries, 1)) < 0.05
 
 
-def test_suggestions_are_the_missing_facts_and_claim_no_more_than_they_deliver(reranked, splits, rows):
+def test_suggestions_are_the_missing_facts_and_claim_no_more_than_they_deliver(
+    reranked, splits, rows
+):
     found = rows(linkwell.suggest, reranked / "bundle")
     chances = [row["probability"] for row in found]
     assert all(1 > a >= b >= 0.1 for a, b in pairwise(chances))
-    assert rows.result.levels == {p: sum(c >= p for c in chances) for p in (0.9, 0.7, 0.5, 0.3, 0.1)}
+    assert rows.result.levels == {
+        p: sum(c >= p for c in chances) for p in (0.9, 0.7, 0.5, 0.3, 0.1)
+    }
     assert {*map(fact_of, found)}.isdisjoint(splits["train"] + splits["valid"])
     # 300 people have no home, and the test file has half of those. Four in five follow the rule.
     hits = sum(fact_of(row) in splits["test"] for row in found)
@@ -100,9 +104,14 @@ def test_options_choose_among_the_same_suggestions(labelled, rows, monkeypatch):
     assert rows(linkwell.suggest, labelled, min_probability=0.3) == [
         row for row in everything if row["probability"] >= 0.3
     ]
-    assert {r["relation"] for r in rows(linkwell.suggest, labelled, relations="works_at", top=5)} == {"works_at"}
+    assert rows(linkwell.suggest, labelled, relations="lives in", top=7) == everything[:7]
+    assert rows(linkwell.suggest, labelled, relations="works_at", top=7) == []  # all have one
     capitals = rows(linkwell.suggest, labelled, types="capital")
-    assert capitals == [r for r in everything if r["probability"] >= 0.1 and r["tail"][-1] == "0"] != []
+    assert (
+        capitals
+        == [r for r in everything if r["probability"] >= 0.1 and r["tail"][-1] == "0"]
+        != []
+    )
     assert capitals[0]["relation_label"] == "lives in"
 
 
@@ -139,7 +148,9 @@ def test_score_keeps_every_row_and_says_what_is_wrong_with_a_bad_one(labelled, s
 
 
 def test_the_cli_prints_how_many_pass_each_level(reranked, tmp_path):
-    printed = run_cli("suggest", reranked / "bundle", "--top", 3, "--out", tmp_path / "o.csv").stdout
+    printed = run_cli(
+        "suggest", reranked / "bundle", "--top", 3, "--out", tmp_path / "o.csv"
+    ).stdout
     rows = [*csv.reader((tmp_path / "o.csv").read_text().splitlines())]
     assert (rows[0], len(rows)) == (["head", "relation", "tail", "probability"], 4)
     assert int(printed.splitlines()[5].removeprefix("0.1 or more")) > 200

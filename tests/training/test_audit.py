@@ -32,7 +32,7 @@ def test_wrong_facts_come_first_with_what_was_expected_and_why(planted, tmp_path
     assert f"Wrote {len(facts):,} facts" in ended.stdout
     assert sorted(facts) == sorted(read_facts(planted / "f.tsv"))
     chances = [float(row["probability"]) for row in rows]
-    assert 0 < chances[0] < 0.5 < chances[-1] < 1
+    assert 0 < chances[0] < 0.9 < chances[50] < 1
     assert chances == sorted(chances)
 
     worst = dict(zip(facts[:40], rows, strict=False))

@@ -18,12 +18,18 @@ def suggested(reranked, tmp_path_factory):
 def test_a_reviewed_sample_sets_the_probabilities_of_the_rest(reranked, suggested, tmp_path, share):
     sample, rest = suggested[::2], suggested[1::2]
     verdicts = np.random.default_rng(0).permutation(len(sample)) < share * len(sample)
-    file = write_facts(tmp_path / "c.tsv", [(*f, str(v)) for f, v in zip(sample, verdicts, strict=True)])
+    file = write_facts(
+        tmp_path / "c.tsv", [(*f, str(v)) for f, v in zip(sample, verdicts, strict=True)]
+    )
     result = linkwell.export(reranked / "run", tmp_path / "b", checked=file)
     assert f"125 checked facts: {share:.0%} are true" in result.findings[0]
     for rerank in (True, False):
-        model, plain = (linkwell.load(b, rerank=rerank) for b in (result.bundle, reranked / "bundle"))
-        assert np.mean([s.probability for s in model.score_triples(rest)]) == pytest.approx(share, abs=0.1)
+        model, plain = (
+            linkwell.load(b, rerank=rerank) for b in (result.bundle, reranked / "bundle")
+        )
+        assert np.mean([s.probability for s in model.score_triples(rest)]) == pytest.approx(
+            share, abs=0.1
+        )
         assert model.score_triples([("firm1", "lives_in", "person1")])[0].probability < 0.05
         ours, theirs = (own.predict_tail(*rest[0][:2], 200) for own in (model, plain))
         assert [p.entity for p in ours] == [p.entity for p in theirs]
@@ -40,7 +46,9 @@ def test_checked_facts_that_cannot_calibrate_are_refused(reranked, suggested, tm
         (suggested, "one column of true or false"),
     ):
         with pytest.raises(linkwell.InputError, match=reason):
-            linkwell.export(reranked / "run", tmp_path / "b", checked=write_facts(tmp_path / "c.tsv", rows))
+            linkwell.export(
+                reranked / "run", tmp_path / "b", checked=write_facts(tmp_path / "c.tsv", rows)
+            )
         assert not (tmp_path / "b").exists()
 
 

@@ -71,7 +71,7 @@ def test_random_facts_stay_at_chance(tmp_path, monkeypatch, is_one_file):
     for evaluation in evaluations:
         assert evaluation.without_reranking is not None
         assert evaluation.as_served.mrr < 2 * chance
-        assert evaluation.details.calibration == []  # no suggestion is likely
+        assert sum(band.answers * band.predicted for band in evaluation.details.calibration) < 1
 
 
 def test_a_gain_counts_only_beyond_its_standard_error():

@@ -17,6 +17,7 @@ _LOWEST_SCORE = -40.0
 _SINGLE_GROWTH = 0.15  # below it, a query with one answer hardly ever has two
 _ODD_SHARE, _ODD_FROM_DEGREE = 0.05, 3
 _LIKELY_RIVAL = -2.2  # the log odds of 0.1
+_NO_RIVAL = -4.6  # the logarithm of a share of 1%
 _DECISIVE = 50
 # Of the made-up mistakes, by what takes the place of one end.
 _KINDS = {"a usual answer": 0.35, "a rare answer": 0.15, "any entity": 0.15, "a near miss": 0.35}
@@ -86,6 +87,7 @@ class Findings(NamedTuple):
         reasons = np.select(
             [*kinds.values()], [*map(REASONS.index, kinds)], REASONS.index(UNSUPPORTED)
         )
+        expected[(reasons == REASONS.index(UNSUPPORTED)) & (rival_share < _NO_RIVAL)] = NO_ENTITY
         # A query with very many answers always has a likely one to offer, but only a small share.
         blame = rival_odds + rival_share + _DECISIVE * (2 * is_misfit + is_second)
         columns = features.T, expected, reasons, blame, near_misses

@@ -72,7 +72,7 @@ def _mirror_offsets(
     If few do, as with flights that go round in a triangle, they are one-way on purpose.
     """
     relations, features, gaps, _, is_hidden, has_mirror, weights = examples
-    logits = network.hidden_logits(relations, network.standard(features), gaps)
+    logits = network.hidden_logits(relations, features, gaps)
     kinds, weights = (relations % len(given_back))[:, None].expand_as(gaps), weights[:, None]
     excess = torch.zeros(len(given_back))
     for kind in kinds[is_hidden & has_mirror].unique():
@@ -95,7 +95,6 @@ def _fit(
     weights = weights[:, None] * is_present
     with torch.no_grad():
         network.scale_inputs(features)
-        features = network.standard(features)
         offered = (weights * gaps.exp()).sum()
         network.bias[0] = torch.log(((weights * is_hidden).sum() + 1) / (offered + 1))
     weights, labels = weights / weights[:, 0].median().clip(min=1), is_hidden.float()

@@ -130,7 +130,7 @@ def _examples(ranker: Ranker, network: Calibrator, checked: Checked) -> _Example
     for batch, ordering, scores in answered(ranker, links):
         assert ordering.calibration
         relations, own, best = (torch.from_numpy(a[batch.rows]) for a in ordering.calibration[1])
-        features[batch.places] = own = network.standard(own)
+        features[batch.places] = network.standard(own)
         hidden = network.hidden_logits(relations, own, torch.from_numpy(scores) - best)
         logits[batch.places] = network.true_logits(relations, hidden)[:, 0]
         says[batch.places] = torch.from_numpy(says_of(ordering, batch.rows, batch.answers))

@@ -25,6 +25,8 @@ _SUMMARISED = 16  # answers
 _FARTHEST = 6.0  # standard deviations; a calibrator is not trusted to extrapolate further
 _LOWEST_GAP = -200.0
 _MAX_LOG_SCALE = 3.0
+# With either of these below that, a query is of a kind that seldom has another answer, or any.
+_RARE_FEATURES, _RARE = ("asked_log_growth", "asked_highest_habit"), math.log(0.1)
 _LEAST_LEFT = 0.25  # a share that is divided by, and so must not come near 0
 
 
@@ -145,12 +147,10 @@ class Calibrator(SmallNetwork):
     def forward(
         self, relations: Tensor, features: Tensor, best_scores: Tensor, scores: Tensor
     ) -> Tensor:
-        features = self.standard(features)
         logits = self.hidden_logits(relations, features, scores - best_scores)
         logits = self.true_logits(relations, logits)
-        shifts = features @ self.checked_linear + functional.embedding(
-            relations, self.checked_shifts
-        )
+        shifts = self.standard(features) @ self.checked_linear
+        shifts = shifts + functional.embedding(relations, self.checked_shifts)
         probabilities = MOST_PROBABILITY * _sigmoid(self.checked_slope * logits + shifts)
         return probabilities.clip(min=LEAST_PROBABILITY)
 
@@ -158,14 +158,17 @@ class Calibrator(SmallNetwork):
         return ((features - self.means) * self.scales).clip(-_FARTHEST, _FARTHEST)
 
     def hidden_logits(self, relations: Tensor, features: Tensor, gaps: Tensor) -> Tensor:
-        """The log odds [B, K] of being a validation fact, from `standard` features."""
-        hidden = features @ self.first + functional.embedding(relations, self.relations)
+        """The log odds [B, K] of being a validation fact."""
+        standard = self.standard(features)
+        hidden = standard @ self.first + functional.embedding(relations, self.relations)
         hidden = ((hidden + self.first_bias).relu() @ self.second + self.second_bias).relu()
-        best, log_scale = (hidden @ self.output + features @ self.linear + self.bias).split(
-            1, dim=1
-        )
-        scale = log_scale.clip(-_MAX_LOG_SCALE, _MAX_LOG_SCALE).exp()
-        return best + scale * gaps.clip(_LOWEST_GAP, 0.0)
+        outputs = hidden @ self.output + standard @ self.linear + self.bias
+        best, scale = outputs[:, :1], outputs[:, 1:].clip(-_MAX_LOG_SCALE, _MAX_LOG_SCALE).exp()
+        # A small graph has too few examples to teach what its counts already show.
+        for at in map(self.layout.query_features.index, _RARE_FEATURES):
+            best = best + (features[:, at : at + 1] - _RARE).clip(max=0.0)
+        logits: Tensor = best + scale * gaps.clip(_LOWEST_GAP, 0.0)
+        return logits
 
     def true_logits(self, relations: Tensor, hidden_logits: Tensor) -> Tensor:
         """The log odds of being true, if no fact has been checked."""
