@@ -1,6 +1,7 @@
 """linkwell: from a file of facts to a service that predicts the missing ones."""
 
 from linkwell.verbs.bundles import evaluate, export
+from linkwell.verbs.inspecting import inspect
 from linkwell.verbs.learning import align, audit, search, train, update
 from linkwell.verbs.querying import connect, embeddings, load, predict, score, suggest
 from linkwell.verbs.serving import bench, serve
@@ -63,6 +64,7 @@ __all__ = [
     "embeddings",
     "evaluate",
     "export",
+    "inspect",
     "load",
     "predict",
     "score",

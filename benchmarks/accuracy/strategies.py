@@ -18,6 +18,7 @@ import torch
 from matplotlib.figure import Figure
 
 from benchmarks.workload import machine
+from linkwell_core.io.options import ReadOptions
 from linkwell_core.io.pairs import read_pairs
 from linkwell_core.system.clock import Clock
 from linkwell_core.system.devices import usable_cores
@@ -57,7 +58,7 @@ def task_for(folder: Path, seed: int):
         data = TrialData(replace(dataset, test=dataset.test[:0]), len(dataset.valid), "cpu")
         return LinkPrediction(data, settings, CPU)
     rng = np.random.default_rng(seed)
-    sides = tuple(Side.read(folder / f"{s}.tsv.gz", None, rng) for s in ("left", "right"))
+    sides = tuple(Side.read(folder / f"{s}.tsv.gz", ReadOptions(), rng) for s in ("left", "right"))
     seeds, valid = (
         read_pairs(folder / f"{name}.tsv.gz", sides[0].names, sides[1].names).ids
         for name in ("seeds", "valid")

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
 
 import torch
 
@@ -13,8 +14,9 @@ from linkwell_core.bundle import storage as bundle
 from linkwell_core.bundle.contents import Approximation, Contents
 from linkwell_core.errors import InputError
 from linkwell_core.graph.knowledge import Knowledge
-from linkwell_core.io.labels import with_labels
-from linkwell_core.io.records import Input
+from linkwell_core.io.labels import read_labels
+from linkwell_core.io.opening.inputs import Input
+from linkwell_core.io.report import Report
 from linkwell_core.ranking.options import LoadOptions
 from linkwell_core.ranking.scorer import Scorer
 from linkwell_core.rules.counting import Counter
@@ -51,11 +53,18 @@ class ExportResult:
     findings: list[str]  # on the checked facts, and on each approximation that was tried
 
 
+class Extras(NamedTuple):
+    """Files that add to what the run has."""
+
+    labels: Input | None
+    checked: Input | None
+    encoding: str | None
+
+
 def export(
     runs: Sequence[Path],
     out: Path,
-    labels: Input | None,
-    checked: Input | None,
+    extras: Extras,
     torchserve: bool,
     force: bool,
 ) -> ExportResult:
@@ -67,26 +76,23 @@ def export(
         new_file(archive, force) if torchserve else nullcontext() as packed,
         new_folder(out, bundle.BUNDLE, force) as scratch,
     ):
-        result = _export_into(scratch, runs, labels, checked)
+        result = _export_into(scratch, runs, extras)
         if packed:
             write_archive(scratch, result.model_version, archive.stem, packed)
     return replace(result, bundle=out, archive=archive if torchserve else None)
 
 
-def _export_into(
-    folder: Path, runs: Sequence[Path], labels: Input | None, checked: Input | None
-) -> ExportResult:
+def _export_into(folder: Path, runs: Sequence[Path], extras: Extras) -> ExportResult:
     run = _best_run([Run.open(path) for path in runs])
     result = run.result()
     model = run.load_model(FINAL if result.finished_on_facts else VALIDATED)
     if result.status != "complete":
         log.warning("%s is %s; exporting its best weights so far", run.path, result.status)
-    vocabulary, notes = run.dataset.vocabulary, list[str]()
+    vocabulary, report, (labels, checked, encoding) = run.dataset.vocabulary, Report(), extras
     if labels is not None:
-        vocabulary = with_labels(vocabulary, labels, notes)
-    for note in notes:
-        log.warning("%s", note)
-    verdicts = None if checked is None else read_checked(checked, vocabulary)
+        vocabulary = vocabulary.described(read_labels(labels, vocabulary, encoding, report))
+    report.log()
+    verdicts = None if checked is None else read_checked(checked, encoding, vocabulary)
     learnt, others = _facts(run.dataset, result)
     knowledge = Knowledge.of(vocabulary, learnt).overlaid(others, run.dataset.barred)
     trained = TorchScorer(model)

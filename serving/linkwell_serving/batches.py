@@ -1,20 +1,19 @@
 """The triples or queries that a Python caller gives: a list of them, or a data frame."""
 
-import logging
 from collections.abc import Callable, Iterable, Mapping, Set
 from contextlib import suppress
+from dataclasses import replace
 from os import PathLike
 from typing import Any, TypeVar
 
 from linkwell_core.errors import InputError
-from linkwell_core.graph.facts import Fact
-from linkwell_core.io.headers import WANTED, read_table
-from linkwell_core.io.records import as_input, count_records
+from linkwell_core.graph.facts import WANTED, Fact
+from linkwell_core.io.opening.inputs import Frame, as_input
+from linkwell_core.io.options import ReadOptions
+from linkwell_core.io.report import Report
 from linkwell_serving.types import Query
 
 Named = TypeVar("Named")
-
-log = logging.getLogger(__name__)
 
 
 def as_triples(triples: Any) -> list[Fact]:
@@ -63,14 +62,18 @@ def _listed(data: Any, kind: str) -> Iterable[Any]:
 
 def _rows(data: Any, *, partial: bool) -> list[list[str]]:
     """One for each of the frame's, even an empty one, so that the answers line up with them."""
-    frame = as_input(data)
-    table = read_table(frame, partial=partial)
-    for note in table.notes:
-        log.warning("%s", note)
+    from linkwell_core.io.listed import open_edges  # a server needs no Arrow
+
+    frame, report = as_input(data), Report()
+    assert isinstance(frame, Frame)
+    edges = open_edges(frame, ReadOptions(), None, partial, report)
+    if edges.layout.relation is None:
+        raise InputError(f"{frame} has no relation column")
+    replace(report, warnings=[]).log()
     cells = {}
-    for row in table.rows:
+    for row in edges.rows(is_partial=True):
         if row.problem:
             raise InputError(f"row {row.line} of {frame} {row.problem}")
         cells[row.line] = row.cells
-    first = table.layout.header.line if table.layout.header else 0
-    return [cells.get(at + 1, [""] * 3) for at in range(first, count_records(frame) or 0)]
+    first = edges.table.header.line if edges.table.header else 0
+    return [cells.get(at + 1, [""] * 3) for at in range(first, len(frame.table))]

@@ -9,8 +9,9 @@ from linkwell_core.errors import InputError
 from linkwell_core.evaluation.evaluator import Evaluator
 from linkwell_core.evaluation.results import Evaluation
 from linkwell_core.graph.vocabulary import fully_known
-from linkwell_core.io.downloads import located
-from linkwell_core.io.records import Input
+from linkwell_core.io.opening.inputs import Input
+from linkwell_core.io.options import ReadOptions
+from linkwell_core.io.parts import Beside
 from linkwell_core.io.sources import read_source
 from linkwell_serving.predictor import Predictor
 
@@ -18,21 +19,22 @@ log = logging.getLogger(__name__)
 
 
 def evaluate_bundle(
-    predictor: Predictor, data: Input, split: str | None = None, columns: str | None = None
+    predictor: Predictor, data: Input, split: str | None, reading: ReadOptions
 ) -> Evaluation:
     """Measure on a file, or on a folder's `split` (by default test, or else valid)."""
     vocabulary = predictor.vocabulary
-    source = read_source(data, columns)
-    for note in source.notes:
-        log.warning("%s", note)
+    source = read_source(data, reading, Beside(vocabulary, "measure"))
+    source.report.log()
     splits = {name: vocabulary.encode(facts) for name, facts in source.splits.items()}
-    if isinstance(data, Path) and located(data).is_dir():
+    if split or source.has_splits:
+        if not source.has_splits:
+            raise InputError(
+                f"--split picks a file from a folder of splits, and {data} is not a folder of them"
+            )
         split = split or ("test" if "test" in splits else "valid")
         if split not in splits:
             raise InputError(f"{data} has no {split} file")
         facts = splits[split]
-    elif split:
-        raise InputError(f"--split picks a file from a folder, and {data} is not a folder")
     else:
         split, facts = Path(str(data)).name, splits["train"]
 

@@ -6,7 +6,7 @@ import os
 from typing import Any
 
 from linkwell_core.errors import InputError, UnknownNameError
-from linkwell_core.io.cells import json_evidence
+from linkwell_core.io.output.cells import json_evidence
 from linkwell_core.ranking.options import LoadOptions, PredictOptions
 from linkwell_core.ranking.ranker import Lookup
 from linkwell_core.ranking.rankings import Ranking

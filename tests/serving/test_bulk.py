@@ -8,7 +8,7 @@ import pytest
 
 import linkwell
 from linkwell import Prediction, Query
-from linkwell_core.io import writing as tables
+from linkwell_core.io.output import writing as tables
 from support import fixed_bundle
 
 COLUMNS = ["head", "relation", "tail", "rank", "entity", "score", "probability", "error"]
@@ -175,7 +175,10 @@ def test_all_asks_for_new_tails_of_every_head(world, tmp_path):
 
 
 @pytest.mark.parametrize("suffix", [".tsv", ".jsonl"])
-def test_results_stream_with_progress_and_memory_does_not_grow_with_the_rows(tmp_path, suffix):
+def test_results_stream_with_progress_and_memory_does_not_grow_with_the_rows(
+    tmp_path, monkeypatch, suffix
+):
+    monkeypatch.setattr("linkwell_core.io.opening.files._BLOCK_SIZE", 4000)
     bundle = fixed_bundle(tmp_path / "b", {"a": 1, "b": 2, "c": 3}, "a r b")
 
     def peak(rows):

@@ -232,3 +232,30 @@ def test_an_erasure_resumes_from_a_run_that_holds_no_clue_to_it(trained_run, tmp
         standalone_mode=False,
     )
     assert (Run.open(out).result().status, Run.open(out).dataset.retracted) == ("complete", ())
+
+
+def test_a_runs_columns_hold_for_new_facts_unless_their_header_says_otherwise(tmp_path):
+    ring = [(f"e{n}", f"e{(n + 1) % 30}", "next") for n in range(30)]
+    options = {"config": WEAK_MODEL, "columns": "1,3,2"}
+    linkwell.train(write_facts(tmp_path / "f.tsv", ring), tmp_path / "run", **options)
+    for rows in ([("e1", "e5", "next")], [("head", "relation", "tail"), ("e1", "next", "e5")]):
+        new = write_facts(tmp_path / "new.tsv", rows)
+        linkwell.update(tmp_path / "run", new, out=tmp_path / "new", epochs=1, force=True)
+        dataset = Run.open(tmp_path / "new").dataset
+        assert ("e1", "next", "e5") in dataset.vocabulary.decode(dataset.as_given().train)
+
+
+def test_attributes_are_kept_replaced_and_forgotten_with_their_entity(tmp_path):
+    ring = [(f"e{n}", "next", f"e{(n + 1) % 30}") for n in range(30)]
+    nodes = {"id": ["e1", "e2", "e3"], "size": [1.5, 2.5, 3.5]}
+    linkwell.train(
+        write_facts(tmp_path / "f.tsv", ring), tmp_path / "run", labels=nodes, config=WEAK_MODEL
+    )
+    changes = {"labels": {"id": ["e2"], "size": [9]}, "retract_entities": "e3"}
+    linkwell.update(tmp_path / "run", out=tmp_path / "new", epochs=1, **changes)
+    assert [
+        (*row.values(),)[:4] for row in Run.open(tmp_path / "new").dataset.attributes.to_pylist()
+    ] == [
+        ("e1", "size", "number", "1.5"),
+        ("e2", "size", "number", "9"),
+    ]

@@ -7,7 +7,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from linkwell_core.graph.facts import counted
-from linkwell_core.io.records import Input
+from linkwell_core.io.opening.inputs import Input
 from linkwell_core.system.durations import format_duration
 from linkwell_training.data.dataset import announce_data, load_dataset
 from linkwell_training.data.shape import Shape

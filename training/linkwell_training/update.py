@@ -5,13 +5,17 @@ import logging
 import math
 from dataclasses import replace
 from pathlib import Path
+from typing import Literal
 
 from msgspec import structs
 
 from linkwell_core.errors import InputError
+from linkwell_core.graph.attributes import merged
 from linkwell_core.graph.facts import Fact, counted
-from linkwell_core.io.labels import with_labels
-from linkwell_core.io.records import Input
+from linkwell_core.io.labels import read_labels
+from linkwell_core.io.opening.inputs import Input
+from linkwell_core.io.parts import Beside
+from linkwell_core.io.report import Report
 from linkwell_core.io.sources import Source, read_source
 from linkwell_core.rules.counting import Counter
 from linkwell_training.data.dataset import announce_data
@@ -49,7 +53,7 @@ def update(job: Job, path: Path, new_facts: Input | None, asked: UpdateOptions) 
 def _update(job: Job, old: Run, new_facts: Input | None, asked: UpdateOptions) -> TrainingResult:
     earlier, columns = job.earlier_run(), asked.columns or old.columns
     # The validated weights never saw the held-out facts, so those can go on measuring.
-    model, revision = old.load_model(VALIDATED), _revision(old, new_facts, asked, columns)
+    model, revision = old.load_model(VALIDATED), _revision(old, new_facts, asked)
     _announce(old, revision)
     dataset, (settings, lineage) = revision.dataset, _plan(job, old, revision)
     if asked.erase or asked.retract_entities or asked.retract_relations:
@@ -70,18 +74,17 @@ def _update(job: Job, old: Run, new_facts: Input | None, asked: UpdateOptions) -
     return train_run(job, run, start=WarmStart(weights, revision.unseen, new_rows, new_rate, kept))
 
 
-def _revision(
-    old: Run, new_facts: Input | None, asked: UpdateOptions, columns: str | None
-) -> Revision:
-    def read(data: Input | None) -> Source:
-        return Source() if data is None else read_source(data, columns, is_graph=False)
+def _revision(old: Run, new_facts: Input | None, asked: UpdateOptions) -> Revision:
+    def read(data: Input | None, purpose: Literal["add", "remove"]) -> Source:
+        beside = Beside(old.dataset.vocabulary, purpose, old.columns)
+        return Source() if data is None else read_source(data, asked, beside)
 
     def listed(data: Input | None) -> list[Fact]:
-        source = read(data)
-        new.notes.extend(source.notes)
+        source = read(data, "remove")
+        new.report.notes.extend(source.report.remarks)
         return [fact for split in source.splits.values() for fact in split]
 
-    new = read(new_facts)
+    new = read(new_facts, "add")
     names = asked.retract_entities, asked.retract_relations
     retraction = Retraction(listed(asked.retract), *names, listed(asked.erase))
     revision = revise(old.dataset, new, retraction, old.settings.seed)
@@ -91,9 +94,16 @@ def _revision(
         raise InputError("nothing would change; give new facts, or something to retract")
     if asked.labels is None:
         return revision
-    notes = list(revision.dataset.notes)
-    vocabulary = with_labels(revision.dataset.vocabulary, asked.labels, notes)
-    dataset = replace(revision.dataset, vocabulary=vocabulary, notes=tuple(notes))
+    dataset, report = revision.dataset, Report()
+    described = read_labels(asked.labels, dataset.vocabulary, asked.encoding, report)
+    dataset = replace(
+        dataset,
+        vocabulary=dataset.vocabulary.described(described),
+        notes=(*dataset.notes, *report.remarks),
+        attributes=merged(
+            [[dataset.attributes], described.attributes], dataset.vocabulary.entities.names
+        ),
+    )
     return replace(revision, dataset=dataset)
 
 

@@ -8,12 +8,14 @@ import typer
 
 import linkwell
 from linkwell.cli import reports
-from linkwell.cli.options import AsJson, Columns, Force, Labels, flags, option
+from linkwell.cli.options import AsJson, Encoding, Force, Labels, flags, option
 from linkwell.cli.terminal import remark, say, say_json
+from linkwell.verbs.bundles import EVALUATE_OPTIONS
+from linkwell_core.io.options import ReadOptions
 from linkwell_core.ranking.options import LoadOptions
 
 
-@flags(LoadOptions, only=("device", "exact"))
+@flags(LoadOptions, ReadOptions, only=EVALUATE_OPTIONS)
 def evaluate(
     model: Annotated[Path, typer.Argument(help="A run or a bundle.")],
     data: Annotated[
@@ -21,11 +23,10 @@ def evaluate(
     ] = None,
     split: Annotated[str | None, option("--split", "test (the default) or valid.")] = None,
     as_json: AsJson = False,
-    columns: Columns = None,
     **options: Any,
 ) -> None:
     """Print filtered MRR and Hits@k, by side, relation category and relation."""
-    evaluation = linkwell.evaluate(model, data, split=split, columns=columns, **options)
+    evaluation = linkwell.evaluate(model, data, split=split, **options)
     if as_json:
         say_json(evaluation)
     else:
@@ -40,6 +41,7 @@ def export(
         Path | None,
         option("--checked", "Facts with a column of true or false, to calibrate probabilities."),
     ] = None,
+    encoding: Encoding = None,
     torchserve: Annotated[
         bool, option("--torchserve", "Also write it as a TorchServe archive, OUT.mar.")
     ] = False,
@@ -47,7 +49,13 @@ def export(
 ) -> None:
     """Export a run to a bundle, checked against PyTorch."""
     result = linkwell.export(
-        runs, out, labels=labels, checked=checked, torchserve=torchserve, force=force
+        runs,
+        out,
+        labels=labels,
+        checked=checked,
+        encoding=encoding,
+        torchserve=torchserve,
+        force=force,
     )
     say(
         f"Exported {result.run} to {out}, model version {result.model_version}. "

@@ -1,4 +1,4 @@
-"""The commands that learn from facts: train, search, update, align and audit."""
+"""The commands that read facts: inspect, train, search, update, align and audit."""
 
 import shlex
 from pathlib import Path
@@ -8,8 +8,10 @@ import typer
 
 import linkwell
 from linkwell.cli import reports
-from linkwell.cli.options import OUT_FILE, flags, option
-from linkwell.cli.terminal import progress_display, remark, say
+from linkwell.cli.options import OUT_FILE, AsJson, Force, flags, option
+from linkwell.cli.terminal import progress_display, remark, say, say_json
+from linkwell.verbs.inspecting import INSPECT_OPTIONS
+from linkwell_core.io.options import DataOptions
 from linkwell_training.runs.options import (
     AlignOptions,
     AuditOptions,
@@ -19,12 +21,27 @@ from linkwell_training.runs.options import (
 )
 
 Data = Annotated[
-    Path,
+    list[Path],
     typer.Argument(
-        help="A file of facts, a folder of splits or of an export, or a public data set."
+        help="Files of facts, an archive, a folder of splits or of an export, or a public data set."
     ),
 ]
 RunFolder = Annotated[Path, option("--out", "The run folder to write.")]
+
+
+@flags(DataOptions, only=INSPECT_OPTIONS)
+def inspect(
+    data: Data,
+    out: Annotated[Path | None, option("--out", "Write the facts as read to this file.")] = None,
+    as_json: AsJson = False,
+    force: Force = False,
+    **options: Any,
+) -> None:
+    """Show how the data is read, with counts, first facts and warnings, and train nothing."""
+    summary = linkwell.inspect(data, out=out, force=force, **options)
+    if as_json:
+        return say_json(summary)
+    return reports.print_summary(summary)
 
 
 @flags(TrainOptions)
@@ -52,12 +69,16 @@ def search(data: Data, out: RunFolder, **options: Any) -> None:
 def update(
     run: Annotated[Path, typer.Argument(help="The run to continue; it stays as it is.")],
     out: RunFolder,
-    new_facts: Annotated[Path | None, typer.Argument(help="Facts to add, in any format.")] = None,
+    new_facts: Annotated[
+        list[Path] | None, typer.Argument(help="Facts to add, in any format.")
+    ] = None,
     **options: Any,
 ) -> None:
     """Add, retract or erase facts, starting from a run's trained weights."""
     with progress_display() as on_progress:
-        result = linkwell.update(run, new_facts, out=out, on_progress=on_progress, **options)
+        result = linkwell.update(
+            run, new_facts or None, out=out, on_progress=on_progress, **options
+        )
     reports.print_training(result)
     _suggest_export(out)
 

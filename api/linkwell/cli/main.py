@@ -53,7 +53,7 @@ def demo(
 
 
 for commands in (
-    (learning.train, learning.search, learning.update, learning.align),
+    (learning.inspect, learning.train, learning.search, learning.update, learning.align),
     (bundles.evaluate, bundles.export),
     (querying.suggest, querying.score, learning.audit),
     (querying.predict, querying.explain, querying.find, querying.similar, querying.embeddings),

@@ -78,6 +78,7 @@ OUT_FILE = option("--out", "A .tsv, .csv, .jsonl or .parquet file.")
 AsJson = Annotated[bool, option("--json", "Print JSON.")]
 Bundle = Annotated[Path, typer.Argument(help="A folder written by linkwell export.")]
 Columns = Annotated[str | None, _shared("columns")]
+Encoding = Annotated[str | None, _shared("encoding")]
 Device = Annotated[str, _shared("device")]
 Force = Annotated[bool, _shared("force")]
 Labels = Annotated[Path | None, _shared("labels")]

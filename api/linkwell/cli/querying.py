@@ -7,11 +7,11 @@ import typer
 
 import linkwell
 from linkwell.cli import reports
-from linkwell.cli.options import OUT_FILE, Bundle, Columns, Force, flags, option
+from linkwell.cli.options import OUT_FILE, Bundle, Columns, Encoding, Force, flags, option
 from linkwell.cli.terminal import progress_display, remark, say
 from linkwell_core.errors import InputError
 from linkwell_core.graph.facts import Fact, counted
-from linkwell_core.io.delimited import read_names
+from linkwell_core.io.options import ReadOptions
 from linkwell_core.ranking.options import LoadOptions, PredictOptions, SuggestOptions
 from linkwell_core.rules.evidence import DEFAULT_PATHS
 from linkwell_core.system.files import check_not_input
@@ -38,19 +38,18 @@ def suggest(
     reports.print_suggestions(result, out)
 
 
-@flags(LoadOptions)
+@flags(ReadOptions, LoadOptions)
 def score(
     bundle: Bundle,
     facts: Annotated[Path, typer.Argument(help="A file of facts.")],
     out: Annotated[Path, OUT_FILE],
     explain: Annotated[bool, option("--explain", "Give each fact's evidence.")] = False,
     cluster: _Cluster = None,
-    columns: Columns = None,
     force: Force = False,
     **options: Any,
 ) -> None:
     """Give each fact of a file the chance that it is true."""
-    options.update(out=out, explain=explain, cluster=cluster, columns=columns, force=force)
+    options.update(out=out, explain=explain, cluster=cluster, force=force)
     with progress_display() as on_progress:
         result = linkwell.score(bundle, facts, on_progress=on_progress, **options)
     _report_rows(result, "Scored", "facts", out)
@@ -71,12 +70,16 @@ def predict(
     all_: Annotated[bool, option("--all", "Ask for every head of every relation.")] = False,
     cluster: _Cluster = None,
     columns: Columns = None,
+    encoding: Encoding = None,
     force: Force = False,
     **options: Any,
 ) -> None:
     """Answer one query, a file of queries, or all of them."""
     files = {name: value for name, value in options.items() if isinstance(value, Path)}
-    options |= {name: read_names(path) for name, path in files.items()}
+    if files:
+        from linkwell_core.io.listed import read_names
+
+        options |= {name: read_names(path, encoding) for name, path in files.items()}
     if head is not None or tail is not None:
         if queries or all_ or out:
             raise InputError("--head and --tail take no file of queries, --all or --out")
@@ -88,7 +91,14 @@ def predict(
     if out is None:
         raise InputError("give --out FILE for bulk answers, or --head and --relation for one")
     check_not_input(out, *files.values())
-    options.update(all=all_, relation=relation, cluster=cluster, columns=columns, force=force)
+    options.update(
+        all=all_,
+        relation=relation,
+        cluster=cluster,
+        columns=columns,
+        encoding=encoding,
+        force=force,
+    )
     return _predict_bulk(bundle, queries, out, options)
 
 

@@ -15,6 +15,7 @@ from linkwell_core.system.durations import format_duration
 if TYPE_CHECKING:
     from linkwell_core.evaluation.metrics import Metrics
     from linkwell_core.evaluation.results import Evaluation
+    from linkwell_core.io.summary import Summary
     from linkwell_serving.bench.sizing import Sizing
     from linkwell_serving.bulk.suggesting import SuggestResult
     from linkwell_serving.types import Entity, Explanation, Prediction, RelationPrediction
@@ -46,6 +47,18 @@ def print_sizing(sizing: Sizing) -> None:
         f"{sizing.memory_bytes / 1e6:,.0f} MB. "
         f"It shared {counted(sizing.cores, 'core')} with its callers."
     )
+
+
+def print_summary(summary: Summary) -> None:
+    for line in summary.lines():
+        say(line)
+    for title, lines in (
+        ("Set aside, or not used:", summary.notes),
+        ("Warnings:", summary.warnings),
+    ):
+        say(title if lines else f"{title} none.")
+        for line in lines:
+            say(f"  {line}")
 
 
 def print_training(result: TrainingResult) -> None:

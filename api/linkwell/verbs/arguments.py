@@ -6,10 +6,10 @@ from os import PathLike
 from typing import Any
 
 from linkwell_core.errors import SetupError
-from linkwell_core.io.records import Input, as_input
+from linkwell_core.io.opening.inputs import Input, as_input
 
 StrPath = str | PathLike[str]
-Data = Any  # a path, the name of a public data set, or a data frame
+Data = Any  # a path or a list of them, the name of a public data set, or a data frame
 
 
 def optional_input(data: Data | None) -> Input | None:

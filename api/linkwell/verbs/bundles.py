@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING, Any
 from linkwell.verbs.arguments import Data, StrPath, optional_input, train_extra
 from linkwell.verbs.querying import load
 from linkwell_core.errors import InputError
-from linkwell_core.io.records import as_input
+from linkwell_core.io.opening.inputs import as_input
+from linkwell_core.io.options import ReadOptions
 from linkwell_core.keywords import takes
 from linkwell_core.ranking.options import LoadOptions
 
@@ -18,25 +19,27 @@ if TYPE_CHECKING:
     from linkwell_core.evaluation.results import Evaluation
     from linkwell_export.export import ExportResult
 
+EVALUATE_OPTIONS = ("device", "exact", *ReadOptions.__struct_fields__)
 
-@takes(LoadOptions, only=("device", "exact"))
+
+@takes(LoadOptions, ReadOptions, only=EVALUATE_OPTIONS)
 def evaluate(
     model: StrPath,
     data: Data | None = None,
     *,
     split: str | None = None,
-    columns: str | None = None,
     **options: Any,
 ) -> Evaluation:
     """Measure a run on its held-out facts, or a bundle on `data`."""
     from linkwell_core.bundle.storage import MANIFEST
 
+    reading = ReadOptions.taken_from(options)
     if split not in (None, "valid", "test"):
         raise InputError(f"the split to measure on must be valid or test, not {split!r}")
     if data is not None:
         from linkwell_serving.evaluation import evaluate_bundle
 
-        return evaluate_bundle(load(model, **options), as_input(data), split, columns)
+        return evaluate_bundle(load(model, **options), as_input(data), split, reading)
     if Path(model, MANIFEST).is_file():
         raise InputError(f"{model} is a bundle; also give the facts to measure it on")
     with train_extra():
@@ -50,6 +53,7 @@ def export(
     *,
     labels: Data | None = None,
     checked: Data | None = None,
+    encoding: str | None = None,
     torchserve: bool = False,
     force: bool = False,
 ) -> ExportResult:
@@ -62,5 +66,5 @@ def export(
         from linkwell_export import export as exporting
 
         paths = [runs] if isinstance(runs, str | PathLike) else runs
-        inputs = optional_input(labels), optional_input(checked)
-        return exporting.export([*map(Path, paths)], Path(out), *inputs, torchserve, force)
+        extras = exporting.Extras(optional_input(labels), optional_input(checked), encoding)
+        return exporting.export([*map(Path, paths)], Path(out), extras, torchserve, force)

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from linkwell.verbs.arguments import Data, StrPath, optional_input, train_extra
-from linkwell_core.io.records import as_input
+from linkwell_core.io.opening.inputs import as_input
 from linkwell_core.keywords import takes
 from linkwell_core.system.clock import Clock
 from linkwell_core.system.progress import OnProgress, ignore_progress

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 from linkwell.verbs.arguments import Data, StrPath, optional_input
 from linkwell_core.errors import InputError
-from linkwell_core.io.records import Input, as_input
+from linkwell_core.io.opening.inputs import Input, as_input
+from linkwell_core.io.options import ReadOptions
 from linkwell_core.keywords import takes
 from linkwell_core.ranking.options import LoadOptions, PredictOptions, SuggestOptions
 from linkwell_core.system.files import check_new_file, check_not_input
@@ -60,6 +61,7 @@ def predict(
     relation: str | None = None,
     cluster: str | None = None,
     columns: str | None = None,
+    encoding: str | None = None,
     force: bool = False,
     on_progress: OnProgress = ignore_progress,
     **options: Any,
@@ -77,7 +79,10 @@ def predict(
         raise InputError("--relation goes with --all, --head or --tail, not with a file of queries")
     source, asking = optional_input(queries), PredictOptions.taken_from(options)
     workers = _workers(bundle, options, cluster, Path(out), force, source)
-    rows = read_queries(source, columns) if source else all_queries(workers.predictor, relation)
+    model, reading = workers.predictor, ReadOptions.of(columns=columns, encoding=encoding)
+    rows = (
+        read_queries(source, reading, model.vocabulary) if source else all_queries(model, relation)
+    )
     return write_predictions(workers, rows, asking, Path(out), force, on_progress)
 
 
@@ -99,7 +104,7 @@ def suggest(
     return write_suggestions(workers, asked, Path(out), force, on_progress)
 
 
-@takes(LoadOptions)
+@takes(ReadOptions, LoadOptions)
 def score(
     bundle: StrPath,
     facts: Data,
@@ -107,7 +112,6 @@ def score(
     out: StrPath,
     explain: bool = False,
     cluster: str | None = None,
-    columns: str | None = None,
     force: bool = False,
     on_progress: OnProgress = ignore_progress,
     **options: Any,
@@ -115,9 +119,9 @@ def score(
     """Write each of `facts` to `out`, in their order, with the chance that it is true."""
     from linkwell_serving.bulk.scoring import write_scores
 
-    source = as_input(facts)
+    source, reading = as_input(facts), ReadOptions.taken_from(options)
     workers = _workers(bundle, options, cluster, Path(out), force, source)
-    return write_scores(workers, source, columns, explain, Path(out), force, on_progress)
+    return write_scores(workers, source, reading, explain, Path(out), force, on_progress)
 
 
 def _workers(
@@ -129,7 +133,7 @@ def _workers(
     source: Input | None = None,
 ) -> Workers:
     """Loads the bundle only once `out` is known to be writable."""
-    from linkwell_core.io.writing import choose_format
+    from linkwell_core.io.output.writing import choose_format
     from linkwell_serving.bulk.spreading import Workers
 
     check_not_input(out, source)

@@ -3,14 +3,14 @@
 from array import array
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import chain, islice
+from itertools import chain
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from linkwell_core.arrays import Ids
-from linkwell_core.graph.sorting import sifted
 
+WANTED = "?"  # in a query, for the name that is asked for
 _ROWS_AT_ONCE = 2**16
 
 
@@ -23,9 +23,8 @@ class Fact(NamedTuple):
 class Facts(Sequence[Fact]):
     """Many facts in little memory: each name once, and their positions [N, 3] among the names."""
 
-    def __init__(self, names: list[str], codes: Ids, repeats: int = 0) -> None:
+    def __init__(self, names: list[str], codes: Ids) -> None:
         self.names, self.codes = names, codes
-        self.repeats = repeats  # that were dropped in reading
 
     @classmethod
     def of(cls, facts: Iterable[Sequence[str]]) -> "Facts":
@@ -34,17 +33,6 @@ class Facts(Sequence[Fact]):
         coder = Coder()
         codes = coder.encode(chain.from_iterable(facts)).reshape(-1, 3)
         return cls(coder.names, codes)
-
-    @classmethod
-    def distinct(cls, facts: Iterable[Sequence[str]]) -> "Facts":
-        """Takes no memory for a fact that it has already."""
-        coder, names = Coder(), chain.from_iterable(facts)
-
-        def batches() -> Iterator[Ids]:
-            while len(codes := coder.encode(islice(names, 3 * _ROWS_AT_ONCE))):
-                yield codes.reshape(-1, 3)
-
-        return cls(coder.names, *sifted(batches()))
 
     def names_in(self, *columns: int) -> list[str]:
         is_used = np.zeros(len(self.names), np.bool_)
@@ -84,9 +72,6 @@ class Coder(dict[str, int]):
     def encode(self, names: Iterable[str]) -> Ids:
         return np.frombuffer(array("q", map(self.__getitem__, names)), np.int64)
 
-    def recode(self, facts: Facts) -> Ids:
-        return self.encode(facts.names)[facts.codes]
-
 
 @dataclass(frozen=True)
 class Descriptions:
@@ -95,6 +80,9 @@ class Descriptions:
     labels: dict[str, list[str]] = field(default_factory=dict)
     types: dict[str, list[str]] = field(default_factory=dict)
     short_names: dict[str, list[str]] = field(default_factory=dict)  # for those with no label
+    # Of the relations whose name is an entity's too, where `labels` are not theirs.
+    relation_labels: dict[str, list[str]] = field(default_factory=dict)
+    attributes: list[Any] = field(default_factory=list)  # tables, as in `attributes.py`
 
     def add(self, name: str, labels: list[str], types: list[str]) -> None:
         for known, texts in ((self.labels, labels), (self.types, types)):

@@ -14,6 +14,7 @@ from rapidfuzz import fuzz, process
 from linkwell_core.arrays import Ids
 from linkwell_core.errors import InputError, UnknownNameError, quoted
 from linkwell_core.graph.facts import Descriptions, Fact, Facts
+from linkwell_core.graph.formulas import without_guard
 
 UNKNOWN = -1
 MAX_NAME_LENGTH = 4096  # in a query; a longer name is taken only if the graph has it
@@ -34,7 +35,7 @@ class Names:
         self.names = list(names)
         self.ids = dict(zip(self.names, range(len(self.names)), strict=True))
         self.labels = (
-            {name: labels[name] for name in self.names if name in labels} if labels else {}
+            {name: labels[name] for name in self.names if labels.get(name)} if labels else {}
         )
 
     def __len__(self) -> int:
@@ -52,6 +53,8 @@ class Names:
         if not isinstance(name, str) or not name:
             raise InputError(f"the {self.kind} must be a name (text, not empty), not {name!r}")
         if (found := self.ids.get(name)) is not None:
+            return found
+        if (found := self.ids.get(without_guard(name))) is not None:
             return found
         if len(name) > MAX_NAME_LENGTH:
             raise InputError(
@@ -158,10 +161,10 @@ class Vocabulary:
     @classmethod
     def from_json(cls, content: bytes) -> Self:
         stored = json.loads(content)
-        labels = stored.get("labels")
+        labels = stored.get("labels", {})
         return cls(
             Names("entity", stored["entities"], labels),
-            Names("relation", stored["relations"], labels),
+            Names("relation", stored["relations"], labels | stored.get("relation_labels", {})),
             Types(stored.get("types", {}), labels),
         )
 
@@ -171,6 +174,7 @@ class Vocabulary:
             "entities": self.entities.names,
             "relations": self.relations.names,
             "labels": self._labels(),
+            "relation_labels": self._relation_labels(),
             "types": {name: ids.tolist() for name, ids in members},
         }
         return json.dumps({k: v for k, v in stored.items() if v}, ensure_ascii=False).encode()
@@ -181,6 +185,13 @@ class Vocabulary:
             descriptions.short_names | self._labels() | descriptions.labels,
             defaultdict(list),
         )
+        apart = {
+            n: own
+            for n, own in self._relation_labels().items()
+            if n.isdecimal() or n not in descriptions.labels
+        }
+        for name, own in descriptions.relation_labels.items():
+            apart[name] = own or [*self.relations.labels.get(name, ())]
         types, has_types = self.types, bool(self.types.members)
         for at, name in enumerate(self.entities.names):
             own = [types.names.names[kind] for kind in types.of(at)] if has_types else []
@@ -188,12 +199,13 @@ class Vocabulary:
                 members[kind].append(at)
         return type(self)(
             Names("entity", self.entities.names, labels),
-            Names("relation", self.relations.names, labels),
+            Names("relation", self.relations.names, labels | apart),
             Types(members, labels),
         )
 
     def descriptions(self) -> Descriptions:
         described = Descriptions({name: list(own) for name, own in self._labels().items()})
+        described.relation_labels.update(self._relation_labels())
         for kind, members in zip(self.types.names.names, self.types.members, strict=True):
             for at in members:
                 described.add(self.entities.names[at], [], [kind])
@@ -226,7 +238,19 @@ class Vocabulary:
         return sorted({facts[row][column] for row, column in places})
 
     def _labels(self) -> dict[str, Sequence[str]]:
-        return self.types.names.labels | self.relations.labels | self.entities.labels
+        """By name, whatever it names, but for `_relation_labels`."""
+        entities, apart = self.entities.labels, self._relation_labels()
+        relations = {name: own for name, own in self.relations.labels.items() if name not in apart}
+        return self.types.names.labels | relations | entities
+
+    def _relation_labels(self) -> dict[str, list[str]]:
+        """Of the relations that share a name with an entity, and not its labels."""
+        entities, relations = self.entities, self.relations
+        return {
+            name: [*relations.labels.get(name, ())]
+            for name in relations.names
+            if name in entities.ids and entities.labels.get(name) != relations.labels.get(name)
+        }
 
 
 def fully_known(facts: Ids) -> Ids:

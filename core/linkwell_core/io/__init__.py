@@ -1,1 +1,3 @@
-"""Reads what users bring, in every format, and writes tables."""
+"""Reads and writes users' files. Reading opens a source, decides what each column is, checks that
+the result looks like a graph, and reports.
+"""

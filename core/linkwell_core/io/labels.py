@@ -1,41 +1,38 @@
-"""Reads a file that gives labels and types to a graph's names."""
-
-from collections.abc import Container
-from itertools import chain, islice
-from pathlib import Path
+"""Reads what --labels gives: tables, node files or RDF that describe a graph's names."""
 
 from linkwell_core.errors import InputError, quoted
 from linkwell_core.graph.facts import Descriptions, counted
 from linkwell_core.graph.vocabulary import Vocabulary
-from linkwell_core.io.delimited import Row, plain_suffix
-from linkwell_core.io.graph_databases import ExportHeader, read_export
-from linkwell_core.io.headers import MAX_TITLE_ROWS, plain_word
-from linkwell_core.io.rdf import RDF_SUFFIXES, read_rdf
-from linkwell_core.io.records import NOT_A_NAME, Input, read_records
+from linkwell_core.io.nodes import read_nodes, with_node_header
+from linkwell_core.io.opening.folders import parts_of
+from linkwell_core.io.opening.inputs import Input
+from linkwell_core.io.opening.tables import open_table
+from linkwell_core.io.rdf import is_rdf, read_rdf
+from linkwell_core.io.report import Report
 
-# In order of preference: beside `id`, the column `name` is the label.
-_HEADER_WORDS = {
-    "name": ("id", "entity", "entityid", "node", "nodeid", "uri", "iri", "code", "name"),
-    "label": (
-        "name",
-        "label",
-        "labels",
-        "entityname",
-        "entitylabel",
-        "title",
-        "text",
-        "description",
-        "desc",
-    ),
-    "type": ("type", "types", "entitytype", "nodetype", "class", "category", "kind"),
-}
+Labelled = list[tuple[str, list[str]]]
 
 
-def with_labels(vocabulary: Vocabulary, source: Input, notes: list[str]) -> Vocabulary:
-    """`vocabulary` with the labels and types of a table, a node file or an RDF file."""
-    known = vocabulary.entities.ids.keys() | vocabulary.relations.ids.keys()
-    descriptions = _read(source, known, notes)
-    described = descriptions.labels.keys() | descriptions.types.keys()
+def read_labels(
+    source: Input, vocabulary: Vocabulary, encoding: str | None, report: Report
+) -> Descriptions:
+    known, found = vocabulary.entities.ids.keys() | vocabulary.relations.ids.keys(), Descriptions()
+    for part in parts_of(source, encoding):
+        if file := is_rdf(part):
+            for _ in read_rdf(file, None, found, Report()):
+                pass
+        else:
+            table = with_node_header(open_table(part, 2), known, report)
+            hint = f"{getattr(part, 'name', '')} {table.titles[:1]}".lower()
+            _add_labels(read_nodes(table, known, found, report), vocabulary, "rel" in hint, found)
+    described = {
+        *found.labels,
+        *found.types,
+        *filter(found.relation_labels.get, found.relation_labels),
+    }
+    described.update(
+        name for table in found.attributes for name in table["entity"].unique().to_pylist()
+    )
     if not described:
         raise InputError(f"{source} holds no labels")
     if strangers := sorted(described - known):
@@ -45,53 +42,31 @@ def with_labels(vocabulary: Vocabulary, source: Input, notes: list[str]) -> Voca
                 f"{source} describes none of the graph's names: {example}; put the name in the "
                 "first column and its label in the second, or add the header id, label"
             )
-        notes.append(f"{source}: passed over {counted(len(strangers), 'name')}; {example}")
-    return vocabulary.described(descriptions)
+        report.notes.append(f"{source}: passed over {counted(len(strangers), 'name')}; {example}")
+    return found
 
 
-def _read(source: Input, known: Container[str], notes: list[str]) -> Descriptions:
-    descriptions = Descriptions()
-    if isinstance(source, Path) and plain_suffix(source) in RDF_SUFFIXES:
-        read_rdf(source, descriptions, [])
-        return descriptions
-    records = read_records(source, 2)
-    first = [Row(0, records.names)] if records.names else []
-    first += islice(records.rows, MAX_TITLE_ROWS + 1)
-    rows = chain(first, records.rows)
-    if export := ExportHeader.among(first):
-        read_export(source, export, rows, descriptions, notes)
-        return descriptions
-
-    top = next((r for r in first if len(r.cells) != 1 or r.cells[0] in known), Row(0, []))
-    named = _named_columns(top.cells) if top.cells and top.cells[0] not in known else {}
-    if named:
-        used = ", ".join(f"{quoted(top.cells[at])} is the {role}" for role, at in named.items())
-        unused = [quoted(c) for at, c in enumerate(top.cells) if c and at not in named.values()]
-        notes.append(f"{source}: {used}" + f"; not used: {', '.join(unused)}" * bool(unused))
-    elif records.names:
-        raise InputError(f"{source} must have a column id, and a column label or type")
-    columns, width = (named, len(top.cells)) if named else ({"name": 0, "label": 1}, 2)
-    for line, cells, problem in rows:
-        if named and (line <= top.line or cells == top.cells):
-            continue
-        values = {role: cells[at] if at < len(cells) else "" for role, at in columns.items()}
-        if len(cells) > width:
-            problem = f"has {len(cells)} columns; name them id, label and type in a header"
-        elif not problem and (not values["name"] or NOT_A_NAME in values.values()):
-            problem = "has no name, or a value that is not text"
-        if problem:
-            raise InputError(f"{source} line {line} {problem}")
-        descriptions.add(values["name"], [values.get("label", "")], [values.get("type", "")])
-    return descriptions
-
-
-def _named_columns(cells: list[str]) -> dict[str, int]:
-    """Empty unless `cells` are a header."""
-    words, columns = [*map(plain_word, cells)], dict[str, int]()
-    for role, choices in _HEADER_WORDS.items():
-        places = (words.index(word) for word in choices if word in words)
-        if (at := next((p for p in places if p not in columns.values()), None)) is not None:
-            columns[role] = at
-    if columns and "name" not in columns and 0 not in columns.values():
-        columns["name"] = 0
-    return columns if "name" in columns and len(columns) > 1 else {}
+def _add_labels(
+    rows: Labelled, vocabulary: Vocabulary, says_relations: bool, into: Descriptions
+) -> None:
+    """Where entities and relations are both numbered from 0, a number is two things."""
+    entities, relations = vocabulary.entities.ids, vocabulary.relations.ids
+    twofold = {name for name in relations if name in entities and name.isdecimal()}
+    lists, seen = [rows], set()
+    for at, (name, _) in enumerate(rows if twofold else []):
+        if (
+            name in seen and name in twofold and name == rows[0][0]
+        ):  # where the counting begins again
+            lists = sorted([rows[:at], rows[at:]], key=len)
+            break
+        seen.add(name)
+    first = {name for name, _ in lists[0]}
+    is_relations = first == relations.keys() != entities.keys() or (
+        says_relations and not lists[1:] and len(first) < len(entities)
+    )
+    for name, labels in lists.pop(0) if twofold and is_relations else []:
+        into.relation_labels[name] = [*into.relation_labels.get(name, ()), *filter(None, labels)]
+    for name, labels in (row for own in lists for row in own):
+        into.add(name, labels, [])
+        if name in twofold:
+            into.relation_labels.setdefault(name, [])

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import chain, dropwhile, islice
 
 import numpy as np
 
@@ -10,9 +9,12 @@ from linkwell_core.arrays import Ids
 from linkwell_core.errors import InputError, quoted
 from linkwell_core.graph.facts import counted
 from linkwell_core.graph.vocabulary import UNKNOWN, Names, fully_known
-from linkwell_core.io.delimited import Row
-from linkwell_core.io.headers import MAX_TITLE_ROWS
-from linkwell_core.io.records import NOT_A_NAME, Input, read_records
+from linkwell_core.io.columns.header import below_header, plain_word
+from linkwell_core.io.opening.folders import parts_of
+from linkwell_core.io.opening.inputs import Input
+from linkwell_core.io.opening.rows import ITEM, Row
+from linkwell_core.io.opening.tables import Table, open_table
+from linkwell_core.io.report import Report
 
 _SIDES = ("left", "right")
 _HEADERS = (_SIDES, ("source", "target"), ("entity1", "entity2"), ("from", "to"))
@@ -24,14 +26,13 @@ class Pairs:
     notes: list[str]
 
 
-def read_pairs(path: Input, left: Names, right: Names) -> Pairs:
+def read_pairs(path: Input, left: Names, right: Names, encoding: str | None = None) -> Pairs:
     """Read a table of pairs, in which no entity has two partners."""
-    notes: list[str] = []
-    records = read_records(path, 2)
-    rows = chain([Row(0, records.names)] if records.names else [], records.rows)
+    notes = (report := Report()).notes
+    tables = (open_table(part, 2) for part in parts_of(path, encoding))
     partners: tuple[dict[str, str], dict[str, str]] = {}, {}
     count = 0
-    for line, pair, _ in _named_pairs(path, rows, left, right, notes):
+    for line, pair, _ in (row for table in tables for row in _pairs(table, left, right, report)):
         count += 1
         for side, known, name, partner in zip(_SIDES, partners, pair, pair[::-1], strict=True):
             if known.setdefault(name, partner) != partner:
@@ -63,42 +64,40 @@ def read_pairs(path: Input, left: Names, right: Names) -> Pairs:
     return Pairs(ids, notes)
 
 
-def _named_pairs(
-    path: Input, rows: Iterator[Row], left: Names, right: Names, notes: list[str]
-) -> Iterator[Row]:
+def _pairs(table: Table, left: Names, right: Names, report: Report) -> Iterator[Row]:
     """The rows below any title and header, each as [left, right]."""
 
-    def is_pair(row: Row) -> bool:
-        return len(row.cells) > 1 and row.cells[0] in left.ids and row.cells[1] in right.ids
+    def named_columns(cells: list[str]) -> list[int] | None:
+        words = [*map(plain_word, cells)]
+        return next(([*map(words.index, own)] for own in _HEADERS if {*own} <= {*words}), None)
 
-    def is_title(row: Row) -> bool:
-        return len(row.cells) == 1 and row.cells[0] not in left.ids
+    def is_header(row: Row, above: list[Row], _: list[Row]) -> bool:
+        cells = row.cells
+        is_pair = len(cells) > 1 and cells[0] in left.ids and cells[1] in right.ids
+        if is_pair or any(len(own.cells) != 1 or own.cells[0] in left.ids for own in above):
+            return False
+        is_strange = len(cells) == 2 and not any(c in n.ids for c in cells for n in (left, right))
+        if is_strange and not named_columns(cells):
+            report.notes.append(
+                f"{table}: line {row.line} names no entity, and is taken as a header"
+            )
+        return is_strange or bool(named_columns(cells))
 
-    top = [*islice(rows, MAX_TITLE_ROWS + 1)]
-    first = next(dropwhile(is_title, top), None)
-    header, positions = None, [0, 1]
-    if first and not is_pair(first):
-        words = [cell.casefold().replace("_", "").replace(" ", "") for cell in first.cells]
-        if found := next((h for h in _HEADERS if set(h) <= set(words)), None):
-            header, positions = first, [words.index(word) for word in found]
-        elif len(words) == 2 and not any(c in n.ids for c in first.cells for n in (left, right)):
-            header = first
-            notes.append(f"{path}: line {first.line} names no entity, and is taken as a header")
-    width = len(header.cells) if header else 2
-    for line, cells, problem in chain(top[top.index(header) + 1 :] if header else top, rows):
-        if header and cells == header.cells:
-            continue
+    table = below_header(table, is_header, report)
+    positions = named_columns(table.titles)
+    positions, width = positions or [0, 1], len(table.titles) if positions else 2
+    for line, cells, problem in (row for rows in table for row in rows):
         pair = [cells[at] if at < len(cells) else "" for at in positions]
         if not problem and len(cells) > width:
             problem = f"has {len(cells)} columns; name two of them left and right in a header"
-        if not problem and NOT_A_NAME in pair:
+        if not problem and ITEM in "".join(pair):
             problem = "has an entity that is neither text nor a number"
         if not problem and not all(pair):
             problem = (
                 f"has no {_SIDES[pair.index('')]} entity; separate the two with a tab or comma"
             )
         if problem:
-            raise InputError(f"{path} line {line} {problem}")
+            raise InputError(f"{table} line {line} {problem}")
         yield Row(line, pair)
 
 

@@ -73,7 +73,7 @@ def check_not_input(out: Path, *inputs: object) -> None:
     """Refuse a destination that is one of `inputs`, or holds one, under any name."""
     with writing(out):
         written = [out, *entries_of(out)] if out.exists() else []
-    for path in inputs:
+    for path in (one for own in inputs for one in (own if isinstance(own, tuple) else [own])):
         if isinstance(path, Path) and os.path.exists(path) and any(map(path.samefile, written)):  # noqa: PTH110
             raise InputError(f"writing {out} would replace the input {path}; choose another name")
 

@@ -10,8 +10,8 @@ import pyarrow.compute as pc
 
 from linkwell_core.graph.adjacency import enumerate_runs
 from linkwell_core.graph.vocabulary import UNKNOWN, Names
-from linkwell_core.io.cells import Cells
-from linkwell_core.io.writing import JSON, as_lines, json_objects, table_writer
+from linkwell_core.io.output.cells import Cells
+from linkwell_core.io.output.writing import JSON, as_lines, json_objects, table_writer
 from linkwell_core.ranking.options import PredictOptions
 from linkwell_core.ranking.rankings import Rankings
 from linkwell_serving.types import Query

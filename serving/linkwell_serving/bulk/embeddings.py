@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from linkwell_core.arrays import Floats
 from linkwell_core.bundle.contents import Contents
-from linkwell_core.io.writing import choose_format, table_writer
+from linkwell_core.io.output.writing import choose_format, table_writer
 from linkwell_core.system.files import new_file
 
 _CHUNK_ROWS = 4096

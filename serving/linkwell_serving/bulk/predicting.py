@@ -4,7 +4,7 @@ from functools import partial
 from itertools import chain
 from pathlib import Path
 
-from linkwell_core.io.writing import choose_format
+from linkwell_core.io.output.writing import choose_format
 from linkwell_core.ranking.options import PredictOptions
 from linkwell_core.ranking.ranker import Lookup
 from linkwell_core.system.files import new_file

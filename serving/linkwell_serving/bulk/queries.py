@@ -1,24 +1,21 @@
 """Where a bulk job's queries come from: a file, or the bundle's own graph."""
 
-import logging
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
 from linkwell_core.arrays import Ids
-from linkwell_core.errors import InputError
-from linkwell_core.io.delimited import Row
-from linkwell_core.io.headers import read_table
-from linkwell_core.io.records import Input, count_records
+from linkwell_core.graph.vocabulary import Vocabulary
+from linkwell_core.io.listed import read_rows
+from linkwell_core.io.opening.inputs import Input
+from linkwell_core.io.opening.rows import Row
+from linkwell_core.io.options import ReadOptions
 from linkwell_core.ranking.suggestions import USUAL_SHARE
 from linkwell_serving.batches import query_of
 from linkwell_serving.predictor import Predictor
 from linkwell_serving.types import Query
-
-log = logging.getLogger(__name__)
 
 
 class QueryRow(NamedTuple):
@@ -35,15 +32,10 @@ class Queries:
     estimated_count: int | None
 
 
-def read_queries(path: Input, columns: str | None = None) -> Queries:
+def read_queries(path: Input, options: ReadOptions, graph: Vocabulary) -> Queries:
     """Stream a file whose rows are facts with the wanted name empty or `?`."""
-    table = read_table(path, columns, partial=True)
-    for note in table.notes:
-        log.warning("%s", note)
-    first = next(table.rows, None)
-    if first is None:
-        raise InputError(f"{path} holds no queries")
-    return Queries(map(_query_row, chain([first], table.rows)), count_records(path))
+    rows, count = read_rows(path, options, graph, is_partial=True)
+    return Queries(map(_query_row, rows), count)
 
 
 def all_queries(predictor: Predictor, relation: str | None = None) -> Queries:

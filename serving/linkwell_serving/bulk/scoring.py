@@ -1,8 +1,6 @@
 """Rates a file of facts, row for row, in constant memory."""
 
-import logging
 from functools import partial
-from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -11,11 +9,12 @@ import pyarrow as pa
 from linkwell_core.errors import InputError
 from linkwell_core.graph.facts import Fact
 from linkwell_core.graph.vocabulary import UNKNOWN
-from linkwell_core.io.delimited import Row
-from linkwell_core.io.fact_files import FactFormat
-from linkwell_core.io.headers import read_table
-from linkwell_core.io.records import Input, count_records
-from linkwell_core.io.writing import choose_format
+from linkwell_core.io.listed import read_rows
+from linkwell_core.io.opening.inputs import Input
+from linkwell_core.io.opening.rows import Row
+from linkwell_core.io.options import ReadOptions
+from linkwell_core.io.output.fact_files import FactFormat
+from linkwell_core.io.output.writing import choose_format
 from linkwell_core.ranking.triples import fact_probabilities
 from linkwell_core.system.progress import OnProgress
 from linkwell_serving.bulk.job import Answered, BulkResult, Tally, in_chunks, write_all
@@ -24,13 +23,11 @@ from linkwell_serving.predictor import MAX_SUGGESTIONS, Predictor
 
 _CHUNK_ROWS = 4096  # the facts of a chunk share their queries
 
-log = logging.getLogger(__name__)
-
 
 def write_scores(
     workers: Workers,
     facts: Input,
-    columns: str | None,
+    reading: ReadOptions,
     explain: bool,
     out: Path,
     force: bool,
@@ -39,15 +36,11 @@ def write_scores(
     """A bad row gets an error, and the rest go on."""
     predictor, suffix = workers.predictor, choose_format(out, ())
     predictor.require_probabilities()
-    table = read_table(facts, columns)
-    for note in table.notes:
-        log.warning("%s", note)
-    if (first := next(table.rows, None)) is None:
-        raise InputError(f"{facts} holds no facts")
+    rows, count = read_rows(facts, reading, predictor.vocabulary, is_partial=False)
     work, layout = partial(_score, suffix, explain), FactFormat(predictor.vocabulary, suffix)
-    tally = Tally(on_progress, "scoring", "facts", count_records(facts))
+    tally = Tally(on_progress, "scoring", "facts", count)
     with layout.writer(out, force, work(predictor, []).rendered.schema) as write:
-        chunks = in_chunks(chain([first], table.rows), _CHUNK_ROWS)
+        chunks = in_chunks(rows, _CHUNK_ROWS)
         return write_all(workers.map(work, chunks), write, tally)
 
 

@@ -12,8 +12,8 @@ import pyarrow as pa
 from linkwell_core.arrays import Floats, Ids
 from linkwell_core.graph.mirrors import Mirrors
 from linkwell_core.graph.vocabulary import UNKNOWN
-from linkwell_core.io.fact_files import FactFormat
-from linkwell_core.io.writing import choose_format
+from linkwell_core.io.output.fact_files import FactFormat
+from linkwell_core.io.output.writing import choose_format
 from linkwell_core.ranking.options import SuggestOptions
 from linkwell_core.ranking.suggestions import (
     LEVELS,

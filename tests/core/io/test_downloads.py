@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from linkwell_core.errors import SetupError
-from linkwell_core.io import downloads
+from linkwell_core.io.opening import downloads
 from linkwell_core.io.sources import read_source
 
 SPLITS = {"train": [("a", "r", "b")], "valid": [("b", "r", "a")], "test": [("a", "r", "a")]}

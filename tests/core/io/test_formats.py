@@ -9,9 +9,9 @@ import pytest
 
 from linkwell_core.errors import InputError
 from linkwell_core.graph.vocabulary import Names
-from linkwell_core.io.options import DataOptions
+from linkwell_core.io.opening.inputs import as_input
+from linkwell_core.io.options import DataOptions, ReadOptions
 from linkwell_core.io.pairs import read_pairs
-from linkwell_core.io.records import as_input
 from linkwell_core.io.sources import read_source
 from linkwell_training.data.dataset import load_dataset
 
@@ -33,7 +33,7 @@ def save(tmp_path):
 
 
 def facts_in(data, columns=None):
-    return read_source(as_input(data), columns).splits["train"]
+    return read_source(as_input(data), ReadOptions(columns=columns)).splits["train"]
 
 
 @pytest.mark.parametrize(
@@ -66,7 +66,7 @@ def test_a_json_number_stays_as_written_and_a_row_may_repeat_the_keys(save):
         ("f.jsonl", '{"head": "\\ud800", "relation": "r", "tail": "b"}', "head that is neither"),
         ("f.jsonl", '{"head": "a", "relation": "r", "tail": "b"}\n{"head"', "line 2 is not JSON"),
         ("f.jsonl", '{"x": "a", "y": "r", "z": "b"}', "has the columns 'x', 'y', 'z'"),
-        ("f.jsonl", '{"source": "a", "target": "b", "weight": 1}', "has no relation column"),
+        ("f.jsonl", '{"source": "a", "type": "b", "weight": 1}', "has no tail column"),
         ("f.txt", "<urn:a>\t<urn:r>\t<urn:b> .", "looks like N-Triples"),
         ("f.csv", "Routes, exported, 2024\nhead,relation,tail\na,r,b", "line 2 is a header"),
         ("f.json", "[]", "one object a line"),
@@ -76,7 +76,7 @@ def test_a_json_number_stays_as_written_and_a_row_may_repeat_the_keys(save):
         ("f.nt", '<urn:a> <urn:r> "b" .', "holds no facts.*set aside 1 literal"),
         ("f.ttl.gz", "<a> <r> <b> .", "cannot read"),
         ("f.csv", "~id,~from,~to,~label\n1,a,,r", "line 2 has no tail"),
-        ("f.csv", ":START_ID,:END_ID\na,b", "line 2 has no relation"),
+        ("f.csv", ":START_ID,:END_ID,:TYPE\na,b", "line 2 has no relation"),
         ("f.csv", ":START_ID,:END_ID,:TYPE\nRome, GA,b,r", "line 2 has 4 columns"),
     ],
 )
@@ -119,7 +119,7 @@ def test_rdf_gives_facts_labels_and_types_and_counts_its_literals(save):
     assert source.descriptions.types == {"urn:x:a": ["urn:x:Town"]}
     labels = source.descriptions.short_names | source.descriptions.labels
     assert (labels["urn:x:a"], labels["urn:x:in"]) == (["Lyons", "Lyon"], ["in"])
-    assert "set aside 3 literals" in source.notes[0]
+    assert "set aside 3 literals" in source.report.remarks[0]
 
 
 def test_an_anonymous_node_has_one_name_in_a_file_and_another_in_the_next(save):
@@ -178,6 +178,7 @@ def test_an_export_with_a_file_that_has_no_header_is_refused(save, tmp_path):
     [
         ("l.tsv", "a\tRome, GA\r\nzz\tNowhere\n"),
         ("l.csv", "My labels;\n\nName;ID;Notes\nRome, GA;a;x\n;;\n"),
+        ("l.tsv", "Rome, GA\ta\n"),
         ("l.csv", 'name,label\na,"Rome, GA"\n'),
         ("l.csv", 'id,name,label\na,"Rome, GA",Town\n'),
         ("l.jsonl", '{"id": "a", "title": "Rome, GA"}'),
@@ -200,7 +201,7 @@ def test_a_file_of_types_gives_no_labels(save, header):
 
 @pytest.mark.parametrize(
     ("text", "message"),
-    [("a,Rome, GA\n", "line 1 has 3 columns"), ("Rome,a\n", "describes none"), ("", "no labels")],
+    [("a,Rome, GA\n", "line 1 has 3 columns"), ("Rome,z\n", "describes none"), ("", "no labels")],
 )
 def test_labels_that_would_be_misread_are_refused(save, text, message):
     with pytest.raises(InputError, match=message):

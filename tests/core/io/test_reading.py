@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from linkwell_core.errors import InputError
+from linkwell_core.io.options import ReadOptions
 from linkwell_core.io.sources import read_source
 from support import write_splits
 
@@ -19,8 +20,8 @@ def read(tmp_path):
     def read(content, name="facts.tsv", columns=None):
         path = tmp_path / name
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        source = read_source(path, columns)
-        read.notes = " ".join(source.notes)
+        source = read_source(path, ReadOptions(columns=columns))
+        read.notes = " ".join(source.report.remarks)
         return source.splits["train"]
 
     return read
@@ -61,6 +62,8 @@ def test_names_are_opaque_text(read, name, content, facts):
         ("f.tsv", '"head"\t"relation"\t"tail"\n"a"\t"r"\t"b"\n"b"\t"r"\t"c"\n'),
         ("f.csv", "head_type,head_id,relation_type,tail_type,tail_id\nx,a,r,y,b\nx,b,r,y,c\n"),
         ("f.txt", "a,r,b\nb,r,c\n"),
+        ("f.txt", "a r  b\nb r c \n"),
+        ("f.csv", "Source,Target,Type,Label\na,b,Directed,r\nb,c,Directed,r\n"),
         ("f.csv", "a\tr\tb\nb\tr\tc\n"),
         ("f.CSV", '\ufeff"Subject";"Predicate";"Object"\r\na;r;b\r\n;;\r\nb;r;c\r\n'),
         ("f.csv", "My graph,,\n,,\nHEAD,Relation,Tail\na,r,b\nb,r,c\n"),
@@ -102,17 +105,18 @@ RING = "".join(f"e{n},r,e{n + 1}\n" for n in range(12))
         ("f.tsv", "a\tr\tb\nc\tr\n", "line 2 has no tail"),
         ("f.tsv", "a\tr\tb\nc\tr\t\n", "line 2 has no tail"),
         ("f.tsv", "a\tr\tb\n\n\tr\tc\n", "line 3 has no head"),
-        ("f.txt", "a r b\n", "line 1 has no relation or tail; separate"),
+        ("f.txt", "Lyon\nNew York\nRome\n", "line 1 has only one column"),
         ("f.tsv", "", "holds no facts"),
         ("f.tsv", "head\trelation\ttail\n\n", "holds no facts"),
         ("f.tsv", b"a\tr\tb\nM\xfcnchen\tr\tb\n", "line 2 is not UTF-8"),
         ("f.tsv", "a\tr\tb\n".encode("utf-16"), "line 1 is not UTF-8"),
+        ("f.tsv", "a\tr\tb\nc\tr\td\x00\n", "line 2 has a NUL character"),
         ("f.csv", 'a,r,b\n"c,r,d\ne,r,f\n', "line 2 has a misplaced or unclosed quote"),
         ("f.csv", "head,relation,tail\nRome, GA,in,US\n", "line 2 has 4 columns, but the header"),
         ("f.csv", "a,b,c;r;d\n", "can be split at"),
-        ("f.csv", "head,kind,tail\na,r,b\n", "line 1 looks like a header, but has no relation"),
+        ("f.csv", "head,type,kin\na,r,b\n", "line 1 looks like a header, but has no tail"),
         ("f.csv", "head,relation,tail,tail\na,r,b,c\n", "the tail could be 'tail' or 'tail'"),
-        ("f.csv", "Source,Target,Type,Label\na,b,Directed,r\n", "could be 'Type' or 'Label'"),
+        ("f.csv", "Source,Target,Type,Label\na,b,s,r\n", "could be 'Type' or 'Label'"),
         ("f.csv", 'a,r,"b\nc,r,d\ne,r,12"\nf,r,g\n', "line 1 .* join several rows"),
         ("f.csv", "who,did,what\ne1,rare,e5\n" + RING, "may begin with a header"),
         ("f.tsv", "a" * 200_000, "line 1 is longer than 100,000"),
@@ -150,7 +154,7 @@ def test_a_header_in_other_words_is_reported(read):
     assert "'from' is the head, 'type' is the relation, 'to' is the tail" in read.notes
 
 
-@pytest.mark.parametrize("columns", ["1,2", "0,1,2", "1,1,2", "1,2,3,4", "", "x,y,z"])
+@pytest.mark.parametrize("columns", ["1", "0,1,2", "1,1,2", "1,2,3,4,5", "", "x,y,z"])
 def test_a_bad_choice_of_columns_is_refused(read, columns):
     with pytest.raises(InputError, match="columns"):
         read("a\tr\tb\n", columns=columns)
@@ -175,8 +179,8 @@ def test_overlap_between_splits_is_reported_and_stays_on_one_side(tmp_path):
     write_splits(tmp_path, train="a r b / b r c", valid="a r b / a r c", test="a r c / c r a")
     source = read_source(tmp_path)
     assert source.splits == {"train": TWO, "valid": [("a", "r", "c")], "test": [("c", "r", "a")]}
-    assert re.search(r"valid.tsv: left out 1 fact also in \S+train.tsv", source.notes[0])
-    assert re.search(r"test.tsv: left out 1 fact also in \S+valid.tsv", source.notes[1])
+    assert re.search(r"valid.tsv: left out 1 fact also in \S+train.tsv", source.report.remarks[0])
+    assert re.search(r"test.tsv: left out 1 fact also in \S+valid.tsv", source.report.remarks[1])
 
 
 @pytest.mark.parametrize(
@@ -200,7 +204,7 @@ def test_other_files_in_a_folder_are_reported_only_if_they_resemble_a_split(tmp_
     write_splits(tmp_path, train="a r b", train2="b r c", latest="c r d")
     source = read_source(tmp_path)
     assert source.splits == {"train": TWO[:1]}
-    assert source.notes == [f"{tmp_path}: read train.tsv, and not train2.tsv"]
+    assert source.report.remarks == [f"{tmp_path}: read train.tsv, and not train2.tsv"]
 
 
 def test_a_missing_file_is_named(tmp_path):

@@ -7,18 +7,19 @@ import tracemalloc
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute
-import pyarrow.csv
 import pyarrow.parquet
 import pyoxigraph
 import pytest
 
 from linkwell_core.errors import InputError
-from linkwell_core.graph import facts, sorting
+from linkwell_core.graph import sorting
 from linkwell_core.graph.vocabulary import Vocabulary
-from linkwell_core.io import columnar, sources
-from linkwell_core.io.labels import with_labels
+from linkwell_core.io import names, rdf
+from linkwell_core.io.labels import read_labels
+from linkwell_core.io.opening import files
+from linkwell_core.io.opening.inputs import as_input
 from linkwell_core.io.pairs import read_pairs
-from linkwell_core.io.records import as_input
+from linkwell_core.io.report import Report
 from linkwell_core.io.sources import read_source
 
 LINES = {
@@ -42,7 +43,7 @@ def save(path, rows):
 
 @pytest.mark.parametrize("name", [*LINES, "f.parquet"])
 def test_repeats_are_dropped_as_they_come_and_the_order_is_kept(tmp_path, monkeypatch, name):
-    count = 200_000 if name in ("columns.tsv", "f.parquet") else 5000  # several of Arrow's batches
+    count = 200_000 if name == "f.parquet" else 5000  # several of Arrow's batches
     drawn = np.random.default_rng(0).integers(4, size=(count, 3)).tolist()
     rows = [(f"u:a{h}", f"u:r{r}", f"u:a{t}") for h, r, t in drawn] + [("u:a0", "u:r0", "u:last")]
     sizes, sift = [], sorting.without_repeats
@@ -50,11 +51,12 @@ def test_repeats_are_dropped_as_they_come_and_the_order_is_kept(tmp_path, monkey
         sorting, "without_repeats", lambda rows: sizes.append(len(rows)) or sift(rows)
     )
     monkeypatch.setattr(sorting, "_ROWS_BEFORE_SIFTING", 100)
-    monkeypatch.setattr(facts, "_ROWS_AT_ONCE", 100)
-    monkeypatch.setattr(columnar, "_BYTES_AT_ONCE", 100)
+    monkeypatch.setattr(files, "_BLOCK_SIZE", 2000)
+    monkeypatch.setattr(rdf, "_STATEMENTS_AT_ONCE", 100)
+    monkeypatch.setattr(names, "_BYTES_AT_ONCE", 100)
     source, expected = read_source(save(tmp_path / name, rows)), [*dict.fromkeys(rows)]
     assert source.splits["train"] == expected
-    assert f"dropped {len(rows) - len(expected):,} duplicate facts" in source.notes[-1]
+    assert f"dropped {len(rows) - len(expected):,} duplicate facts" in source.report.notes[-1]
     assert max(sizes) < count / 2
 
 
@@ -66,7 +68,8 @@ def test_repeats_are_dropped_as_they_come_and_the_order_is_kept(tmp_path, monkey
         ("labels.nt", '<u:a> <http://www.w3.org/2000/01/rdf-schema#label> "A label" .\n'),
     ],
 )
-def test_repeated_pairs_and_labels_are_not_held(tmp_path, name, line):
+def test_repeated_pairs_and_labels_are_not_held(tmp_path, monkeypatch, name, line):
+    monkeypatch.setattr(files, "_BLOCK_SIZE", 2000)
     path, names = tmp_path / name, Vocabulary.of([("u:a", "r", "u:b")])
 
     def allocated(repeats):
@@ -75,7 +78,7 @@ def test_repeated_pairs_and_labels_are_not_held(tmp_path, name, line):
         if name == "pairs.tsv":
             read_pairs(path, names.entities, names.entities)
         else:
-            with_labels(names, path, [])
+            read_labels(path, names, None, Report())
         _, peak = tracemalloc.get_traced_memory()
         tracemalloc.stop()
         return peak
@@ -96,26 +99,21 @@ def test_a_file_that_unpacks_past_the_limit_is_refused(tmp_path, name):
 
 
 @pytest.mark.parametrize(
-    ("name", "owner", "function", "by_column"),
+    ("name", "owner", "function"),
     [
-        ("columns.tsv", pyarrow.csv, "open_csv", True),
-        ("f.parquet", pyarrow.parquet, "ParquetFile", True),
-        ("f.parquet", pyarrow.parquet.ParquetFile, "iter_batches", False),
-        ("f.parquet", pyarrow.compute, "if_else", False),
-        ("f.nt", pyoxigraph, "parse", False),
-        (None, pa, "table", True),
+        ("f.parquet", pyarrow.parquet, "ParquetFile"),
+        ("f.parquet", pyarrow.parquet.ParquetFile, "iter_batches"),
+        ("f.parquet", pyarrow.compute, "cast"),
+        ("f.nt", pyoxigraph, "parse"),
+        (None, pa, "table"),
     ],
 )
-def test_running_out_of_memory_passes_through(
-    tmp_path, monkeypatch, name, owner, function, by_column
-):
+def test_running_out_of_memory_passes_through(tmp_path, monkeypatch, name, owner, function):
     def fail(*_, **__):
         raise pa.ArrowMemoryError("malloc failed")
 
     data = save(tmp_path / name, [("u:a", "u:r", "u:b")]) if name else {}
     monkeypatch.setattr(owner, function, fail)
-    if not by_column:
-        monkeypatch.setattr(sources, "read_by_column", lambda *_: None)
     with pytest.raises(MemoryError):
         read_source(as_input(data))
 

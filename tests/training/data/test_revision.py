@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from linkwell_core.errors import InputError
 from linkwell_core.graph.facts import Fact
-from linkwell_core.io.records import as_input
+from linkwell_core.io.opening.inputs import as_input
 from linkwell_core.io.sources import Source, read_source
 from linkwell_training.data.dataset import load_dataset
 from linkwell_training.data.revision import Retraction, revise

@@ -3,7 +3,8 @@ import pyarrow.parquet
 import pytest
 
 import linkwell
-from linkwell_core.io.verdicts import read_verdicts
+from linkwell_core.graph.vocabulary import Vocabulary
+from linkwell_core.io.listed import read_verdicts
 from support import read_facts, write_facts
 
 
@@ -57,4 +58,8 @@ def test_verdicts_may_be_added_to_the_output_of_suggest_or_score(tmp_path):
         "head,relation,tail,probability,known,Right?\na,r,b,0.9,false,YES\nc,r,d,0.5,false,\n"
         "e,r,f,0.1,false,no\n"
     )
-    assert read_verdicts(file) == [(2, ("a", "r", "b"), True), (4, ("e", "r", "f"), False)]
+    graph = Vocabulary.of([("a", "r", "b")])
+    assert [*read_verdicts(file, None, graph)] == [
+        (2, ("a", "r", "b"), True),
+        (4, ("e", "r", "f"), False),
+    ]

@@ -15,9 +15,9 @@ from linkwell_core.errors import InputError
 from linkwell_core.evaluation.metrics import Metrics
 from linkwell_core.graph.facts import counted
 from linkwell_core.graph.vocabulary import fully_known
+from linkwell_core.io.opening.inputs import Input
+from linkwell_core.io.output.writing import escape_tsv_breaks, table_writer
 from linkwell_core.io.pairs import read_pairs
-from linkwell_core.io.records import Input
-from linkwell_core.io.writing import escape_tsv_breaks, table_writer
 from linkwell_core.system.files import FolderKind, check_not_input, new_folder
 from linkwell_training.alignment.aligner import Aligned, Aligner
 from linkwell_training.alignment.graphs import MIN_SEEDS_TO_HIDE, Seeds, Side, Sides, unpaired
@@ -59,7 +59,7 @@ def align(
     check_not_input(job.out, *graphs, known, asked.reference)
     with new_folder(job.out, _ALIGNMENT, asked.force) as scratch:
         rng = np.random.default_rng(alignment_settings(job.chosen).seed)
-        left, right = (Side.read(graph, asked.columns, rng) for graph in graphs)
+        left, right = (Side.read(graph, asked, rng) for graph in graphs)
         seeds = _read_seeds(known, (left, right), asked, rng)
         return _align_into(scratch, job, (left, right), seeds, asked)
 
@@ -67,7 +67,11 @@ def align(
 def _align_into(
     scratch: Path, job: Job, sides: Sides, seeds: Seeds, asked: AlignOptions
 ) -> AlignmentResult:
-    reference = _read_reference(asked.reference, sides, seeds.all) if asked.reference else None
+    reference = (
+        _read_reference(asked.reference, sides, seeds.all, asked.encoding)
+        if asked.reference
+        else None
+    )
     facts = sum(len(side.facts) for side in sides)
     settings = alignment_settings(job.chosen, facts, is_alone=asked.method == "cell")
     limit = settings.time_limit or DEFAULT_TIME_LIMIT
@@ -107,15 +111,15 @@ def _check_options(job: Job, asked: AlignOptions) -> None:
         raise InputError(f"alignment trains an Interstellar cell, not {job.chosen['model']!r}")
 
 
-def _read_pairs(path: Input, sides: Sides) -> Ids:
-    pairs = read_pairs(path, sides[0].names, sides[1].names)
+def _read_pairs(path: Input, sides: Sides, encoding: str | None) -> Ids:
+    pairs = read_pairs(path, sides[0].names, sides[1].names, encoding)
     for note in pairs.notes:
         log.warning("%s", note)
     return pairs.ids
 
 
 def _read_seeds(path: Input, sides: Sides, asked: AlignOptions, rng: np.random.Generator) -> Seeds:
-    seeds = Seeds.split(fully_known(_read_pairs(path, sides)), rng)
+    seeds = Seeds.split(fully_known(_read_pairs(path, sides, asked.encoding)), rng)
     count = len(seeds.all)
     for side, free in zip(sides, unpaired(sides, seeds.all), strict=True):
         if not len(free):
@@ -134,9 +138,9 @@ def _read_seeds(path: Input, sides: Sides, asked: AlignOptions, rng: np.random.G
     return seeds
 
 
-def _read_reference(path: Input, sides: Sides, seeds: Ids) -> Ids:
+def _read_reference(path: Input, sides: Sides, seeds: Ids, encoding: str | None) -> Ids:
     """A pair with an unknown name stays, as a miss."""
-    pairs, partners = _read_pairs(path, sides), dict(seeds.tolist())
+    pairs, partners = _read_pairs(path, sides, encoding), dict(seeds.tolist())
     is_seed = np.array([partners.get(left) == right for left, right in pairs.tolist()])
     if not len(fully_known(pairs[~is_seed])):
         raise InputError(f"every usable pair in {path} is also a seed, so it can measure nothing")

@@ -9,7 +9,8 @@ import numpy as np
 from linkwell_core.arrays import Ids
 from linkwell_core.graph.sorting import distinct_rows
 from linkwell_core.graph.vocabulary import Names, Vocabulary
-from linkwell_core.io.records import Input
+from linkwell_core.io.opening.inputs import Input
+from linkwell_core.io.options import ReadOptions
 from linkwell_core.io.sources import read_source
 
 # Of the seed pairs, these shares are hidden at first: one to fit on, and one to choose by.
@@ -32,11 +33,10 @@ class Side:
     relation_count: int
 
     @classmethod
-    def read(cls, path: Input, columns: str | None, rng: np.random.Generator) -> Self:
+    def read(cls, path: Input, options: ReadOptions, rng: np.random.Generator) -> Self:
         """A file, or all the splits of a folder."""
-        source = read_source(path, columns)
-        for note in source.notes:
-            log.warning("%s", note)
+        source = read_source(path, options)
+        source.report.log()
         facts = [fact for split in source.splits.values() for fact in split]
         ordered = Vocabulary.of(facts)
         shuffled = [ordered.entities.names[at] for at in rng.permutation(len(ordered.entities))]

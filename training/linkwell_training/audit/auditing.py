@@ -15,8 +15,8 @@ from linkwell_core.errors import InputError
 from linkwell_core.graph.facts import Fact, counted
 from linkwell_core.graph.sorting import distinct_rows
 from linkwell_core.graph.vocabulary import UNKNOWN
-from linkwell_core.io.fact_files import FactFormat
-from linkwell_core.io.writing import choose_format
+from linkwell_core.io.output.fact_files import FactFormat
+from linkwell_core.io.output.writing import choose_format
 from linkwell_core.ranking.compiled_code import compile_all
 from linkwell_core.ranking.network import LEAST_PROBABILITY, MOST_PROBABILITY
 from linkwell_core.rules.counting import Counter

@@ -3,7 +3,7 @@
 import logging
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -12,15 +12,15 @@ import numpy as np
 from linkwell_core.arrays import Floats, Ids
 from linkwell_core.errors import InputError, quoted
 from linkwell_core.graph.adjacency import Graph
+from linkwell_core.graph.attributes import as_table
 from linkwell_core.graph.facts import Fact, counted
 from linkwell_core.graph.knowledge import Knowledge
 from linkwell_core.graph.mirrors import Mirrors
 from linkwell_core.graph.sorting import distinct_rows
 from linkwell_core.graph.vocabulary import Vocabulary, fully_known
-from linkwell_core.io.labels import with_labels
+from linkwell_core.io.opening.inputs import Input
 from linkwell_core.io.options import DataOptions
-from linkwell_core.io.records import Input
-from linkwell_core.io.sources import read_source
+from linkwell_core.io.summary import read_graph
 from linkwell_training.data.splitting import hold_out, wanted_size
 
 SPLITS = ("train", "valid", "test")
@@ -46,6 +46,8 @@ class Dataset:
     notes: tuple[str, ...] = ()  # what the user should know about how the data was read
     # By updates. They are kept as names, since a name may be dropped and then come back.
     retracted: tuple[Fact, ...] = ()
+    attributes: Any = field(default_factory=lambda: as_table([]))  # of the entities
+    summary: tuple[str, ...] = ()  # of the files, when they have just been read
 
     @property
     def splits(self) -> dict[str, Ids]:
@@ -148,21 +150,17 @@ def load_dataset(
     data: Input, seed: int, options: DataOptions | None = None, lone: bool = True
 ) -> Dataset:
     options = options or DataOptions()
-    source, target_relation = read_source(data, options.columns), options.target_relation
-    notes = list(source.notes)
-    vocabulary = Vocabulary.of(source.splits["train"]).described(source.descriptions)
-    if options.labels is not None:
-        vocabulary = with_labels(vocabulary, options.labels, notes)
+    reading, target_relation = read_graph(data, options), options.target_relation
+    source, vocabulary, summary = reading.source, reading.vocabulary, reading.summary
+    notes, attributes = [*summary.notes, *summary.warnings], reading.attributes
     target = None if target_relation is None else vocabulary.relations.id(target_relation)
     splits = {
-        split: distinct_rows(vocabulary.encode(facts))
-        if split == "train"
-        else vocabulary.encode(sorted(facts))
-        for split, facts in source.splits.items()
+        split: vocabulary.encode(sorted(source.splits[split])) for split in [*source.splits][1:]
     }
+    splits["train"] = distinct_rows(reading.train)
     for split in SPLITS[1:]:
         notes += describe_unknown_names(vocabulary, split, source.splits.get(split, []))
-    del source
+    del source, reading
 
     auto_held_out: tuple[str, ...] = ()
     if "valid" not in splits:
@@ -173,7 +171,9 @@ def load_dataset(
         if target is None:
             notes += _describe_shortfall(sum(map(len, held)), wanted)
     parts = splits["train"], splits["valid"], splits.get("test", _NO_FACTS)
-    dataset = Dataset(vocabulary, *parts, auto_held_out, target, tuple(notes))
+    dataset = Dataset(
+        vocabulary, *parts, auto_held_out, target, tuple(notes), (), attributes, (*summary.lines(),)
+    )
     if target_relation is not None and not len(dataset.measured("valid")):
         raise InputError(
             f"{data} has no fact of {quoted(target_relation)} to validate on, so that cannot be "
@@ -183,16 +183,12 @@ def load_dataset(
 
 
 def announce_data(dataset: Dataset) -> None:
+    for line in dataset.summary:
+        log.info("%s", line)
     for note in dataset.notes:
         log.warning("%s", note)
-    names, sizes = dataset.vocabulary, [f"{len(facts):,}" for facts in dataset.splits.values()]
+    sizes = [f"{len(facts):,}" for facts in dataset.splits.values()]
     log.info("Facts: %s to train on, %s to validate on, %s to test on.", *sizes)
-    log.info(
-        "Entities: %s. Relations: %s.", f"{len(names.entities):,}", f"{len(names.relations):,}"
-    )
-    labels, types = names.entities.labels, names.types.members
-    if labels or types:
-        log.info("Entities with a label: %s. Types: %s.", f"{len(labels):,}", f"{len(types):,}")
 
 
 def describe_unknown_names(vocabulary: Vocabulary, split: str, facts: Sequence[Fact]) -> list[str]:

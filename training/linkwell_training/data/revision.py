@@ -9,7 +9,9 @@ import numpy as np
 
 from linkwell_core.arrays import Ids, Mask
 from linkwell_core.errors import InputError, quoted
+from linkwell_core.graph.attributes import merged
 from linkwell_core.graph.facts import Descriptions, Fact, counted
+from linkwell_core.graph.formulas import without_guard
 from linkwell_core.graph.mirrors import mirror_groups
 from linkwell_core.graph.sorting import distinct_rows, rows_in
 from linkwell_core.graph.vocabulary import UNKNOWN, Names, Vocabulary, fully_known
@@ -49,7 +51,7 @@ class Revision:
 
 def revise(old: Dataset, new: Source, retraction: Retraction, seed: int) -> Revision:
     """No fact that `old` trained on, or retracted, is held out."""
-    notes = [*old.notes, *new.notes]
+    notes = [*old.notes, *new.report.remarks]
     new, retraction = _checked(new, old, notes), _by_name(retraction, old)
     given = [fact for facts in new.splits.values() for fact in facts]
     named, known = Vocabulary.of([*given, *old.retracted]), old.vocabulary
@@ -98,6 +100,9 @@ def revise(old: Dataset, new: Source, retraction: Retraction, seed: int) -> Revi
         target=None if target is None else vocabulary.relations.ids[target],
         notes=tuple(notes),
         retracted=tuple(compress(false, ~is_forgotten)),
+        attributes=merged(
+            [[old.attributes], new.descriptions.attributes], vocabulary.entities.names
+        ),
     )
     relearnt = np.setdiff1d(vocabulary.encode([*erased])[:, [0, 2]], UNKNOWN)
     is_learnt = rows_in(dataset.train, _renumbered(old.train, old.vocabulary, vocabulary))
@@ -122,6 +127,8 @@ def _checked(new: Source, old: Dataset, notes: list[str]) -> Source:
     def name_for(text: str, names: Names) -> str:
         if text in names.ids or text in new.descriptions.labels:
             return text
+        if (bare := without_guard(text)) in names.ids:
+            return bare
         owners = names.by_label.get(text.casefold(), ())
         if not any(text in names.labels[names.names[at]] for at in owners):
             return text

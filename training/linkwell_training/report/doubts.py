@@ -1,22 +1,18 @@
 """Reasons to doubt a run's figures, or its data."""
 
-from collections import defaultdict
-
 import numpy as np
 
-from linkwell_core.errors import quoted
 from linkwell_core.evaluation.results import Evaluation
 from linkwell_core.graph.mirrors import mirror_pairs
-from linkwell_core.graph.vocabulary import Names, fully_known
+from linkwell_core.graph.vocabulary import fully_known
+from linkwell_core.io.summary import lookalikes
 from linkwell_training.data.dataset import Dataset, chance_difference
-
-_SHOWN = 3
 
 
 def doubts(dataset: Dataset, evaluation: Evaluation | None) -> list[str]:
     """`evaluation` is of the split that the run's figures come from."""
     vocabulary = dataset.vocabulary
-    found = [_case_twins(vocabulary.entities), _case_twins(vocabulary.relations)]
+    found = [lookalikes(vocabulary.entities), lookalikes(vocabulary.relations)]
     if evaluation:
         found = [_no_better(evaluation), _mirrored(dataset, evaluation.split), *found]
     return [doubt for doubt in found if doubt]
@@ -41,17 +37,4 @@ def _mirrored(dataset: Dataset, split: str) -> str | None:
         f"{count:,} of the {len(held):,} {split} facts ({count / len(held):.0%}) mirror a training "
         "fact, as (b, child, a) does (a, parent, b). They are easy, so the figures may be higher "
         "than on new facts. Given one file, linkwell's own split keeps mirrors together."
-    )
-
-
-def _case_twins(names: Names) -> str | None:
-    by_letters = defaultdict(list)
-    for name in names.names:
-        by_letters[name.casefold()].append(name)
-    if not (twins := [group for group in by_letters.values() if len(group) > 1]):
-        return None
-    examples = "; ".join(" and ".join(map(quoted, group[:2])) for group in twins[:_SHOWN])
-    return (
-        f"{sum(map(len, twins)):,} {names.kind} names differ from another only in case, and are "
-        f"kept apart: {examples}."
     )

@@ -19,8 +19,8 @@ from linkwell_core.graph.facts import counted
 from linkwell_core.graph.knowledge import Knowledge
 from linkwell_core.graph.sorting import rows_in
 from linkwell_core.graph.vocabulary import Vocabulary
-from linkwell_core.io.records import Input
-from linkwell_core.io.verdicts import read_verdicts
+from linkwell_core.io.listed import read_verdicts
+from linkwell_core.io.opening.inputs import Input
 from linkwell_core.ranking.network import CALIBRATOR, RERANKER
 from linkwell_core.ranking.ranker import Ranker
 from linkwell_core.ranking.scorer import Scorer
@@ -71,16 +71,18 @@ class _Correction(NamedTuple):
         return functional.binary_cross_entropy_with_logits(logits, examples.labels, reduction="sum")
 
 
-def read_checked(path: Input, vocabulary: Vocabulary) -> Checked:
+def read_checked(path: Input, encoding: str | None, vocabulary: Vocabulary) -> Checked:
     verdicts: dict[tuple[int, int, int], bool] = {}
-    for line, fact, is_true in read_verdicts(path):
+    for line, fact, is_true in read_verdicts(path, encoding, vocabulary):
         try:
             ids = vocabulary.fact(*fact)
         except InputError as error:
             raise InputError(f"{path} line {line}: {error}") from None
         if verdicts.setdefault(ids, is_true) != is_true:
             raise InputError(f"{path} has ({', '.join(map(quoted, fact))}) as both true and false")
-    return Checked(np.array([*verdicts]), np.array([*verdicts.values()]))
+    return Checked(
+        np.array([*verdicts], np.int64).reshape(-1, 3), np.array([*verdicts.values()], np.bool_)
+    )
 
 
 def learn_from_checked(

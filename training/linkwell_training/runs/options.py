@@ -6,8 +6,8 @@ from typing import Annotated, Any
 
 from msgspec import Meta
 
+from linkwell_core.io.opening.inputs import Input
 from linkwell_core.io.options import DataOptions
-from linkwell_core.io.records import Input
 from linkwell_core.keywords import Options, about
 from linkwell_core.ranking.options import Names
 

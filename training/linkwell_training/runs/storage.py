@@ -1,15 +1,17 @@
 """The run format: a folder with enough to resume training or to export."""
 
 import hashlib
+import io
 import json
 import logging
 import os
 import re
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, Self, TypeVar, cast
 
 import msgspec
+import pyarrow.parquet
 import safetensors
 import safetensors.numpy
 import safetensors.torch
@@ -17,6 +19,7 @@ import safetensors.torch
 from linkwell_core.arrays import pack_arrays
 from linkwell_core.bundle.manifest import checksum, digest, read_manifest, verified, write_manifest
 from linkwell_core.errors import DamagedError, InputError
+from linkwell_core.graph.attributes import as_table
 from linkwell_core.graph.facts import Fact
 from linkwell_core.graph.vocabulary import Vocabulary
 from linkwell_core.system.files import FolderKind, new_file, write_bytes
@@ -37,9 +40,10 @@ REPORT = "report.html"
 _NAMES = "names.json"
 _SPLITS = "splits.safetensors"
 _RETRACTED = "retracted.json"
+_ATTRIBUTES = "attributes.parquet"  # if there are any
 _RESULT = "result.json"
 REPLACEMENT = "replacement"  # a folder, in which --force makes the run that will replace this one
-DATA_FILES = (_NAMES, _SPLITS, _RETRACTED)
+DATA_FILES = (_NAMES, _SPLITS, _RETRACTED, _ATTRIBUTES)
 FILES = (MANIFEST, *DATA_FILES, CHECKPOINT, VALIDATED, FINAL, RERANKING, REPORT, _RESULT)
 RUN = FolderKind("run", FILES, [MANIFEST])
 
@@ -105,8 +109,11 @@ class Run:
         write_bytes(path / _NAMES, dataset.vocabulary.to_json())
         write_bytes(path / _SPLITS, pack_arrays(dataset.splits))
         write_bytes(path / _RETRACTED, json.dumps(dataset.retracted).encode())
+        if len(dataset.attributes):
+            pyarrow.parquet.write_table(dataset.attributes, packed := io.BytesIO())
+            write_bytes(path / _ATTRIBUTES, packed.getvalue())
         notes = tuple(note.encode(errors="backslashreplace").decode() for note in dataset.notes)
-        sums = {name: checksum(path / name) for name in DATA_FILES}
+        sums = {name: checksum(path / name) for name in DATA_FILES if (path / name).exists()}
         splits = dataset.auto_held_out
         manifest = _Manifest(settings, columns, splits, lineage, dataset.target, notes, sums)
         write_manifest(path / MANIFEST, as_stored(manifest))
@@ -128,14 +135,20 @@ class Run:
             )
         stored = read_manifest(path / MANIFEST, "run")
         manifest = from_stored(stored, _Manifest, path)
-        names, splits, retracted = (verified(path / n, manifest.checksums) for n in DATA_FILES)
+        names, splits, retracted = (verified(path / n, manifest.checksums) for n in DATA_FILES[:3])
+        attributes = as_table([])
+        if _ATTRIBUTES in manifest.checksums:
+            attributes = pyarrow.parquet.ParquetFile(
+                verified(path / _ATTRIBUTES, manifest.checksums)
+            ).read()
         dataset = Dataset(
             Vocabulary.from_json(names.read_bytes()),
             auto_held_out=manifest.auto_held_out,
             target=manifest.target,
             retracted=tuple(map(Fact._make, json.loads(retracted.read_bytes()))),
             notes=manifest.notes,
-            **safetensors.numpy.load_file(splits),
+            attributes=attributes,
+            **cast(Any, safetensors.numpy.load_file(splits)),
         )
         identity = digest(stored)
         return cls(path, manifest.settings, dataset, manifest.columns, identity, manifest.lineage)

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from linkwell_core.errors import InputError, ModelError
 from linkwell_core.graph.facts import counted
+from linkwell_core.io.opening.inputs import Input
 from linkwell_core.io.options import DataOptions
-from linkwell_core.io.records import Input
 from linkwell_core.system.clock import Clock
 from linkwell_core.system.durations import format_duration
 from linkwell_core.system.files import FolderKind
@@ -56,7 +56,11 @@ def search(job: Job, data: Input, asked: SearchOptions) -> SearchResult:
         plan = plan_for(job, asked, earlier.plan if earlier else None)
         labels = asked.labels or (Path(plan.labels) if plan.labels else None)
         read = DataOptions(
-            columns=plan.columns, labels=labels, target_relation=plan.target_relation
+            columns=plan.columns,
+            relation=asked.relation,
+            encoding=asked.encoding,
+            labels=labels,
+            target_relation=plan.target_relation,
         )
         dataset = load_dataset(data, plan.seed, read)
         if earlier and digest_of(dataset) != earlier.data:  # format 4 held out no lone facts

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from linkwell_core.arrays import Ids
 from linkwell_core.graph.vocabulary import UNKNOWN, Names
-from linkwell_core.io.writing import JSON, escape_tsv_breaks
+from linkwell_core.io.output.writing import JSON, escape_tsv_breaks
 from linkwell_core.rules.evidence import Evidence, in_words
 
 _by_id: WeakKeyDictionary[Names, dict[str, Any]] = WeakKeyDictionary()

@@ -1,6 +1,6 @@
 """Writes whole facts with what was found of each, in rows that can be read as facts again."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import chain
 from pathlib import Path
@@ -9,11 +9,13 @@ from typing import Any
 import pyarrow as pa
 
 from linkwell_core.arrays import Ids
-from linkwell_core.graph.facts import Fact
+from linkwell_core.graph.facts import Fact, Facts
 from linkwell_core.graph.vocabulary import Vocabulary
-from linkwell_core.io.cells import Cells
-from linkwell_core.io.writing import WriteTable, choose_format, table_writer
+from linkwell_core.io.output.cells import Cells
+from linkwell_core.io.output.writing import WriteTable, choose_format, table_writer
 from linkwell_core.system.files import new_file
+
+_ROWS_AT_ONCE = 2**16
 
 
 class FactFormat(Cells):
@@ -43,3 +45,25 @@ class FactFormat(Cells):
             f"{role}_label": self.labels(kind, ids) for role, kind, ids in roles if kind.labels
         }
         return pa.table(columns | dict(rest))
+
+
+def write_facts(splits: Mapping[str, Sequence[Fact]], out: Path, force: bool) -> None:
+    """By name. If there are several splits, a column says which each is in."""
+    every = {split: Facts.of(facts) for split, facts in splits.items()}
+    suffix = choose_format(out, chain.from_iterable(facts.names for facts in every.values()))
+    titles = [*Fact._fields, *["split"] * (len(splits) > 1)]
+    schema = pa.schema(dict.fromkeys(titles, pa.string()))
+    with (
+        new_file(out, force) as scratch,
+        scratch.open("wb") as file,
+        table_writer(file, suffix, schema) as write,
+    ):
+        for split, facts in every.items():
+            names = pa.array(facts.names, pa.large_string())
+            for start in range(0, len(facts), _ROWS_AT_ONCE):
+                columns = [*map(names.take, facts.codes[start : start + _ROWS_AT_ONCE].T)]
+                write(
+                    pa.table(
+                        [*columns, pa.repeat(split, len(columns[0]))][: len(titles)], schema=schema
+                    )
+                )

@@ -13,11 +13,10 @@ import pyarrow.csv
 import pyarrow.parquet
 
 from linkwell_core.errors import InputError, quoted
+from linkwell_core.graph.formulas import FORMULA, GUARD
 
 _FORMATS = (".tsv", ".csv", ".jsonl", ".parquet")
-# What a spreadsheet would run. A signed number is left alone.
-_FORMULA = r"^\s*[=+\-@]|^[\t\r]"
-_NUMBER = r"^[+-]?\d+(\.\d+)?$"
+_NUMBER = r"^[+-]?\d+(\.\d+)?$"  # a signed one is no formula
 _TSV_BREAKS = {"\t": r"\t", "\n": r"\n", "\r": r"\r"}
 _TSV_BREAK = re.compile(f"[{''.join(_TSV_BREAKS)}]")
 _ROW_GROUP_BYTES = 8 * 2**20
@@ -83,11 +82,11 @@ def _without_formulas(table: pa.Table) -> pa.Table:
     columns = table.columns
     for at, column in enumerate(columns):
         if column.type == pa.string():
-            risky = pc.match_substring_regex(column, _FORMULA)
+            risky = pc.match_substring_regex(column, FORMULA)
             if pc.any(risky).as_py():
                 risky = pc.and_not(risky, pc.match_substring_regex(column, _NUMBER))
                 columns[at] = pc.if_else(
-                    risky, pc.binary_join_element_wise("'", column, ""), column
+                    risky, pc.binary_join_element_wise(GUARD, column, ""), column
                 )
     return pa.table(columns, schema=table.schema)
 

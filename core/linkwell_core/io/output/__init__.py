@@ -1,0 +1,1 @@
+"""Writes tables, in the format that a file's extension names."""
