@@ -9,6 +9,7 @@ import linkwell
 from linkwell import Query
 from linkwell_core.bundle import storage as bundle
 from linkwell_core.bundle.contents import Approximation, Lists
+from linkwell_core.io.options import ReadOptions
 from linkwell_export.approximate import gate, quantising
 from linkwell_serving.backends import scorer
 from linkwell_serving.evaluation import evaluate_bundle
@@ -178,7 +179,7 @@ def test_metrics_as_served_are_those_of_the_answers_that_a_poor_index_gives(inde
     shuffled = Lists(members, lists.centroids, 0 * lists.strays)
     model.scorer.use_lists(shuffled, 8)
     facts = [(h, "r", exact.predict_tail(h, "r", 1)[0].entity) for h in ENTITIES[1000:1020]]
-    measured = evaluate_bundle(model, write_facts(tmp_path / "f.tsv", facts))
+    measured = evaluate_bundle(model, write_facts(tmp_path / "f.tsv", facts), None, ReadOptions())
     assert measured.as_served.mrr == pytest.approx(served_mrr(model, facts), abs=1e-3)
     assert measured.as_served.mrr < served_mrr(exact, facts) - 0.1
 

@@ -159,7 +159,8 @@ def test_a_run_is_replaced_only_with_force_and_good_data(cities, trained_run, tm
     with pytest.raises(linkwell.InputError, match="--resume to continue it, --force"):
         train(cities, run, epochs=1)
     with pytest.raises(linkwell.InputError, match="no tail"):
-        train(write_facts(tmp_path / "bad.tsv", [("a", "r")]), run, epochs=1, force=True)
+        bad = write_facts(tmp_path / "bad.tsv", [("a", "r", "b"), ("b", "r", "c"), ("a", "r")])
+        train(bad, run, epochs=1, force=True)
     assert linkwell.train(cities, run, resume=True) == Run.open(trained_run).result()
     assert train(cities, run, epochs=1, force=True).epochs == 1
 
