@@ -1,9 +1,11 @@
 """Splits TSV, CSV and the like into rows, with the csv module."""
 
 import csv
+import gc
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from itertools import chain, islice
 from typing import Any, NamedTuple
 
@@ -81,17 +83,31 @@ def _batches(blocks: Iterable[Block], dialect: Dialect) -> Iterator[Rows]:
         if block:
             problems |= {first + len(window) + at: own for at, own in block[1].items()}
             window += block[0]
-        rows, starts, faults, used = _parse(window, dialect, is_last=block is None)
-        problems |= {first + at: own for at, own in faults.items()}
-        lines = first + np.array(starts, np.int64)
-        # A bad line inside quotes spoils the row that it is part of.
-        own = [line for line in problems if line < first + used]
-        spoilt = lines[lines.searchsorted(own, "right") - 1].tolist()
-        if rows:
-            yield Rows.of_cells(
-                rows, lines, {a: problems.pop(b) for a, b in zip(spoilt, own, strict=True)}
-            )
+        with _no_collection():
+            rows, starts, faults, used = _parse(window, dialect, is_last=block is None)
+            problems |= {first + at: own for at, own in faults.items()}
+            lines = first + np.array(starts, np.int64)
+            # A bad line inside quotes spoils the row that it is part of.
+            own = [line for line in problems if line < first + used]
+            spoilt = lines[lines.searchsorted(own, "right") - 1].tolist()
+            causes = {row: problems.pop(line) for row, line in zip(spoilt, own, strict=True)}
+            batch = Rows.of_cells(rows, lines, causes) if rows else None
+            del rows
+        if batch is not None:
+            yield batch
         window, first = window[used:], first + used
+
+
+@contextmanager
+def _no_collection() -> Iterator[None]:
+    """A list for each row would set the garbage collector off so often as to double the time."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
 
 
 def _parse(
