@@ -26,7 +26,7 @@ ENV NUMBA_CPU_NAME=${NUMBA_CPU_NAME} NUMBA_CPU_FEATURES=""
 ENTRYPOINT ["linkwell"]
 
 FROM base AS train
-RUN pip install --no-cache-dir --constraint constraints.txt "$(echo dist/*.whl)[cpu,train,dask]" \
+RUN pip install --no-cache-dir --constraint constraints.txt "$(echo dist/*.whl)[cpu,train,dask,postgres]" \
     && linkwell doctor --device cpu
 # PyTorch and Matplotlib want a user's name, and a home that they can write to.
 ENV HOME=/tmp USER=linkwell
@@ -43,13 +43,13 @@ HEALTHCHECK --interval=15s --timeout=10s --start-period=5m CMD ["linkwell", "hea
 CMD ["serve", "/models"]
 
 FROM server AS cpu
-RUN pip install --no-cache-dir --constraint constraints.txt "$(echo dist/*.whl)[cpu]" \
+RUN pip install --no-cache-dir --constraint constraints.txt "$(echo dist/*.whl)[cpu,postgres]" \
     && linkwell doctor --device cpu
 USER 10001:10001
 
 # pip brings CUDA and cuDNN, and the NVIDIA container runtime brings the driver.
 FROM server AS gpu
-RUN pip install --no-cache-dir --constraint constraints.txt "$(echo dist/*.whl)[gpu]" \
+RUN pip install --no-cache-dir --constraint constraints.txt "$(echo dist/*.whl)[gpu,postgres]" \
     && linkwell doctor --device cpu
 ENV LINKWELL_DEVICE=cuda NVIDIA_DRIVER_CAPABILITIES=compute,utility
 USER 10001:10001

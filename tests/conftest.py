@@ -7,6 +7,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import linkwell
+from benchmarks import postgres
 from linkwell.demo.geography import geography
 from support import SMALL_MODEL, WEAK_MODEL, World, workplaces, write_facts
 
@@ -112,6 +113,22 @@ def browser():
     quiet = ["--disable-background-networking", "--disable-quic", "--no-proxy-server"]
     with sync_playwright() as driver:
         yield driver.chromium.launch(executable_path=program, args=quiet)
+
+
+@pytest.fixture(scope="module")
+def database():
+    if not postgres.PROGRAMS:
+        pytest.skip("needs PostgreSQL")
+    with postgres.postgres() as server:
+        yield server
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def journal(request, tmp_path):
+    """The address of one that has yet to be made."""
+    if request.param == "sqlite":
+        return str(tmp_path / "journal.db")
+    return request.getfixturevalue("database").new_database()
 
 
 @pytest.fixture(scope="session")

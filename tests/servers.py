@@ -41,11 +41,11 @@ def free_port():
         return probe.getsockname()[1]
 
 
-def issue(folder):
+def issue(folder, *client_names):
     """A new authority, and a certificate that suits both a loopback server and a client."""
     folder.mkdir(exist_ok=True)
     authority, files = trustme.CA(), {n: folder / f"{n}.pem" for n in ("ca", "cert", "key")}
-    certificate = authority.issue_cert("127.0.0.1")
+    certificate = authority.issue_cert("127.0.0.1", *client_names)
     authority.cert_pem.write_to_path(files["ca"])
     certificate.cert_chain_pems[0].write_to_path(files["cert"])
     certificate.private_key_pem.write_to_path(files["key"])

@@ -1,5 +1,6 @@
 """Cheap levels for the tests of training: the bare loop, and a search's trials in this process."""
 
+import signal
 from concurrent.futures import Future
 from dataclasses import replace
 
@@ -54,3 +55,14 @@ def end_after(patch, count, change=lambda trial: trial):
         return change(replace(trial, max_seconds=0.1) if trial.kind == "cell" else trial)
 
     patch.setattr(Planner, "next_trial", limited)
+
+
+def when(task, fraction, action=lambda: signal.raise_signal(signal.SIGINT)):
+    """A progress callback that acts once, by default as Ctrl-C does."""
+    pending = [action]
+
+    def on_progress(progress):
+        if pending and progress.task == task and progress.fraction >= fraction:
+            pending.pop()()
+
+    return on_progress

@@ -12,6 +12,7 @@ from linkwell_core.errors import (
     LinkwellError,
     ModelError,
     OverloadedError,
+    ReadOnlyError,
     SetupError,
     UnavailableError,
     UnknownNameError,
@@ -31,6 +32,7 @@ from linkwell_serving.types import (
     Prediction,
     Query,
     RelationPrediction,
+    Write,
 )
 
 __all__ = [
@@ -52,11 +54,13 @@ __all__ = [
     "Prediction",
     "Progress",
     "Query",
+    "ReadOnlyError",
     "RelationPrediction",
     "SetupError",
     "TripleScore",
     "UnavailableError",
     "UnknownNameError",
+    "Write",
     "align",
     "audit",
     "bench",

@@ -200,9 +200,9 @@ def genes(trial: Trial) -> None:
     print(f"{strong:.0%} have some that is not weak")
 
 
-def main() -> None:
-    trials = {trial.__name__: trial for trial in (freebase, air_routes, codex, planted, genes)}
-    options = argparse.ArgumentParser(description=__doc__)
+def run_one(description: str, *choices) -> None:
+    trials = {trial.__name__: trial for trial in choices}
+    options = argparse.ArgumentParser(description=description)
     options.add_argument("trial", choices=trials)
     options.add_argument("data", type=Path, help="the data set's folder")
     options.add_argument("--work", type=Path, required=True)
@@ -214,4 +214,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    run_one(__doc__, freebase, air_routes, codex, planted, genes)

@@ -49,6 +49,12 @@ class SetupError(LinkwellError):
     status = "FAILED_PRECONDITION"
 
 
+class ReadOnlyError(LinkwellError):
+    """A write that this server, or this caller, may not make."""
+
+    status = "PERMISSION_DENIED"
+
+
 class OverloadedError(LinkwellError):
     """The server's queue is full."""
 
@@ -70,7 +76,8 @@ class UnavailableError(LinkwellError):
 def error_for_status(status: str, message: str) -> LinkwellError:
     """The error that a gRPC status name stands for, so remote calls fail like local ones."""
     remote = InputError, UnknownNameError, OverloadedError, AuthenticationError, UnavailableError
-    kinds = {kind.status: kind for kind in remote} | {"DEADLINE_EXCEEDED": UnavailableError}
+    kinds = {kind.status: kind for kind in (*remote, ReadOnlyError, SetupError)}
+    kinds["DEADLINE_EXCEEDED"] = UnavailableError
     return kinds.get(status, LinkwellError)(message)
 
 

@@ -32,6 +32,9 @@ spec:
             - {name: LINKWELL_TOKEN_FILE, value: /secrets/tokens/tokens}
             - {name: LINKWELL_TLS_CERT, value: /secrets/tls/tls.crt}
             - {name: LINKWELL_TLS_KEY, value: /secrets/tls/tls.key}
+          envFrom:
+            - configMapRef: {name: linkwell-live, optional: true} # see live/
+            - secretRef: {name: linkwell-journal, optional: true}
           ports:
             - {name: grpc, containerPort: 50051}
             - {name: health, containerPort: 50052}

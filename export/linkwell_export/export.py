@@ -17,27 +17,28 @@ from linkwell_core.graph.knowledge import Knowledge
 from linkwell_core.io.labels import read_labels
 from linkwell_core.io.opening.inputs import Input
 from linkwell_core.io.report import Report
+from linkwell_core.newcomers.placing import Placer
 from linkwell_core.ranking.options import LoadOptions
-from linkwell_core.ranking.scorer import Scorer
 from linkwell_core.rules.counting import Counter
 from linkwell_core.system.clock import Clock
 from linkwell_core.system.files import new_file, new_folder
 from linkwell_export.approximate.gate import approximate
-from linkwell_export.onnx import write_encoder, write_network
+from linkwell_export.onnx import write_encoder, write_networks
 from linkwell_export.parity import check_parity, make_probes
 from linkwell_export.torchserve import SUFFIX, write_archive
 from linkwell_serving.predictor import Predictor
 from linkwell_training.data.dataset import Dataset
 from linkwell_training.fit.validation import Validator
 from linkwell_training.models.scorer import TorchScorer
-from linkwell_training.reranking.building import build_reranking, calibrated
+from linkwell_training.newcomers.pretending import Pretender
+from linkwell_training.reranking.building import build_reranking, calibrated, for_new_entities
 from linkwell_training.reranking.checked import learn_from_checked, read_checked
 from linkwell_training.reranking.final_calibration import carry_over
 from linkwell_training.reranking.stored import Reranking
 from linkwell_training.runs.results import TrainingResult
 from linkwell_training.runs.storage import FINAL, VALIDATED, Run
 
-_CALIBRATING_SECONDS = 300
+_CALIBRATING_SECONDS, _NEWCOMER_SECONDS = 300, 30
 
 log = logging.getLogger(__name__)
 
@@ -98,6 +99,7 @@ def _export_into(folder: Path, runs: Sequence[Path], extras: Extras) -> ExportRe
     trained = TorchScorer(model)
     reranking = _reranking(run, result, trained, knowledge)
     findings = [learn_from_checked(reranking, trained, knowledge, verdicts)] if verdicts else []
+    placer = Placer.fitted(trained, knowledge)
     del knowledge
     trained = TorchScorer(model, as_exported=False)
     contents = Contents(
@@ -112,10 +114,11 @@ def _export_into(folder: Path, runs: Sequence[Path], extras: Extras) -> ExportRe
         rules=reranking.rules,
         networks=reranking.layouts,
         retracted_facts=run.dataset.barred,
+        placer=placer,
+        journal=run.lineage.journal if run.lineage else None,
     )
     write_encoder(model, folder / bundle.ENCODER)
-    for name, network in reranking.networks.items():
-        write_network(network, folder / bundle.NETWORKS[name])
+    write_networks({folder / bundle.NETWORKS[n]: own for n, own in reranking.networks.items()})
     bundle.write_bundle(folder, contents)
     predictor = Predictor(folder, LoadOptions(device="cpu"))
     difference = check_parity(predictor.ranker, trained, reranking, contents.learnt_facts)
@@ -171,17 +174,24 @@ def _metrics(result: TrainingResult) -> dict[str, float]:
     return metrics
 
 
-def _reranking(run: Run, result: TrainingResult, final: Scorer, knowledge: Knowledge) -> Reranking:
+def _reranking(
+    run: Run, result: TrainingResult, final: TorchScorer, knowledge: Knowledge
+) -> Reranking:
     dataset, reranking = run.dataset, run.load_reranking()
     validated = TorchScorer(run.load_model(VALIDATED)) if result.finished_on_facts else final
     could_calibrate = bool(result.reranking and result.reranking.fitting_facts)
-    if reranking is None or (could_calibrate and not reranking.calibrators):
-        log.info("%s has no probabilities yet; fitting them for the bundle.", run.path)
-        with torch.random.fork_rng([]):
-            if reranking is None:
-                reranking, _ = build_reranking(validated, dataset, run.settings)
-            else:
-                reranking = calibrated(reranking, validated, dataset, Clock(_CALIBRATING_SECONDS))
+    pretender = Pretender(validated, dataset)
+    with torch.random.fork_rng([]):
+        if reranking is None or (could_calibrate and not reranking.calibrators):
+            log.info("%s has no probabilities yet; fitting them for the bundle.", run.path)
+        if reranking is None:
+            reranking, _ = build_reranking(pretender, run.settings)
+        if could_calibrate and not reranking.calibrators:
+            reranking = calibrated(reranking, validated, dataset, Clock(_CALIBRATING_SECONDS))
+        if run.settings.rerank and reranking.calibrators and not reranking.for_new_entities:
+            log.info("Preparing the bundle for new entities.")
+            seconds = max(_NEWCOMER_SECONDS, 3 * pretender.least_seconds())
+            reranking = for_new_entities(reranking, pretender, Clock(seconds))
     before = reranking.ranker(validated, dataset.with_lone_facts)
     if result.finished_on_facts:
         # Evidence quotes the counts, so they must be those of the graph that the bundle walks.

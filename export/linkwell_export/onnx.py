@@ -9,6 +9,7 @@ from pathlib import Path
 import onnx_ir
 import torch
 from onnx_ir.passes.common import ClearMetadataAndDocStringPass
+from onnxscript.optimizer import optimize_ir
 
 from linkwell_core.bundle.storage import ENCODER_INPUTS
 from linkwell_training.models.model import Model
@@ -20,17 +21,25 @@ _BATCH = 3  # a size of 0 or 1 would be fixed in the graph
 
 def write_encoder(model: Model, path: Path) -> None:
     example = model.table()[[0] * _BATCH], torch.zeros(_BATCH, dtype=torch.int64)
-    _write(model.exported_encoder(), dict(zip(ENCODER_INPUTS, example, strict=True)), "query", path)
+    inputs = dict(zip(ENCODER_INPUTS, example, strict=True))
+    _save(_traced(model.exported_encoder(), inputs, "query"), path)
 
 
-def write_network(network: SmallNetwork, path: Path) -> None:
-    # An input may not share its name with a weight.
-    _write(network, {f"in_{name}": own for name, own in network.example().items()}, "out", path)
+def write_networks(networks: dict[Path, SmallNetwork]) -> None:
+    """Tracing takes seconds, so networks of one shape share a trace."""
+    traces: dict[object, onnx_ir.Model] = {}
+    for path, network in networks.items():
+        if (shape := (type(network), network.layout)) not in traces:
+            # An input may not share its name with a weight.
+            inputs = {f"in_{name}": own for name, own in network.example().items()}
+            traces[shape] = _traced(network, inputs, "out")
+        model, weights = onnx_ir.from_proto(onnx_ir.to_proto(traces[shape])), network.state_dict()
+        for name in weights.keys() & model.graph.initializers.keys():
+            model.graph.initializers[name].const_value = onnx_ir.tensor(weights[name].numpy())
+        _save(model, path)
 
 
-def _write(
-    module: torch.nn.Module, inputs: dict[str, torch.Tensor], output: str, path: Path
-) -> None:
+def _traced(module: torch.nn.Module, inputs: dict[str, torch.Tensor], output: str) -> onnx_ir.Model:
     batch = {0: torch.export.Dim("batch")}
     lists = batch | {1: torch.export.Dim("answers")}
     with _quiet_exporter():
@@ -42,12 +51,18 @@ def _write(
             dynamic_shapes=tuple(lists if name == "in_scores" else batch for name in inputs),
             opset_version=_OPSET,
             dynamo=True,
+            optimize=False,
             verbose=False,
         )
     assert program is not None
+    return program.model
+
+
+def _save(model: onnx_ir.Model, path: Path) -> None:
+    optimize_ir(model)
     # The exporter records stack traces, with this machine's paths, on every node.
-    ClearMetadataAndDocStringPass()(program.model)
-    onnx_ir.save(program.model, path)
+    ClearMetadataAndDocStringPass()(model)
+    onnx_ir.save(model, path)
 
 
 @contextmanager

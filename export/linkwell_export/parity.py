@@ -9,7 +9,14 @@ from linkwell_core.arrays import Ids
 from linkwell_core.bundle.contents import Probes
 from linkwell_core.errors import ModelError
 from linkwell_core.graph.adjacency import with_reciprocals
-from linkwell_core.ranking.network import CALIBRATOR, RERANKER
+from linkwell_core.graph.knowledge import Kind
+from linkwell_core.ranking.network import (
+    CALIBRATOR,
+    NEW_NETWORKS,
+    RERANKED_DEPTH,
+    RERANKER,
+    RERANKERS,
+)
 from linkwell_core.ranking.ranker import Ranker
 from linkwell_core.ranking.scorer import Scorer
 from linkwell_core.ranking.top_k import NO_ENTITY, TopK, best_of
@@ -39,7 +46,8 @@ def check_parity(served: Ranker, trained: Scorer, reranking: Reranking, facts: I
         depth = knowledge.entity_count // _SCORES_PER_VALUE
         fitting = next(knowledge.batches(entities, relations, depth))
         entities, relations = entities[fitting], relations[fitting]
-        top, scores = served.scan(entities, relations, knowledge.excluded(entities, relations), _K)
+        excluded = knowledge.excluded(entities, relations)
+        top, scores = served.scan(entities, relations, excluded, RERANKED_DEPTH)
         _, best, expected = trained.scan(trained.encode(entities, relations), _K, top.excluded)
         errors = [score_error(scores, expected)]
 
@@ -60,11 +68,15 @@ def check_parity(served: Ranker, trained: Scorer, reranking: Reranking, facts: I
 
 def _network_errors(served: Ranker, reranking: Reranking, top: TopK) -> Iterator[float]:
     for name, network in reranking.networks.items():
-        if name == RERANKER:
+        if name in RERANKERS:
             inputs: Any = served.describe(top, network.layout)[1]
             counted = inputs.is_present
         else:
             ranker = served.without(RERANKER) if name == CALIBRATOR else served
+            if name not in reranking.calibrators:  # any re-ranker gives it inputs of the right kind
+                ranker = served.having(
+                    networks={RERANKER: served.networks[NEW_NETWORKS[Kind.STRANGER][0]]}
+                )
             ordering, features = ranker.reorder(top)
             inputs = *ranker.summarise(ordering, features, network.layout), ordering.scores
             counted = ordering.ids != NO_ENTITY

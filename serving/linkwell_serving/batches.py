@@ -14,6 +14,7 @@ from linkwell_core.io.report import Report
 from linkwell_serving.types import Query
 
 Named = TypeVar("Named")
+Given = Any  # triples, a data frame of them, or None
 
 
 def as_triples(triples: Any) -> list[Fact]:

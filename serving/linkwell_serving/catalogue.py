@@ -2,15 +2,15 @@
 
 import re
 import unicodedata
-from functools import cached_property
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from rapidfuzz import fuzz, process
 
-from linkwell_core.arrays import Ids
+from linkwell_core.arrays import Ids, Mask
 from linkwell_core.errors import InputError
 from linkwell_core.graph.knowledge import Knowledge
-from linkwell_core.graph.vocabulary import MAX_NAME_LENGTH
+from linkwell_core.graph.vocabulary import MAX_NAME_LENGTH, Names
 from linkwell_core.ranking.scorer import Scorer
 from linkwell_core.ranking.top_k import NO_ENTITY, best_of
 from linkwell_serving.types import Entity, EntityFacts, KnownAnswers
@@ -19,6 +19,8 @@ _MAX_KNOWN_ANSWERS = 20
 _MIN_LIKENESS = 70  # of 100, for a text that holds the search only with a typo
 _MAX_FUZZY_LENGTH = 200
 _ACCENTS = re.compile("[\u0300-\u036f]")
+
+_plain_texts: WeakKeyDictionary[Names, tuple[list[str], Ids]] = WeakKeyDictionary()
 
 
 class Catalogue:
@@ -32,8 +34,8 @@ class Catalogue:
         """
         if not isinstance(text, str) or not 0 < len(text.strip()) <= MAX_NAME_LENGTH:
             raise InputError(f"the text to find must have 1 to {MAX_NAME_LENGTH:,} characters")
-        (texts, owners), wanted = self._searchable, _plain(text.strip())
-        grades = np.full(len(self._known.degrees), np.inf)
+        (texts, owners), wanted = _searchable(self._vocabulary.entities), _plain(text.strip())
+        grades = np.full(self._known.entity_count, np.inf)
         places = [at for at, own in enumerate(texts) if wanted in own]
         np.minimum.at(grades, owners[places], [_grade(wanted, texts[at]) for at in places])
         if not places and len(wanted) <= _MAX_FUZZY_LENGTH:
@@ -41,7 +43,8 @@ class Catalogue:
             np.minimum.at(grades, owners[near > 0], -near[near > 0])
         found = np.flatnonzero(grades < np.inf)
         found = found if allowed is None else found[np.isin(found, allowed)]
-        order = np.lexsort((found, -self._known.degrees[found], grades[found]))
+        found = found[~self._has_gone(found)]
+        order = np.lexsort((found, -self._known.degrees(found), grades[found]))
         return [self._entity(at) for at in found[order[:k]].tolist()]
 
     def similar(self, entity: int, k: int, allowed: Ids | None) -> list[Entity]:
@@ -50,7 +53,7 @@ class Catalogue:
         [[cosines]] = self._scorer.cosines(everyone[None], np.array([[entity]]))
         if allowed is not None:
             cosines[~np.isin(everyone, allowed)] = -np.inf
-        cosines[entity] = -np.inf
+        cosines[entity] = cosines[self._has_gone(everyone)] = -np.inf
         ids, values = (array[0].tolist() for array in best_of(cosines[None], k))
         pairs = zip(ids, values, strict=True)
         return [self._entity(at, value) for at, value in pairs if at != NO_ENTITY]
@@ -63,7 +66,7 @@ class Catalogue:
         for at in np.flatnonzero(counts).tolist():
             answers = self._known.answers(entities[:1], directed[at : at + 1])[1]
             first = answers[
-                np.argsort(-self._known.degrees[answers], kind="stable")[:_MAX_KNOWN_ANSWERS]
+                np.argsort(-self._known.degrees(answers), kind="stable")[:_MAX_KNOWN_ANSWERS]
             ]
             is_head, relation = divmod(at, len(relations))
             about = relations.names[relation], relations.label(relation), ("tail", "head")[is_head]
@@ -73,14 +76,24 @@ class Catalogue:
     def _entity(self, at: int, similarity: float | None = None) -> Entity:
         entities, types = self._vocabulary.entities, self._vocabulary.types
         kinds = [types.names.shown(kind) for kind in types.of(at)]
-        return Entity(
-            entities.names[at], entities.label(at), kinds, int(self._known.degrees[at]), similarity
-        )
+        facts = int(self._known.degrees(np.array([at]))[0])
+        return Entity(entities.names[at], entities.label(at), kinds, facts, similarity)
 
-    @cached_property
-    def _searchable(self) -> tuple[list[str], Ids]:
-        texts, owners = self._vocabulary.entities.texts
-        return [*map(_plain, texts)], np.array(owners)
+    def _has_gone(self, entities: Ids) -> Mask:
+        """A new entity is there only while it has a fact."""
+        is_gone = self._known.is_new[entities]
+        is_gone[is_gone] = self._known.degrees(entities[is_gone]) == 0
+        return is_gone
+
+
+def _searchable(entities: Names) -> tuple[list[str], Ids]:
+    """Every name and label without case or accents, and whose each is."""
+    if (learnt := entities.learnt) not in _plain_texts:
+        _plain_texts[learnt] = [*map(_plain, learnt.texts[0])], np.array(learnt.texts[1])
+    (texts, owners), added = _plain_texts[learnt], range(len(learnt), len(entities))
+    if not added:
+        return texts, owners
+    return texts + [_plain(entities.names[at]) for at in added], np.append(owners, added)
 
 
 def _plain(text: str) -> str:

@@ -1,6 +1,7 @@
 """A gRPC client with the predictor's methods and errors."""
 
 import re
+import threading
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from typing import Any, Self, cast
@@ -14,27 +15,49 @@ from linkwell_core.ranking.options import DEFAULT_K, PredictOptions
 from linkwell_core.ranking.rankings import TripleScore
 from linkwell_core.rules.evidence import DEFAULT_PATHS
 from linkwell_serving import types as records
-from linkwell_serving.batches import as_query, as_triples
+from linkwell_serving.batches import Given, as_query, as_triples
 from linkwell_serving.generated import link_prediction_pb2 as pb
 from linkwell_serving.generated.link_prediction_pb2_grpc import LinkPredictionServiceStub
 from linkwell_serving.interface import LinkPredictor
-from linkwell_serving.wire import REQUESTS, decode, encode_names, encode_options
+from linkwell_serving.wire import REQUESTS, decode, encode_facts, encode_names, encode_options
 
 # Half of the 4 MiB that a gRPC server accepts.
 _MAX_REQUEST_BYTES = 2 * 2**20
 
 
 class Client(LinkPredictor):
-    """A connection to `linkwell serve`. Each call may take `timeout` seconds."""
+    """A connection to `linkwell serve`. Each call may take `timeout` seconds.
+
+    `revision` is that of the last reply. A read reflects all of this client's earlier writes.
+    """
 
     def __init__(
-        self, address: str, channel: grpc.Channel, timeout: float | None, token: str | None
+        self,
+        address: str,
+        channel: grpc.Channel,
+        timeout: float | None,
+        token: str | None,
+        min_revision: int = 0,
     ) -> None:
         if token is not None and not re.fullmatch("[!-~]+", token := token.strip()):
             raise InputError("a token is one word of ASCII characters")
         self._address, self._channel, self._timeout = address, channel, timeout
         self._metadata = [("authorization", f"Bearer {token}")] if token else None
         self._stub = LinkPredictionServiceStub(channel)
+        if not (isinstance(min_revision, int) and 0 <= min_revision < 2**63):
+            raise InputError(
+                f"min_revision must be a whole number from 0, not {min_revision!r:.40}"
+            )
+        self.revision, self._min_revision, self._lock = 0, min_revision, threading.Lock()
+
+    def add_facts(self, facts: Iterable[tuple[str, str, str]]) -> records.Write:
+        """All of them or none, as one revision. They may name new entities."""
+        reply = self._write("AddFacts", facts)
+        return records.Write(reply.revision, [*reply.new_entities])
+
+    def retract_facts(self, facts: Iterable[tuple[str, str, str]]) -> records.Write:
+        """Marks them as false, so that they are neither offered nor evidence."""
+        return records.Write(self._write("RetractFacts", facts).revision, [])
 
     def predict_relation(
         self, head: str, tail: str, k: int = DEFAULT_K, *, include_known: bool = False
@@ -43,18 +66,28 @@ class Client(LinkPredictor):
         response = self._ask("PredictRelation", **encode_names(head=head, tail=tail), **options)
         return [*map(decode, response.predictions)]
 
-    def score_triples(self, triples: Iterable[tuple[str, str, str]]) -> list[TripleScore]:
-        messages = (pb.Triple(**encode_names(**fact._asdict())) for fact in as_triples(triples))
+    def score_triples(
+        self, triples: Iterable[tuple[str, str, str]], *, given: Given = None
+    ) -> list[TripleScore]:
+        messages, held = encode_facts(as_triples(triples)), _encode_given(given)
         scores: list[TripleScore] = []
         for part in _parts(messages, self._limits.max_batch_size):
-            scores += decode(self._ask("ScoreTriples", triples=part).scores)
+            scores += decode(self._ask("ScoreTriples", triples=part, given=held).scores)
         return scores
 
     def explain(
-        self, head: str, relation: str, tail: str, max_paths: int = DEFAULT_PATHS
+        self,
+        head: str,
+        relation: str,
+        tail: str,
+        max_paths: int = DEFAULT_PATHS,
+        *,
+        given: Given = None,
     ) -> records.Explanation:
         names = encode_names(head=head, relation=relation, tail=tail)
-        response = self._ask("Explain", **names, max_paths=records.path_count(max_paths))
+        response = self._ask(
+            "Explain", **names, max_paths=records.path_count(max_paths), given=_encode_given(given)
+        )
         return cast(records.Explanation, decode(response))
 
     def find_entities(
@@ -122,7 +155,18 @@ class Client(LinkPredictor):
         return self._ask("GetModelInfo").limits
 
     def _ask(self, method: str, **fields: Any) -> Any:
-        return self._call(getattr(self._stub, method), REQUESTS[method](**fields))
+        request = REQUESTS[method](**fields, min_revision=self._min_revision)
+        reply = self._call(getattr(self._stub, method), request)
+        self.revision = reply.revision
+        return reply
+
+    def _write(self, method: str, facts: Iterable[tuple[str, str, str]]) -> Any:
+        request = REQUESTS[method](facts=encode_facts(as_triples(facts)))
+        reply = self._call(getattr(self._stub, method), request)
+        with self._lock:
+            self._min_revision = max(self._min_revision, reply.revision)
+        self.revision = reply.revision
+        return reply
 
     def _call(self, method: Callable[..., Any], request: Any, tries: int = 2) -> Any:
         try:
@@ -134,6 +178,10 @@ class Client(LinkPredictor):
             if status in (grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.DEADLINE_EXCEEDED):
                 message = f"no answer from {self._address}: {message}"
             raise error_for_status(status.name, message) from None
+
+
+def _encode_given(given: Given) -> list[pb.Triple]:
+    return [] if given is None else encode_facts(as_triples(given))
 
 
 def _query_message(query: records.Query) -> pb.Query | InputError:

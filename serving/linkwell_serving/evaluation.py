@@ -38,10 +38,10 @@ def evaluate_bundle(
     else:
         split, facts = Path(str(data)).name, splits["train"]
 
-    if seen := int(predictor.knowledge.base.graph.contains(fully_known(facts)).sum()):
+    if seen := int(predictor.knowledge.links.contains(facts).sum()):
         raise InputError(
-            f"the model learnt from {seen:,} of the {len(facts):,} facts to measure in {data}, "
-            "which would flatter it; give only facts that it has not seen, or evaluate its run"
+            f"the model learnt from {seen:,} of the {len(facts):,} facts to measure in {data}, or "
+            "was given them, which would flatter it; measure on others, or evaluate its run"
         )
     ranker = predictor.ranker
     if ranker.networks and (fitted := int(ranker.knowledge.contains(fully_known(facts)).sum())):

@@ -3,11 +3,13 @@
 from collections.abc import Iterable
 from typing import Any, Protocol
 
+from msgspec.structs import replace
+
 from linkwell_core.keywords import NameList, takes
 from linkwell_core.ranking.options import DEFAULT_K, PredictOptions
 from linkwell_core.ranking.rankings import TripleScore
 from linkwell_core.rules.evidence import DEFAULT_PATHS
-from linkwell_serving.batches import as_queries
+from linkwell_serving.batches import Given, as_queries, as_triples
 from linkwell_serving.types import (
     Answer,
     Entity,
@@ -28,32 +30,40 @@ class LinkPredictor(Protocol):
         self, head: str, relation: str, k: int = DEFAULT_K, **options: Any
     ) -> list[Prediction]:
         """The `k` most likely tails of (head, relation, ?), best first."""
-        return self._predict(Query(head, relation), PredictOptions.of(k=k, **options))
+        return self._predict(Query(head, relation), _options(k, **options))
 
     @takes(PredictOptions)
     def predict_head(
         self, tail: str, relation: str, k: int = DEFAULT_K, **options: Any
     ) -> list[Prediction]:
         """The `k` most likely heads of (?, relation, tail), best first."""
-        return self._predict(Query(None, relation, tail), PredictOptions.of(k=k, **options))
+        return self._predict(Query(None, relation, tail), _options(k, **options))
 
     @takes(PredictOptions)
     def predict_batch(
         self, queries: Iterable[Query], k: int = DEFAULT_K, **options: Any
     ) -> list[Answer]:
         """An answer for each query, in order. A bad query gets an error and fails alone."""
-        return self._predict_all(as_queries(queries), PredictOptions.of(k=k, **options))
+        return self._predict_all(as_queries(queries), _options(k, **options))
 
     def predict_relation(
         self, head: str, tail: str, k: int = DEFAULT_K, *, include_known: bool = False
     ) -> list[RelationPrediction]:
         """The `k` most likely relations of (head, ?, tail), best first."""
 
-    def score_triples(self, triples: Iterable[tuple[str, str, str]]) -> list[TripleScore]:
+    def score_triples(
+        self, triples: Iterable[tuple[str, str, str]], *, given: Given = None
+    ) -> list[TripleScore]:
         """Each triple's probability, and its tail's place in `predict_tail` with known facts."""
 
     def explain(
-        self, head: str, relation: str, tail: str, max_paths: int = DEFAULT_PATHS
+        self,
+        head: str,
+        relation: str,
+        tail: str,
+        max_paths: int = DEFAULT_PATHS,
+        *,
+        given: Given = None,
     ) -> Explanation:
         """A triple's score, and the best reasons for it among the other known facts."""
 
@@ -76,3 +86,8 @@ class LinkPredictor(Protocol):
     def _predict(self, query: Query, options: PredictOptions) -> list[Prediction]: ...
 
     def _predict_all(self, queries: Iterable[Query], options: PredictOptions) -> list[Answer]: ...
+
+
+def _options(k: int, given: Given = None, **options: Any) -> PredictOptions:
+    checked = PredictOptions.of(k=k, **options)
+    return checked if given is None else replace(checked, given=(*as_triples(given),))

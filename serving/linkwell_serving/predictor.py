@@ -1,19 +1,25 @@
 """The one path from names to answers, behind Python, the CLI and gRPC."""
 
+import copy
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
-from typing import NamedTuple, cast
+from typing import NamedTuple, Self, cast
 
 import numpy as np
 from msgspec.structs import replace
 
 from linkwell_core.arrays import Ids
 from linkwell_core.bundle.storage import NETWORKS, read_bundle
-from linkwell_core.errors import InputError
+from linkwell_core.errors import InputError, UnknownNameError
+from linkwell_core.graph.facts import Fact
+from linkwell_core.graph.growing import by_name, extended, ids_of
+from linkwell_core.graph.knowledge import Knowledge
+from linkwell_core.graph.vocabulary import Vocabulary
 from linkwell_core.keywords import NameList
-from linkwell_core.ranking.network import CALIBRATOR, RERANKER, Network
+from linkwell_core.newcomers.placing import REFINED_FROM
+from linkwell_core.ranking.network import CALIBRATOR, RERANKERS, Network
 from linkwell_core.ranking.options import DEFAULT_K, LoadOptions, PredictOptions
 from linkwell_core.ranking.ranker import Lookup, Ranker
 from linkwell_core.ranking.rankings import Ranking, Rankings, TripleScore
@@ -23,7 +29,7 @@ from linkwell_core.system.devices import usable_cores
 from linkwell_serving import types as records
 from linkwell_serving.backends.runtime import Session, choose_device
 from linkwell_serving.backends.scorer import OnnxScorer
-from linkwell_serving.batches import as_query, as_triples
+from linkwell_serving.batches import Given, as_query, as_triples
 from linkwell_serving.catalogue import Catalogue
 from linkwell_serving.interface import LinkPredictor
 from linkwell_serving.relations import rank_relations
@@ -51,17 +57,81 @@ class Predictor(LinkPredictor):
         self.bundle = read_bundle(Path(bundle))
         self.device = choose_device(options.device).device
         contents = self.bundle.contents
-        self.vocabulary, self.knowledge = contents.vocabulary, contents.knowledge()
         self.scorer = OnnxScorer(self.bundle, self.device, threads or usable_cores(), options.exact)
         self.scorer.replay_probes()
         names = [name for name in contents.networks if options.rerank or name == CALIBRATOR]
         networks = {name: self._network(name) for name in names}
-        self.ranker = Ranker(self.scorer, self.knowledge, contents.rules, networks)
-        self._catalogue = Catalogue(self.scorer, self.knowledge)
+        self.ranker = Ranker(self.scorer, contents.knowledge(), contents.rules, networks)
         # Whatever cannot run here, or has yet to be compiled, must not wait for the first query.
         entity, relation = int(contents.probes.entities[0]), int(contents.probes.relations[0])
         first = PredictOptions(k=1, explain=contents.rules is not None)
         self.search([Lookup(entity, relation, first)])
+
+    @property
+    def knowledge(self) -> Knowledge:
+        return self.ranker.knowledge
+
+    @property
+    def vocabulary(self) -> Vocabulary:
+        return self.knowledge.vocabulary
+
+    def given(self, facts: Given) -> Self:
+        """A predictor for which these facts hold too."""
+        if facts is None or not (listed := as_triples(facts)):
+            return self
+        other, waiting = self.changed(self.spelt_out(listed, may_be_new=True), [])
+        return other.placed(waiting)
+
+    def spelt_out(self, facts: Iterable[Fact], *, may_be_new: bool) -> list[Fact]:
+        """Distinct, and with names in place of labels. An entity that is neither may be new."""
+        if may_be_new and self.bundle.contents.placer is None:
+            try:
+                return by_name(self.vocabulary, facts, may_be_new=False)
+            except UnknownNameError as error:
+                raise UnknownNameError(
+                    f"{error}; to take new entities, export its run again"
+                ) from None
+        return by_name(self.vocabulary, facts, may_be_new=may_be_new)
+
+    def changed(
+        self, added: Sequence[Fact], retracted: Sequence[Fact], named: Iterable[str] | None = None
+    ) -> tuple[Self, Ids]:
+        """Another predictor, after distinct facts that are `spelt_out`. This one stays as it is.
+
+        New entities get their ids in the order in which they are `named`, or else added. Also gives
+        those whose rows are now stale: refining takes long, so it waits until they are `placed`.
+        """
+        named = (name for fact in added for name in fact[::2]) if named is None else named
+        vocabulary, other = extended(self.vocabulary, named), copy.copy(self)
+        facts, count = (
+            [ids_of(vocabulary, own) for own in (added, retracted)],
+            len(self.vocabulary.entities),
+        )
+        knowledge = self.knowledge.changed(vocabulary, *facts)
+        other.ranker = self.ranker.having(knowledge=knowledge)
+        touched = np.union1d(
+            np.concatenate(facts)[:, ::2], np.arange(count, knowledge.entity_count)
+        )
+        touched = touched[knowledge.is_new[touched]]
+        can_wait = (touched < count) & (knowledge.degrees(touched) >= REFINED_FROM)
+        return other.placed(touched[~can_wait]), touched[can_wait]
+
+    def placed(self, entities: Ids) -> Self:
+        """With rows for these sorted new entities, from their facts as they are."""
+        if not (len(entities) and (placer := self.bundle.contents.placer)):
+            return self
+        with self.intact():
+            rows, other = placer.rows(self.scorer, self.knowledge, entities), copy.copy(self)
+        other.scorer = self.scorer.with_rows(entities, rows, self.knowledge.degrees(entities) > 0)
+        other.ranker = self.ranker.having(other.scorer)
+        return other
+
+    def tidied(self) -> Self:
+        """The same answers, from a predictor that is quick to change again."""
+        other = copy.copy(self)
+        other.scorer = self.scorer.tidied()
+        other.ranker = self.ranker.having(other.scorer, self.knowledge.tidied())
+        return other
 
     def predict_relation(
         self, head: str, tail: str, k: int = DEFAULT_K, *, include_known: bool = False
@@ -93,17 +163,27 @@ class Predictor(LinkPredictor):
     def get_entity(self, entity: str) -> records.EntityFacts:
         return self._catalogue.facts_of(self.vocabulary.entities.id(entity))
 
-    def score_triples(self, triples: Iterable[tuple[str, str, str]]) -> list[TripleScore]:
-        facts = [self.vocabulary.fact(*triple) for triple in as_triples(triples)]
+    def score_triples(
+        self, triples: Iterable[tuple[str, str, str]], *, given: Given = None
+    ) -> list[TripleScore]:
+        model = self.given(given)
+        facts = [model.vocabulary.fact(*triple) for triple in as_triples(triples)]
         with self.intact():
-            return score_facts(self.ranker, np.array(facts, np.int64).reshape(-1, 3))
+            return score_facts(model.ranker, np.array(facts, np.int64).reshape(-1, 3))
 
     def explain(
-        self, head: str, relation: str, tail: str, max_paths: int = DEFAULT_PATHS
+        self,
+        head: str,
+        relation: str,
+        tail: str,
+        max_paths: int = DEFAULT_PATHS,
+        *,
+        given: Given = None,
     ) -> records.Explanation:
-        fact, limit = self.vocabulary.fact(head, relation, tail), records.path_count(max_paths)
-        evidence = self.ranker.explainer.explain(*fact, limit)
-        return records.Explanation(self.score_triples([(head, relation, tail)])[0], evidence)
+        model = self.given(given)
+        fact, limit = model.vocabulary.fact(head, relation, tail), records.path_count(max_paths)
+        evidence = model.ranker.explainer.explain(*fact, limit)
+        return records.Explanation(model.score_triples([(head, relation, tail)])[0], evidence)
 
     def model_info(self) -> records.ModelInfo:
         contents = self.bundle.contents
@@ -188,17 +268,23 @@ class Predictor(LinkPredictor):
         return list(map(Prediction, names, *ranking[1:], map(entities.label, ids)))
 
     def _predict(self, query: Query, options: PredictOptions) -> list[Prediction]:
-        [ranking] = self.search([self.resolve(query, self.checked(options))])
-        return self.named(ranking)
+        model = self.given(options.given)
+        [ranking] = model.search([model.resolve(query, model.checked(options))])
+        return model.named(ranking)
 
     def _predict_all(self, queries: Iterable[Query], options: PredictOptions) -> list[Answer]:
+        model = self.given(options.given)
         return [
-            Answer([], outcome) if isinstance(outcome, InputError) else Answer(self.named(outcome))
-            for outcome in self.rank_batch(queries, self.checked(options))
+            Answer([], outcome) if isinstance(outcome, InputError) else Answer(model.named(outcome))
+            for outcome in model.rank_batch(queries, model.checked(options))
         ]
 
+    @property
+    def _catalogue(self) -> Catalogue:
+        return Catalogue(self.scorer, self.knowledge)
+
     def _network(self, name: str) -> Network:
-        size = _RERANKER_BATCH_SIZE if name == RERANKER else _CALIBRATOR_BATCH_SIZE
+        size = _RERANKER_BATCH_SIZE if name in RERANKERS else _CALIBRATOR_BATCH_SIZE
         session = Session(self.bundle.files[NETWORKS[name]](), self.device, 1, size)
         return Network(self.bundle.contents.networks[name], session)
 

@@ -44,7 +44,7 @@ def rank_relations(
 
 def _log_use(knowledge: Knowledge, entity: int, relations: Ids) -> Floats:
     counts = knowledge.answer_counts(np.full(len(relations), entity), relations)
-    sizes = knowledge.relation_sizes
+    sizes = knowledge.base.relation_sizes.clip(1)
     logs: Floats = np.log(counts + _SMOOTHING * sizes[relations] / sizes.sum())
     return logs
 

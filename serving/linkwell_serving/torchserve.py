@@ -38,16 +38,20 @@ class Handler:
         lookups = {}
         for at, item in enumerate(items):
             try:
-                lookups[at] = self._lookup(item.get("body") or item.get("data"))
+                model, lookup = self._lookup(item.get("body") or item.get("data"))
+                if model is self._model:
+                    lookups[at] = lookup
+                else:
+                    replies[at] = _reply(model, *model.search([lookup]))
             except InputError as error:
                 code = 404 if isinstance(error, UnknownNameError) else 400
                 context.set_response_status(code, error.status, at)
                 replies[at] = {"status": error.status, "error": str(error)}
         rankings = self._model.search(list(lookups.values()))
-        replies.update(zip(lookups, map(self._reply, rankings), strict=True))
+        replies.update(zip(lookups, (_reply(self._model, own) for own in rankings), strict=True))
         return [replies[at] for at in range(len(items))]
 
-    def _lookup(self, body: Any) -> Lookup:
+    def _lookup(self, body: Any) -> tuple[Predictor, Lookup]:
         try:
             fields = json.loads(body) if isinstance(body, bytes | bytearray) else body
         except (ValueError, RecursionError):
@@ -57,16 +61,19 @@ class Handler:
         request = _Request.of(**fields)
         check_options(request)
         query = Query(request.head, request.relation, request.tail)
-        lookup = self._model.resolve(query, self._model.checked(request))
+        check_size(len(request.given))
+        model = self._model.given(request.given)
+        lookup = model.resolve(query, model.checked(request))
         check_size(1, lookup.options.k, lookup.options.explain)
-        return lookup
+        return model, lookup
 
-    def _reply(self, ranking: Ranking) -> dict[str, Any]:
-        predictions = [prediction._asdict() for prediction in self._model.named(ranking)]
-        for prediction in predictions:
-            if (evidence := prediction.pop("evidence")) is not None:
-                prediction["evidence"] = json_evidence(evidence)
-        return {"predictions": predictions, "model_version": self._model.bundle.model_version}
+
+def _reply(model: Predictor, ranking: Ranking) -> dict[str, Any]:
+    predictions = [prediction._asdict() for prediction in model.named(ranking)]
+    for prediction in predictions:
+        if (evidence := prediction.pop("evidence")) is not None:
+            prediction["evidence"] = json_evidence(evidence)
+    return {"predictions": predictions, "model_version": model.bundle.model_version}
 
 
 def _keep_only_gpu(gpu: int) -> None:

@@ -76,6 +76,13 @@ class Answer(NamedTuple):
     error: LinkwellError | None = None
 
 
+class Write(NamedTuple):
+    """Facts that a server has added or retracted."""
+
+    revision: int
+    new_entities: list[str]  # the names that the graph did not have
+
+
 @dataclass(frozen=True)
 class ModelInfo:
     model_version: str

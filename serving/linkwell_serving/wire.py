@@ -1,7 +1,7 @@
 """Between linkwell's types and the proto's messages, both ways. Fields are paired by name."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from msgspec.structs import asdict
@@ -87,14 +87,30 @@ def encode_names(**names: str | None) -> dict[str, str]:
 def encode_options(options: PredictOptions, *, nested: bool = True) -> dict[str, Any]:
     """A request's fields. Those that take few options have them beside `k`, not `nested`."""
     chosen = {name: v for name, v in asdict(options).items() if v != getattr(_DEFAULTS, name)}
+    if options.given:
+        chosen["given"] = encode_facts(options.given)
     k = min(chosen.pop("k", 0), _MAX_UINT32)
     return {"k": k, "options": chosen or None} if nested else {"k": k, **chosen}
 
 
+def encode_facts(facts: Iterable[Sequence[str]]) -> list[pb.Triple]:
+    return [pb.Triple(**encode_names(**Fact(*fact)._asdict())) for fact in facts]
+
+
+def decode_facts(triples: Iterable[pb.Triple]) -> Iterator[Fact]:
+    """Lazily, so that the thread which uses them does the work."""
+    return (Fact(own.head, own.relation, own.tail) for own in triples)
+
+
+def given_in(request: Any) -> Sequence[pb.Triple]:
+    return getattr(getattr(request, "options", request), "given", ())
+
+
 def decode_options(request: Any) -> PredictOptions:
+    """Without the given facts."""
     if not request.HasField("options"):
         return PredictOptions(k=request.k)
-    fields = request.options.ListFields()
+    fields = (field for field in request.options.ListFields() if field[0].name != "given")
     chosen: dict[str, Any] = {own.name: tuple(v) if own.is_repeated else v for own, v in fields}
     return PredictOptions(k=request.k, **chosen)
 

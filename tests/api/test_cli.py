@@ -23,6 +23,9 @@ def test_the_demo_gets_its_hidden_facts_right_over_grpc(tmp_path):
     assert re.search(r"\(Kraków, currency, \?\) +złoty, probability ", result.stdout)
     assert "this pattern held in" in result.stdout
     assert "6 of 6 right" in result.stdout
+    new = result.stdout.partition("(Kobe, currency, ?)")[2]
+    assert new.split()[0] == "yen,"
+    assert "(Kobe, country, Japan), (Japan, currency, yen)" in new
     chances = sorted(float(part[:4]) for part in result.stdout.split(", probability ")[1:])
     assert chances[2] >= 0.8
     [second] = linkwell.load(tmp_path / "demo" / "bundle").predict_tail("Lyon", "currency", 1)
@@ -124,7 +127,7 @@ def test_bad_rows_are_counted_and_the_rest_answered_even_from_a_pipe(world, tmp_
         ("predict BUNDLE taken.tsv --out ./taken.tsv --force", "would replace the input"),
         ("predict BUNDLE --head e1", "need --relation"),
         ("predict BUNDLE --head e1 --relation r --all", "take no file of queries, --all"),
-        ("predict BUNDLE --head e1 --tail e2 --seen", "takes only -k and --include-known"),
+        ("predict BUNDLE --head e1 --tail e2 --seen", "takes only -k, --include-known and"),
         ("predict BUNDLE --all --candidates names.txt --out names.txt --force", "would replace"),
         ("predict BUNDLE --out a.tsv", "a file of queries or --all"),
         ("predict BUNDLE --all --out a.xlsx", "must end in one of"),

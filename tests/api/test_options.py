@@ -4,6 +4,7 @@ import inspect
 import pydoc
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from types import SimpleNamespace
 
 import grpc
@@ -20,6 +21,7 @@ from linkwell_core.ranking.ranker import Ranker
 from linkwell_serving import wire
 from linkwell_serving.client import Client
 from linkwell_serving.generated import link_prediction_pb2 as pb
+from linkwell_serving.live.snapshot import Snapshot
 from linkwell_serving.predictor import Predictor
 from linkwell_serving.server.scheduler import Scheduler, Task
 from linkwell_serving.server.service import Service
@@ -81,7 +83,7 @@ def client(model):
         return grpc.unary_unary_rpc_method_handler(answer)
 
     scheduler, server = Scheduler(8, 100, lambda size: None), grpc.server(ThreadPoolExecutor(1))
-    service = Service(lambda: model, scheduler)
+    service = Service(partial(Snapshot.of, model), None, scheduler)
     methods = {name: method(name) for name in wire.REQUESTS}
     server.add_registered_method_handlers(wire.SERVICE.full_name, methods)
     with linkwell.connect(f"127.0.0.1:{server.add_insecure_port('127.0.0.1:0')}") as client:
@@ -91,7 +93,11 @@ def client(model):
     scheduler.close()
 
 
-@pytest.mark.parametrize("option", options_of(PredictOptions), ids=lambda option: option.name)
+# Given facts reach it as knowledge, and have their own tests.
+PLAIN = [option for option in options_of(PredictOptions) if option.name != "given"]
+
+
+@pytest.mark.parametrize("option", PLAIN, ids=lambda option: option.name)
 def test_a_predict_option_reaches_the_ranker_by_every_way_in(
     option, labelled, model, client, tmp_path, monkeypatch
 ):

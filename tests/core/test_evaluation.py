@@ -24,10 +24,10 @@ class Listed(TableScorer):
         super().__init__(np.eye(size, dtype=np.float32), size)
         self.scores = np.broadcast_to(np.float32(scores), (size, 2 * len(relations), size))
 
-    def encode(self, entities, relations):
-        return self.scores[entities, relations]
+    def encode_rows(self, rows, relations):
+        return self.scores[rows.argmax(axis=1), relations]
 
-    def score_all(self, vectors):
+    def score_table(self, vectors):
         return vectors.copy()
 
 

@@ -9,14 +9,16 @@ from linkwell_core.graph.knowledge import Knowledge
 from linkwell_core.graph.vocabulary import Vocabulary
 from linkwell_core.rules.explainer import Explainer
 from linkwell_core.rules.mining import mine_rules
+from linkwell_core.rules.paths import PathFinder
 from linkwell_core.rules.rules import Rules
 
 
 def explainer_of(facts, mines=True):
     vocabulary = Vocabulary.of(facts := sorted(map(Fact._make, facts)))
     ids = vocabulary.encode(facts)
-    links = Knowledge.of(vocabulary, ids).base.links
-    explainer = Explainer(links, mine_rules(links, ids) if mines else Rules.joined([]), vocabulary)
+    knowledge = Knowledge.of(vocabulary, ids)
+    rules = mine_rules(knowledge.links, ids) if mines else Rules.joined([])
+    explainer = Explainer(knowledge, PathFinder(rules, knowledge.relation_count))
     return lambda *fact, limit=3: explainer.explain(*vocabulary.fact(*fact), limit)
 
 

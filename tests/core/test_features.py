@@ -113,13 +113,14 @@ def test_a_new_block_needs_only_its_class_and_leaves_stored_networks_alone(model
             return (candidates.ids % 2,)
 
     ranker, layout = (
-        model.ranker.with_scorer(model.scorer),
+        model.ranker.having(model.scorer),
         model.ranker.networks["reranker"].layout,
     )
     wider = replace(layout, features=("is_odd", *layout.features))
     with pytest.raises(InputError, match="'is_odd'; upgrade linkwell"):
         ranker.describe(top, wider)
     monkeypatch.setattr(ranker_module, "BLOCKS", (Parity, *ranker_module.BLOCKS))
+    monkeypatch.setattr(ranker_module, "_blocks_with", ranker_module._blocks_with.__wrapped__)
     candidates, inputs = ranker.describe(top, wider)
     assert (inputs.features[:, :, 0] == candidates.ids % 2).all()
     assert (ranker.order(top).ids == model.ranker.order(top).ids).all()

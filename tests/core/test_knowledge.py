@@ -35,5 +35,9 @@ def test_an_overlay_adds_to_what_is_known_and_barred_and_leaves_the_base_as_it_w
         assert sorted(as_facts(method(*QUERIES))) == sorted(2 * [*expected])  # once from each end
     assert {*map(tuple, EVERY_FACT[knowledge.contains(EVERY_FACT)])} == known
     assert {*map(tuple, EVERY_FACT[knowledge.bars(EVERY_FACT)])} == barred
-    assert knowledge.answer_counts(*QUERIES).sum() == knowledge.degrees.sum() == 2 * len(known)
+    assert (
+        knowledge.answer_counts(*QUERIES).sum()
+        == knowledge.degrees(np.arange(E)).sum()
+        == 2 * len(known)
+    )
     assert knowledge.seen_answers(0).tolist() == sorted({t for _, r, t in known if r == 0})

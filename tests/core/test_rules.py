@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from linkwell_core.errors import DamagedError
 from linkwell_core.graph.adjacency import Graph
-from linkwell_core.graph.links import Links
+from linkwell_core.graph.knowledge import Knowledge
 from linkwell_core.graph.vocabulary import Names, Vocabulary
 from linkwell_core.ranking.top_k import NOTHING
 from linkwell_core.rules import mining, proposing
@@ -34,7 +34,7 @@ def numbered(entities, relations):
 
 
 def links_of(facts, entities=E, relations=R):
-    return Links.of(Graph(np.array(sorted(facts), np.int64), relations), entities)
+    return Graph(np.array(sorted(facts), np.int64), relations).links.walkable(entities)
 
 
 def mined(facts, entities=E, relations=R, **options):
@@ -93,10 +93,10 @@ def test_a_rules_counts_equal_brute_force(facts):
 @settings(max_examples=25)
 def test_a_path_of_other_facts_is_found_for_exactly_the_rules_that_have_one(facts, head, relation):
     links, rules = links_of(facts), mined(facts)
-    finder = PathFinder(links, rules)
+    finder = PathFinder(rules, R)
     pairs = [joined_pairs(facts, body) for body in rules.bodies[rules.relations == relation]]
     for tail in range(E):
-        found = [*finder.find(head, relation, tail, limit=1000)]
+        found = [*finder.find(links, head, relation, tail, limit=1000)]
         assert len(found) == sum((head, tail) in joined for joined in pairs)
         for reason in found:
             assert (reason.links[0][0], reason.links[-1][2]) == (head, tail)
@@ -181,7 +181,8 @@ def test_work_is_bounded_at_an_entity_with_a_million_links():
     members = np.arange(1, size)
     hub = np.column_stack([members, np.zeros((size - 1, 2), np.int64)])
     friends = np.column_stack([members[:-1], np.ones(size - 2, np.int64), members[1:]])
-    links = Links.of(Graph(np.concatenate([hub, friends]), 2), size)
+    knowledge = Knowledge.of(numbered(size, 2), np.concatenate([hub, friends]))
+    links = knowledge.links
     # Member of what a friend is a member of; and from the hub, the same path backwards.
     rules = recounted(links, rules_of((0, [1, 0]), (0, [1, 1, 0])))
     assert rules.sampled.all()
@@ -193,7 +194,7 @@ def test_work_is_bounded_at_an_entity_with_a_million_links():
     assert (candidates == NONE).all()  # every path ends at a known answer
     # A sample from one end would miss this path.
     across = replace(rules_of((1, [0, 2, 1])), support=np.array([9]), cases=np.array([9]))
-    found = Explainer(links, across, numbered(size, 2)).explain(5, 1, 777_777)
+    found = Explainer(knowledge, PathFinder(across, 2)).explain(5, 1, 777_777)
     assert found[0].facts == (("5", "0", "0"), ("777776", "0", "0"), ("777776", "1", "777777"))
 
 

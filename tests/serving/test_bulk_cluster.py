@@ -41,7 +41,8 @@ def test_suggestions_and_scores_are_the_same_on_a_cluster(cluster, reranked, tmp
         options |= {"out": tmp_path / "out.parquet", "force": True, "explain": True}
         linkwell.suggest(reranked / "bundle", **options)
         yield read_table(options["out"]).to_pylist()
-        linkwell.score(reranked / "bundle", reranked / "data" / "test.tsv", **options)
+        given = [(f"person{n}", "works_at", "a new firm") for n in range(600, 700)]
+        linkwell.score(reranked / "bundle", reranked / "data" / "test.tsv", given=given, **options)
         yield read_table(options["out"]).to_pylist()
 
     for spread, local in zip(tables(cluster=cluster.scheduler_address), tables(), strict=True):

@@ -78,7 +78,7 @@ def test_the_encoder_sees_one_shape_whatever_the_batch(gpu, world):
 
 def test_the_encoder_and_the_networks_run_on_the_gpu(gpu, reranked):
     [best] = linkwell.load(reranked / "bundle").predict_tail("person700", "lives_in", 1)
-    assert gpu.devices == ["cuda"] * 4
+    assert gpu.devices == ["cuda"] * 8
     assert best.probability > 0.3
 
 

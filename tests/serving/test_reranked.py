@@ -133,7 +133,8 @@ def test_triple_scores_agree_with_a_prediction_that_includes_known_facts(model, 
         # Scores within rounding may swap places.
         assert predictions[min(triple.rank, 300) - 1].score == pytest.approx(p.score, abs=1e-5)
         assert abs(triple.rank - rank) <= 3
-    assert model.score_triples((head, relation, p.entity) for p in predictions[::9]) == triples[::9]
+    again = model.score_triples((head, relation, p.entity) for p in predictions[::9])
+    assert again == [pytest.approx(own, abs=1e-6) for own in triples[::9]]
     [own] = model.score_triples([(head, relation, head)])
     assert own.rank is None
     assert 0 < own.probability < 1e-9

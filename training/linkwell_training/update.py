@@ -5,7 +5,7 @@ import logging
 import math
 from dataclasses import replace
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from msgspec import structs
 
@@ -19,6 +19,7 @@ from linkwell_core.io.report import Report
 from linkwell_core.io.sources import Source, read_source
 from linkwell_core.rules.counting import Counter
 from linkwell_training.data.dataset import announce_data
+from linkwell_training.data.live_changes import LiveChanges, opened_journal
 from linkwell_training.data.near_misses import announce_new_names
 from linkwell_training.data.revision import Retraction, Revision, revise
 from linkwell_training.fit.trainer import train_run
@@ -29,6 +30,9 @@ from linkwell_training.runs.options import UpdateOptions
 from linkwell_training.runs.results import TrainingResult
 from linkwell_training.runs.settings import Settings
 from linkwell_training.runs.storage import VALIDATED, Lineage, Run
+
+if TYPE_CHECKING:
+    from linkwell_core.journal.database import Journal
 
 # An update gets this many times its share of changed facts of what training afresh took.
 _EFFORT_PER_CHANGE, _LEAST_EFFORT = 2.5, 0.15
@@ -46,16 +50,20 @@ def update(job: Job, path: Path, new_facts: Input | None, asked: UpdateOptions) 
     old, out = path.resolve(), job.out.resolve()
     if out.is_relative_to(old) or old.is_relative_to(out):
         raise InputError("an update leaves the old run untouched; give --out another folder")
-    with job.opened():
-        return _update(job, Run.open(path), new_facts, asked)
+    with job.opened(), opened_journal(asked.journal) as journal:
+        return _update(job, Run.open(path), new_facts, asked, journal)
 
 
-def _update(job: Job, old: Run, new_facts: Input | None, asked: UpdateOptions) -> TrainingResult:
+def _update(
+    job: Job, old: Run, new_facts: Input | None, asked: UpdateOptions, journal: "Journal | None"
+) -> TrainingResult:
     earlier, columns = job.earlier_run(), asked.columns or old.columns
     # The validated weights never saw the held-out facts, so those can go on measuring.
-    model, revision = old.load_model(VALIDATED), _revision(old, new_facts, asked)
+    model, live = old.load_model(VALIDATED), LiveChanges.of(journal, old, earlier)
+    revision = _revision(old, new_facts, asked, live, is_resumed=earlier is not None)
     _announce(old, revision)
     dataset, (settings, lineage) = revision.dataset, _plan(job, old, revision)
+    lineage = replace(lineage, journal=live.mark or lineage.journal)
     if asked.erase or asked.retract_entities or asked.retract_relations:
         # Notes quote names, and the old run's identity would confirm a guess at what it held.
         dataset = replace(dataset, notes=())
@@ -71,10 +79,16 @@ def _update(job: Job, old: Run, new_facts: Input | None, asked: UpdateOptions) -
     if lineage.changed_since_fit and found and (reranking := old.load_reranking()):
         rules = Counter(dataset.knowledge.base.links).counted(reranking.rules)
         kept = replace(reranking, rules=rules), found
-    return train_run(job, run, start=WarmStart(weights, revision.unseen, new_rows, new_rate, kept))
+    result = train_run(
+        job, run, start=WarmStart(weights, revision.unseen, new_rows, new_rate, kept)
+    )
+    live.erase()
+    return result
 
 
-def _revision(old: Run, new_facts: Input | None, asked: UpdateOptions) -> Revision:
+def _revision(
+    old: Run, new_facts: Input | None, asked: UpdateOptions, live: LiveChanges, is_resumed: bool
+) -> Revision:
     def read(data: Input | None, purpose: Literal["add", "remove"]) -> Source:
         beside = Beside(old.dataset.vocabulary, purpose, old.columns)
         return Source() if data is None else read_source(data, asked, beside)
@@ -87,8 +101,18 @@ def _revision(old: Run, new_facts: Input | None, asked: UpdateOptions) -> Revisi
     new = read(new_facts, "add")
     names = asked.retract_entities, asked.retract_relations
     retraction = Retraction(listed(asked.retract), *names, listed(asked.erase))
+    new, retraction = live.joined(new, retraction, old.dataset, is_resumed)
     revision = revise(old.dataset, new, retraction, old.settings.seed)
-    if not (revision.added or revision.erased or retraction.facts or any(names)):
+    if not (
+        revision.added
+        or revision.erased
+        or retraction.facts
+        or any(names)
+        or live.count
+        or is_resumed
+    ):
+        if live.mark and not asked.erase:
+            raise InputError(f"nothing would change: {old.path} has learnt all of the journal")
         if asked.erase:
             raise InputError(f"nothing would change: {old.path} has none of the facts to erase")
         raise InputError("nothing would change; give new facts, or something to retract")

@@ -8,7 +8,7 @@ import typer
 
 import linkwell
 from linkwell.cli import reports
-from linkwell.cli.options import AsJson, Encoding, Force, Labels, flags, option
+from linkwell.cli.options import AsJson, Encoding, Force, Given, Labels, flags, option
 from linkwell.cli.terminal import remark, say, say_json
 from linkwell.verbs.bundles import EVALUATE_OPTIONS
 from linkwell_core.io.options import ReadOptions
@@ -22,11 +22,12 @@ def evaluate(
         Path | None, typer.Argument(help="For a bundle: a file or split folder of facts.")
     ] = None,
     split: Annotated[str | None, option("--split", "test (the default) or valid.")] = None,
+    given: Given = None,
     as_json: AsJson = False,
     **options: Any,
 ) -> None:
     """Print filtered MRR and Hits@k, by side, relation category and relation."""
-    evaluation = linkwell.evaluate(model, data, split=split, **options)
+    evaluation = linkwell.evaluate(model, data, split=split, given=given, **options)
     if as_json:
         say_json(evaluation)
     else:

@@ -12,6 +12,7 @@ from typer.core import TyperCommand
 
 from linkwell_core.errors import InputError
 from linkwell_core.keywords import Function, Option, Options, options_of, show_keywords
+from linkwell_core.ranking.options import GIVEN
 from linkwell_training.runs.options import JobOptions
 
 
@@ -56,6 +57,10 @@ def _as_flag(declared: Option) -> Option:
     settings: dict[str, Any] = {"rich_help_panel": command_line.get("panel")}
     if command_line.get("from_file"):
         kind, default, meaning = Path | None, None, f"{meaning} A file, with a name on each line."
+    elif command_line.get("is_facts"):
+        kind, default = Path | None, None
+    elif command_line.get("is_text"):  # a Path would spoil a URL
+        kind = str | None
     elif kind == tuple[str, ...]:
         kind, default, meaning = list[str] | None, None, f"{meaning} May be repeated."
     elif Path in get_args(kind):  # where Python also takes a data frame or a mapping
@@ -81,4 +86,5 @@ Columns = Annotated[str | None, _shared("columns")]
 Encoding = Annotated[str | None, _shared("encoding")]
 Device = Annotated[str, _shared("device")]
 Force = Annotated[bool, _shared("force")]
+Given = Annotated[Path | None, option("--given", GIVEN)]
 Labels = Annotated[Path | None, _shared("labels")]

@@ -1,14 +1,15 @@
 """The commands that ask a bundle."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 import linkwell
 from linkwell.cli import reports
-from linkwell.cli.options import OUT_FILE, Bundle, Columns, Encoding, Force, flags, option
+from linkwell.cli.options import OUT_FILE, Bundle, Columns, Encoding, Force, Given, flags, option
 from linkwell.cli.terminal import progress_display, remark, say
+from linkwell.verbs.arguments import given_facts
 from linkwell_core.errors import InputError
 from linkwell_core.graph.facts import Fact, counted
 from linkwell_core.io.options import ReadOptions
@@ -17,6 +18,9 @@ from linkwell_core.rules.evidence import DEFAULT_PATHS
 from linkwell_core.system.files import check_not_input
 from linkwell_serving.bulk.job import BulkResult
 from linkwell_serving.types import Query
+
+if TYPE_CHECKING:
+    from linkwell_serving.predictor import Predictor
 
 _Cluster = Annotated[
     str | None, option("--cluster", "Spread the work over the Dask scheduler at this address.")
@@ -44,12 +48,13 @@ def score(
     facts: Annotated[Path, typer.Argument(help="A file of facts.")],
     out: Annotated[Path, OUT_FILE],
     explain: Annotated[bool, option("--explain", "Give each fact's evidence.")] = False,
+    given: Given = None,
     cluster: _Cluster = None,
     force: Force = False,
     **options: Any,
 ) -> None:
     """Give each fact of a file the chance that it is true."""
-    options.update(out=out, explain=explain, cluster=cluster, force=force)
+    options.update(out=out, explain=explain, given=given, cluster=cluster, force=force)
     with progress_display() as on_progress:
         result = linkwell.score(bundle, facts, on_progress=on_progress, **options)
     _report_rows(result, "Scored", "facts", out)
@@ -75,6 +80,7 @@ def predict(
     **options: Any,
 ) -> None:
     """Answer one query, a file of queries, or all of them."""
+    given = options.pop("given")
     files = {name: value for name, value in options.items() if isinstance(value, Path)}
     if files:
         from linkwell_core.io.listed import read_names
@@ -83,16 +89,18 @@ def predict(
     if head is not None or tail is not None:
         if queries or all_ or out:
             raise InputError("--head and --tail take no file of queries, --all or --out")
-        if relation is not None:
-            return _predict_one(bundle, Query(head, relation, tail), options)
-        if head is None or tail is None:
+        if relation is None and (head is None or tail is None):
             raise InputError("--head and --tail need --relation, or each other")
-        return _predict_relation(bundle, head, tail, options)
+        model = _loaded(bundle, given, encoding, options)
+        if relation is None:
+            return _predict_relation(model, str(head), str(tail), options)
+        return _predict_one(model, Query(head, relation, tail), options)
     if out is None:
         raise InputError("give --out FILE for bulk answers, or --head and --relation for one")
     check_not_input(out, *files.values())
     options.update(
         all=all_,
+        given=given,
         relation=relation,
         cluster=cluster,
         columns=columns,
@@ -102,9 +110,16 @@ def predict(
     return _predict_bulk(bundle, queries, out, options)
 
 
-def _predict_one(bundle: Path, query: Query, options: dict[str, Any]) -> None:
+def _loaded(
+    bundle: Path, given: Path | None, encoding: str | None, options: dict[str, Any]
+) -> "Predictor":
+    """Takes its own out of the `options`."""
     loading = {name: options.pop(name) for name in LoadOptions.__struct_fields__}
     model = linkwell.load(bundle, **loading)
+    return model.given(given_facts(given, model.vocabulary, encoding))
+
+
+def _predict_one(model: "Predictor", query: Query, options: dict[str, Any]) -> None:
     [answer] = model.predict_batch([query], **options)
     if answer.error:
         raise answer.error
@@ -113,11 +128,10 @@ def _predict_one(bundle: Path, query: Query, options: dict[str, Any]) -> None:
         remark(f"The graph already has {counted(known, 'answer')}, which --include-known shows.")
 
 
-def _predict_relation(bundle: Path, head: str, tail: str, options: dict[str, Any]) -> None:
+def _predict_relation(model: "Predictor", head: str, tail: str, options: dict[str, Any]) -> None:
     k, include_known = options.pop("k"), options.pop("include_known")
     if PredictOptions.taken_from(options) != PredictOptions():
-        raise InputError("asking for the relation takes only -k and --include-known")
-    model = linkwell.load(bundle, **options | {"rerank": False})
+        raise InputError("asking for the relation takes only -k, --include-known and --given")
     reports.print_relations(model.predict_relation(head, tail, k, include_known=include_known))
 
 
@@ -143,10 +157,12 @@ def explain(
     relation: Annotated[str, option("--relation", "Its relation.")],
     tail: Annotated[str, option("--tail", "Its tail.")],
     paths: Annotated[int, option("--paths", "The most reasons to show.")] = DEFAULT_PATHS,
+    given: Given = None,
+    encoding: Encoding = None,
     **options: Any,
 ) -> None:
     """Print a fact's rank and probability, and the known facts that support it."""
-    explanation = linkwell.load(bundle, **options).explain(head, relation, tail, paths)
+    explanation = _loaded(bundle, given, encoding, options).explain(head, relation, tail, paths)
     reports.print_explanation(Fact(head, relation, tail), explanation)
 
 

@@ -4,6 +4,7 @@ import socket
 import tempfile
 import threading
 import webbrowser
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from urllib.parse import urlencode
@@ -26,6 +27,7 @@ _HIDDEN = (
     Fact("Salzburg", "language", "German"),
     Fact("Perth", "currency", "Australian dollar"),
 )
+_NEW, _OF_THE_NEW = Fact("Kobe", "country", "Japan"), Fact("Kobe", "currency", "yen")
 # A small graph needs no more than a small model.
 _SETTINGS = {"epochs": 60, "batch_size": 64, "acre": {"width": 50, "channels": 16}}
 
@@ -50,36 +52,41 @@ def run_demo(out: Path | None, keeps_serving: bool) -> None:
         say("3. Exported it to ONNX, and checked it against PyTorch.")
         with socket.create_server((DEFAULT_HOST, 0)) as probe:
             http_port = probe.getsockname()[1]
-        explorer = [f"--http-port={http_port}"] if keeps_serving else []
-        with started_server(serve_command(bundle, ["--device=cpu", *explorer])) as (_, port):
+        options = ["--device=cpu", f"--journal={Path(scratch, 'journal.db')}"]
+        options += [f"--http-port={http_port}"] * keeps_serving
+        with started_server(serve_command(bundle, options)) as (_, port):
             address = f"{DEFAULT_HOST}:{port}"
             say(f"4. Serving on {address}. Asking for the facts left out, over gRPC:")
-            _ask(address)
+            with linkwell.connect(address) as client:
+                right = _ask(client, _HIDDEN)
+                say(f"   {right} of {len(_HIDDEN)} right.")
+                say(f"5. Adding a new city to the running server, as {_shown(_NEW)}:")
+                client.add_facts([_NEW])
+                _ask(client, [_OF_THE_NEW])
             if keeps_serving:
                 _explore(http_port)
     say("Now your own file: linkwell train facts.tsv --out run")
 
 
-def _ask(address: str) -> None:
+def _ask(client: linkwell.LinkPredictor, facts: Sequence[Fact]) -> int:
     say()
     right = 0
-    with linkwell.connect(address) as client:
-        for head, relation, truth in _HIDDEN:
-            [best] = client.predict_tail(head, relation, k=1, explain=True)
-            right += best.entity == truth
-            verdict = "right" if best.entity == truth else f"wrong, it is {truth}"
-            question = _shown(Fact(head, relation, "?"))
-            say(f"   {question:<26} {best.entity}, probability {best.probability:.2f}: {verdict}")
-            say(f"      {in_words((best.evidence or [])[:1])}")
+    for head, relation, truth in facts:
+        [best] = client.predict_tail(head, relation, k=1, explain=True)
+        right += best.entity == truth
+        verdict = "right" if best.entity == truth else f"wrong, it is {truth}"
+        question = _shown(Fact(head, relation, "?"))
+        say(f"   {question:<26} {best.entity}, probability {best.probability:.2f}: {verdict}")
+        say(f"      {in_words((best.evidence or [])[:1])}")
     say()
-    say(f"{right} of {len(_HIDDEN)} right.")
+    return right
 
 
 def _explore(port: int) -> None:
     head, relation, _ = _HIDDEN[0]
     url = f"http://{DEFAULT_HOST}:{port}/#{urlencode({'entity': head, 'relation': relation})}"
     with suppress(KeyboardInterrupt):
-        say(f"5. Explore it at {url} until you press Ctrl-C.")
+        say(f"6. Explore it at {url} until you press Ctrl-C.")
         webbrowser.open(url)
         threading.Event().wait()
 

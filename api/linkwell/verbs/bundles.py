@@ -7,7 +7,7 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from linkwell.verbs.arguments import Data, StrPath, optional_input, train_extra
+from linkwell.verbs.arguments import Data, StrPath, given_facts, optional_input, train_extra
 from linkwell.verbs.querying import load
 from linkwell_core.errors import InputError
 from linkwell_core.io.opening.inputs import as_input
@@ -28,9 +28,10 @@ def evaluate(
     data: Data | None = None,
     *,
     split: str | None = None,
+    given: Data | None = None,
     **options: Any,
 ) -> Evaluation:
-    """Measure a run on its held-out facts, or a bundle on `data`."""
+    """Measure a run on its held-out facts, or a bundle on `data`, with any `given` facts."""
     from linkwell_core.bundle.storage import MANIFEST
 
     reading = ReadOptions.taken_from(options)
@@ -39,7 +40,11 @@ def evaluate(
     if data is not None:
         from linkwell_serving.evaluation import evaluate_bundle
 
-        return evaluate_bundle(load(model, **options), as_input(data), split, reading)
+        bundle = load(model, **options)
+        bundle = bundle.given(given_facts(given, bundle.vocabulary, reading.encoding))
+        return evaluate_bundle(bundle, as_input(data), split, reading)
+    if given is not None:
+        raise InputError("--given goes with a bundle, and the facts to measure it on")
     if Path(model, MANIFEST).is_file():
         raise InputError(f"{model} is a bundle; also give the facts to measure it on")
     with train_extra():

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from linkwell.verbs.arguments import Data, StrPath, optional_input
+from linkwell.verbs.arguments import Data, StrPath, given_facts, optional_input
 from linkwell_core.errors import InputError
 from linkwell_core.io.opening.inputs import Input, as_input
 from linkwell_core.io.options import ReadOptions
@@ -40,15 +41,18 @@ def connect(
     tls_ca: StrPath | None = None,
     tls_cert: StrPath | None = None,
     tls_key: StrPath | None = None,
+    min_revision: int = 0,
 ) -> Client:
     """Connect to a server. The client has the same methods as a loaded bundle.
 
     `tls` trusts the public authorities, and `tls_ca` yours. The other two are for mutual TLS.
+    Every reply has at least `min_revision` of a journal, and all of this client's own writes.
     """
     from linkwell_serving.channel import open_channel
     from linkwell_serving.client import Client
 
-    return Client(address, open_channel(address, tls, tls_ca, tls_cert, tls_key), timeout, token)
+    channel = open_channel(address, tls, tls_ca, tls_cert, tls_key)
+    return Client(address, channel, timeout, token, min_revision)
 
 
 @takes(PredictOptions, LoadOptions)
@@ -77,8 +81,9 @@ def predict(
         raise InputError("give either a file of queries or --all")
     if relation is not None and not all:
         raise InputError("--relation goes with --all, --head or --tail, not with a file of queries")
+    given = options.pop("given", None)
     source, asking = optional_input(queries), PredictOptions.taken_from(options)
-    workers = _workers(bundle, options, cluster, Path(out), force, source)
+    workers = _workers(bundle, options, cluster, Path(out), force, source, given, encoding)
     model, reading = workers.predictor, ReadOptions.of(columns=columns, encoding=encoding)
     rows = (
         read_queries(source, reading, model.vocabulary) if source else all_queries(model, relation)
@@ -111,6 +116,7 @@ def score(
     *,
     out: StrPath,
     explain: bool = False,
+    given: Data | None = None,
     cluster: str | None = None,
     force: bool = False,
     on_progress: OnProgress = ignore_progress,
@@ -120,7 +126,7 @@ def score(
     from linkwell_serving.bulk.scoring import write_scores
 
     source, reading = as_input(facts), ReadOptions.taken_from(options)
-    workers = _workers(bundle, options, cluster, Path(out), force, source)
+    workers = _workers(bundle, options, cluster, Path(out), force, source, given, reading.encoding)
     return write_scores(workers, source, reading, explain, Path(out), force, on_progress)
 
 
@@ -131,15 +137,19 @@ def _workers(
     out: Path,
     force: bool,
     source: Input | None = None,
+    given: Data | None = None,
+    encoding: str | None = None,
 ) -> Workers:
     """Loads the bundle only once `out` is known to be writable."""
     from linkwell_core.io.output.writing import choose_format
     from linkwell_serving.bulk.spreading import Workers
 
-    check_not_input(out, source)
+    check_not_input(out, source, Path(given) if isinstance(given, str | PathLike) else None)
     check_new_file(out, force)
     choose_format(out, ())
-    return Workers(Path(bundle), LoadOptions.of(**loading), cluster)
+    workers = Workers(Path(bundle), LoadOptions.of(**loading), cluster)
+    workers.give(given_facts(given, workers.predictor.vocabulary, encoding))
+    return workers
 
 
 def embeddings(bundle: StrPath, out: StrPath, *, force: bool = False) -> int:

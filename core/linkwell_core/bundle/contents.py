@@ -7,6 +7,8 @@ import numpy as np
 from linkwell_core.arrays import Floats, Ids
 from linkwell_core.graph.knowledge import Knowledge
 from linkwell_core.graph.vocabulary import Vocabulary
+from linkwell_core.journal.marks import Mark
+from linkwell_core.newcomers.placing import Placer
 from linkwell_core.ranking.network import Layout
 from linkwell_core.rules.rules import Rules
 
@@ -79,6 +81,8 @@ class Contents:
     metrics: dict[str, float]
     rules: Rules | None = None
     networks: dict[str, Layout] = field(default_factory=dict)
+    placer: Placer | None = None
+    journal: Mark | None = None  # how far the model has learnt from one
 
     def knowledge(self) -> Knowledge:
         base = Knowledge.of(self.vocabulary, self.learnt_facts)
@@ -99,6 +103,8 @@ class Contents:
             return "a type has an id that belongs to no name"
         if not self.probes.fit(entities, relations):
             return "its probes do not fit the names"
+        if self.placer and not self.placer.fit(table, relations):
+            return "its map for new entities does not fit the table"
         if self.rules is None:
             return "it has networks but no rules" if self.networks else None
         return None if self.rules.fit(relations) else "a rule has an id that belongs to no relation"

@@ -25,23 +25,26 @@ from linkwell_core.bundle.manifest import (
 )
 from linkwell_core.errors import DamagedError, ModelError
 from linkwell_core.graph.vocabulary import Vocabulary
-from linkwell_core.ranking.network import CALIBRATORS, RERANKER, Layout
+from linkwell_core.journal.marks import Mark
+from linkwell_core.newcomers.placing import Placer
+from linkwell_core.ranking.network import CALIBRATORS, RERANKERS, Layout
 from linkwell_core.rules.rules import Rules
 from linkwell_core.system.files import FolderKind, make_read_only
 
 MANIFEST = "manifest.json"
 ENCODER = "encoder.onnx"
 FAST_ENCODER = "encoder-int8.onnx"
-NETWORKS = {name: f"{name}.onnx" for name in (RERANKER, *CALIBRATORS)}
+NETWORKS = {name: f"{name}.onnx" for name in (*RERANKERS, *CALIBRATORS)}
 TABLE = "table.npy"
 _NAMES = "names.json"
 _FACTS = "facts.safetensors"
 _PROBES = "probes.safetensors"
 _RULES = "rules.safetensors"
 _LISTS = "lists.safetensors"
+_PLACER = "newcomers.safetensors"
 FILES = (
     *(MANIFEST, ENCODER, TABLE, _NAMES, _FACTS, _PROBES),
-    *(_RULES, *NETWORKS.values(), FAST_ENCODER, _LISTS),  # only where they are used
+    *(_RULES, *NETWORKS.values(), _PLACER, FAST_ENCODER, _LISTS),  # only where they are used
 )
 BUNDLE = FolderKind("bundle", (*FILES, *format4.BUNDLE_FILES), [MANIFEST])
 # From this size the table stays in its file, which all the workers on a machine share.
@@ -57,6 +60,7 @@ class _Manifest(msgspec.Struct):
     embedding_width: int
     metrics: dict[str, float]
     networks: dict[str, Layout]
+    journal: Mark | None = None
     approximation: Approximation | None = None
 
 
@@ -108,7 +112,9 @@ def write_bundle(folder: Path, contents: Contents) -> None:
     (folder / _PROBES).write_bytes(pack_arrays(vars(contents.probes)))
     if contents.rules is not None:
         (folder / _RULES).write_bytes(pack_arrays(vars(contents.rules)))
-    about = contents.embedding_width, contents.metrics, contents.networks
+    if contents.placer is not None:
+        (folder / _PLACER).write_bytes(pack_arrays(contents.placer.to_arrays()))
+    about = contents.embedding_width, contents.metrics, contents.networks, contents.journal
     _seal(folder, msgspec.to_builtins(_Manifest(contents.model, "", *about)))
 
 
@@ -168,6 +174,8 @@ def _read(folder: Path, stored: dict[str, Any]) -> Bundle:
         metrics=manifest.metrics,
         rules=Rules(**arrays(_RULES)) if _RULES in files else None,
         networks=manifest.networks,
+        placer=Placer.from_arrays(arrays(_PLACER)) if _PLACER in files else None,
+        journal=manifest.journal,
     )
     if misfit := contents.misfit():
         raise ValueError(misfit)

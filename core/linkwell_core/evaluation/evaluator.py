@@ -26,7 +26,7 @@ _SCORES_PER_VALUE = 16  # a batch may hold this many plain scores for each value
 # The suggestions that are measured come from a sample of this many queries.
 _QUERIES_PER_FACT, _MIN_QUERIES = 1, 4000
 _UNKNOWN_RELATION = "(not in training)"
-_DEGREES = {"none": 0, "1 or 2": 1, "3 to 9": 3, "10 to 29": 10, "30 to 99": 30, "100 or more": 100}
+DEGREES = {"none": 0, "1 or 2": 1, "3 to 9": 3, "10 to 29": 10, "30 to 99": 30, "100 or more": 100}
 
 
 class Questions(NamedTuple):
@@ -48,7 +48,7 @@ class Evaluator:
         """
         self.ranker, self._knowledge = ranker, ranker.knowledge
         self._relations = None if target is None else [target]
-        self._held_out = Graph(held_out, self._knowledge.relation_count)
+        self._held_out = Graph(held_out, self._knowledge.relation_count).links
 
     def questions(self, queries: Ids) -> Iterator[Questions]:
         """Those of `queries` [N, 3] that have no unknown name, in batches that can be scanned."""
@@ -79,12 +79,14 @@ class Evaluator:
     def evaluate(
         self, split: str, facts: Ids, on_progress: Callable[[float], None] = lambda _: None
     ) -> Evaluation:
-        ranker, learnt = self.ranker, self._knowledge.base.graph
-        embeddings_only, plain, served, baseline = self._ranks(facts, on_progress)
+        ranker, learnt = self.ranker, self._knowledge.graph
+        queries, ranks = self.queries_of(facts), np.empty((4, 2 * len(facts)))
+        for own, places in ranker.by_kind(queries[:, 0].clip(0)):
+            ranks[:, places] = self.ranks_by(own, queries[places], learnt, on_progress)
+        embeddings_only, plain, served, baseline = ranks
         bins = self._calibrations(_QUERIES_PER_FACT * len(facts))
         errors = [*map(calibration_error, bins)]
-        degrees = np.append(learnt.degrees(self._knowledge.entity_count), 0)
-        bands = np.digitize(degrees[facts[:, [0, 2]].T.ravel()], [*_DEGREES.values()]) - 1
+        bands = degree_bands(learnt.links.degrees(facts[:, [0, 2]].T.ravel()))
         relations, sides = np.tile(facts[:, 1], 2), np.arange(2).repeat(len(facts))
         # UNKNOWN is -1, so it picks the last label.
         names = [*self._knowledge.vocabulary.relations.names, _UNKNOWN_RELATION]
@@ -103,8 +105,8 @@ class Evaluator:
             calibration_error_without_reranking=errors[0] if len(errors) > 1 else None,
             details=Details(
                 Metrics.of(baseline),
-                _compared(served, baseline, relations, names),
-                _compared(served, baseline, bands, [*_DEGREES]),
+                compared(served, baseline, relations, names),
+                compared(served, baseline, bands, [*DEGREES]),
                 bins[-1] if bins else [],
             ),
         )
@@ -113,18 +115,19 @@ class Evaluator:
         depth = self._knowledge.entity_count // _SCORES_PER_VALUE
         return self._knowledge.batches(queries[:, 0], queries[:, 1], depth)
 
-    def _ranks(self, facts: Ids, on_progress: Callable[[float], None]) -> Ranks:
-        """[4, 2N]: among all entities, among the eligible, re-ranked, and by frequency alone."""
-        frequent = MostFrequent(self._knowledge.base.graph, self._knowledge.entity_count)
-        ranks = np.full((4, 2 * len(facts)), np.inf)
-        for asked in self.questions(self.queries_of(facts)):
-            places, entities, relations, answers, other_answers, excluded = asked
-            on_progress(places[0] / ranks.shape[1])
-            top, scores = self.ranker.scan(entities, relations, excluded)
-            ranks[0, places] = filtered_rank(check_finite(scores), answers, other_answers)
+    def ranks_by(
+        self, ranker: Ranker, queries: Ids, learnt: Graph, on_progress: Callable[[float], None]
+    ) -> Ranks:
+        """[4, N]: among all entities, among the eligible, re-ranked, and by frequency alone."""
+        frequent = MostFrequent(learnt, self._knowledge.entity_count)
+        ranks = np.full((4, len(queries)), np.inf)
+        for places, entities, relations, answers, others, excluded in self.questions(queries):
+            on_progress(places[0] / len(queries))
+            top, scores = ranker.scan(entities, relations, excluded)
+            ranks[0, places] = filtered_rank(check_finite(scores), answers, others)
             ranks[1:3, places] = filtered_rank(scores, answers, excluded)
-            if self.ranker.reranks:
-                served = self.ranker.reorder(top)[0].all_scores(scores)
+            if ranker.reranks:
+                served = ranker.reorder(top)[0].all_scores(scores)
                 ranks[2, places] = filtered_rank(served, answers, excluded)
             ranks[3, places] = frequent.ranks(relations, answers, excluded)
         ranks[2:, np.isinf(ranks[1])] = np.inf  # an answer that is never offered
@@ -139,6 +142,8 @@ class Evaluator:
         if not ranker.calibrator:
             return found
         queries = open_queries(self._knowledge, self._relations)
+        if (is_new := self._knowledge.is_new).any():  # then those are what is being measured
+            queries = queries[is_new[queries[:, 0]]]
         chosen = np.random.default_rng(0).permutation(len(queries))[: max(count, _MIN_QUERIES)]
         for own in [ranker.without(RERANKER), ranker] if ranker.reranks else [ranker]:
             suggested = confirmed(own, propose(own, queries[np.sort(chosen)], least))
@@ -147,7 +152,11 @@ class Evaluator:
         return found
 
 
-def _compared(
+def degree_bands(degrees: Ids) -> Ids:
+    return np.digitize(degrees, [*DEGREES.values()]) - 1
+
+
+def compared(
     served: Ranks, baseline: Ranks, groups: Ids, labels: Sequence[str]
 ) -> dict[str, Comparison]:
     ours, plain = (_grouped(ranks, groups, labels) for ranks in (served, baseline))

@@ -7,10 +7,9 @@ from functools import cached_property
 
 import numpy as np
 
-from linkwell_core.arrays import Ids, Mask, Pairs, SmallIds
-from linkwell_core.graph.searching import last_up_to
+from linkwell_core.arrays import Ids, Mask, Pairs
+from linkwell_core.graph.links import Links
 from linkwell_core.graph.sorting import run_starts, sorted_pairs
-from linkwell_core.system.compiling import compiled
 
 CATEGORIES = ("1-1", "1-n", "n-1", "m-n")
 # Bordes et al. (2013): a side is "many" from 1.5 entities per query on average.
@@ -77,27 +76,13 @@ class Graph:
         entities, relations = np.divmod(self.keys, 2 * self.relation_count)
         return entities, relations, np.diff(self.firsts)
 
-    def answers(self, entities: Ids, relations: Ids) -> Pairs:
-        """Every answer to the queries [B]."""
-        starts, counts = self.spans(entities, relations)
-        rows, answers = pairs = np.empty((2, counts.sum()), np.int64)
-        _list_answers(self.all_answers, starts, counts, pairs)
-        return rows, answers
+    @cached_property
+    def links(self) -> Links:
+        """To look answers up in. It shares the largest arrays."""
+        return Links.of_groups(self.keys, self.firsts, self.all_answers, self.relation_count)
 
     def contains(self, facts: Ids) -> Mask:
-        """Whether each of `facts` [N, 3] is in the graph."""
-        starts, counts = self.spans(facts[:, 0], facts[:, 1])
-        if not len(self):
-            return counts > 0
-        while counts.max(initial=0) > 1:  # a binary search within each group
-            halves = counts // 2
-            starts += halves * (self.all_answers[starts + halves] <= facts[:, 2])
-            counts -= halves
-        found: Mask = (counts > 0) & (self.all_answers[starts] == facts[:, 2])
-        return found
-
-    def answer_counts(self, entities: Ids, relations: Ids) -> Ids:
-        return self.spans(entities, relations)[1]
+        return self.links.contains(facts)
 
     def reciprocals(self, relations: Ids) -> Ids:
         return (relations + self.relation_count) % (2 * self.relation_count)
@@ -110,16 +95,6 @@ class Graph:
         size = 2 * self.relation_count
         return np.bincount(self.keys % size, np.diff(self.firsts), size).astype(np.int64)
 
-    def seen_answers(self, relation: int) -> Ids:
-        """The entities that answer any query of `relation`."""
-        relations, answers = self._seen
-        return answers[slice(*relations.searchsorted([relation, relation + 1]))]
-
-    @cached_property
-    def _seen(self) -> tuple[Ids, Ids]:
-        entities, relations, _ = self.queries()
-        return sorted_pairs(self.reciprocals(relations), entities)
-
     def categories(self) -> list[str]:
         """Each relation's category, from its mean number of heads per tail and tails per head."""
         _, relations, counts = self.queries()
@@ -130,28 +105,5 @@ class Graph:
         )
         return [CATEGORIES[kind] for kind in many_tails + 2 * many_heads]
 
-    def spans(self, entities: Ids, relations: Ids) -> tuple[Ids, Ids]:
-        """Where each query's answers start, and how many there are. With none, both are 0."""
-        starts, counts = spans = np.zeros((2, len(entities)), np.int64)
-        _find_spans(self.keys, self.firsts, self._key(entities, relations), spans)
-        return starts, counts
-
     def _key(self, entities: Ids, relations: Ids) -> Ids:
         return entities * (2 * self.relation_count) + relations
-
-
-@compiled
-def _find_spans(keys: Ids, firsts: Ids, wanted: Ids, spans: Ids) -> None:
-    for row in range(len(wanted) if len(keys) else 0):
-        group = last_up_to(keys, 0, len(keys), wanted[row])
-        if keys[group] == wanted[row]:
-            spans[0, row], spans[1, row] = firsts[group], firsts[group + 1] - firsts[group]
-
-
-@compiled
-def _list_answers(answers: SmallIds, starts: Ids, counts: Ids, pairs: Ids) -> None:
-    listed = 0
-    for row in range(len(starts)):
-        for answer in answers[starts[row] : starts[row] + counts[row]]:
-            pairs[0, listed], pairs[1, listed] = row, answer
-            listed += 1

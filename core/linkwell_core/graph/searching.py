@@ -25,6 +25,5 @@ def last_up_to(rising: Any, start: int, size: int, value: int) -> int:
 
 
 @inlined
-def holds(rising: Any, start: int, size: int, value: int) -> bool:
-    """Whether `value` is among the `size` values from `start` on."""
-    return size > 0 and at(rising, last_up_to(rising, start, size, value)) == value
+def holds(rising: Any, value: int) -> bool:
+    return len(rising) > 0 and at(rising, last_up_to(rising, 0, len(rising), value)) == value

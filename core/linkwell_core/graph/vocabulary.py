@@ -2,11 +2,12 @@
 
 import heapq
 import json
-from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections import ChainMap, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
-from typing import Self
+from itertools import chain, count
+from typing import Any, Self
 
 import numpy as np
 from rapidfuzz import fuzz, process
@@ -32,14 +33,22 @@ class Names:
 
     def __init__(self, kind: str, names: Iterable[str], labels: Labels | None = None) -> None:
         self.kind = kind
-        self.names = list(names)
-        self.ids = dict(zip(self.names, range(len(self.names)), strict=True))
+        self.names: Sequence[str] = list(names)
+        self.ids: Mapping[str, int] = dict(zip(self.names, range(len(self.names)), strict=True))
         self.labels = (
             {name: labels[name] for name in self.names if labels.get(name)} if labels else {}
         )
 
     def __len__(self) -> int:
         return len(self.names)
+
+    @property
+    def learnt(self) -> "Names":
+        """Without those that were added."""
+        return self
+
+    def extended(self, names: Sequence[str]) -> "Names":
+        return _Extended(self, [*names], dict(zip(names, count(len(self)))))
 
     def label(self, at: int) -> str | None:
         labels = self.labels.get(self.names[at])
@@ -88,7 +97,7 @@ class Names:
     def texts(self) -> tuple[list[str], list[int]]:
         """Every name and label, and whose each is."""
         labelled = [(text, self.ids[name]) for name, own in self.labels.items() for text in own]
-        texts = self.names + [text for text, _ in labelled]
+        texts = [*self.names, *(text for text, _ in labelled)]
         return texts, [*range(len(self)), *(at for _, at in labelled)]
 
     def _nearest(self, name: str) -> list[int]:
@@ -117,6 +126,46 @@ class Names:
             listed.append(text)
         more = f" and {len(ids) - len(listed):,} more" if len(ids) > len(listed) else ""
         return ", ".join(listed) + more
+
+
+class _Extended(Names):
+    """It shares the learnt names, which may be millions. Those after them have no label."""
+
+    def __init__(self, learnt: Names, added: list[str], ids: dict[str, int]) -> None:
+        self._learnt, self._added, self._ids = learnt, added, ids
+        self.kind, self.labels = learnt.kind, learnt.labels
+        self.names, self.ids = _Joined(learnt.names, added), ChainMap[str, int](ids, learnt.ids)  # type: ignore[arg-type]
+
+    @property
+    def learnt(self) -> Names:
+        return self._learnt
+
+    def extended(self, names: Sequence[str]) -> Names:
+        ids = self._ids | dict(zip(names, count(len(self))))
+        return _Extended(self._learnt, [*self._added, *names], ids)
+
+    @cached_property
+    def by_label(self) -> dict[str, list[int]]:
+        return self._learnt.by_label
+
+    @cached_property
+    def texts(self) -> tuple[list[str], list[int]]:
+        texts, owners = self._learnt.texts
+        return texts + self._added, [*owners, *self._ids.values()]
+
+
+class _Joined(Sequence[str]):
+    def __init__(self, first: Sequence[str], second: Sequence[str]) -> None:
+        self._first, self._second = first, second
+
+    def __len__(self) -> int:
+        return len(self._first) + len(self._second)
+
+    def __getitem__(self, at: Any) -> Any:
+        return self._first[at] if at < len(self._first) else self._second[at - len(self._first)]
+
+    def __iter__(self) -> Iterator[str]:
+        return chain(self._first, self._second)
 
 
 class Types:

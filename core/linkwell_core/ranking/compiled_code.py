@@ -14,8 +14,8 @@ from linkwell_core.rules.mining import mine_rules
 
 
 class _OwnRow(TableScorer):
-    def encode(self, entities: Ids, relations: Ids) -> Floats:
-        return self._table[entities]
+    def encode_rows(self, rows: Floats, relations: Ids) -> Floats:
+        return rows
 
 
 def compile_all() -> None:
@@ -23,7 +23,8 @@ def compile_all() -> None:
     facts = np.array([(0, 0, 1), (0, 0, 3), (0, 1, 1), (2, 0, 1), (2, 0, 3), (2, 1, 3)])
     knowledge = Knowledge.of(Vocabulary(Names("entity", "abcd"), Names("relation", "rs")), facts)
     rules = mine_rules(knowledge.base.links, facts)
-    ranker = Ranker(_OwnRow(np.eye(4, dtype=np.float32), 4), knowledge, rules)
+    scorer = _OwnRow(np.eye(4, dtype=np.float32), 4)
+    ranker = Ranker(scorer, knowledge, rules)
     layout = Layout(
         from_model=2,
         from_rules=1,
@@ -35,3 +36,6 @@ def compile_all() -> None:
     ranker.describe(top, layout)
     in_order(top.ids, top.scores, 1)
     ranker.explainer.explain(0, 0, 1)
+    knowledge.changed(knowledge.vocabulary, facts[:0], facts[:1]).links.facts()
+    grown = scorer.with_rows(np.array([4]), scorer.rows(queries[0][:1]), np.ones(1, np.bool_))
+    grown.top_k(top.vectors, 1, top.excluded)

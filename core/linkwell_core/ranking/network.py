@@ -5,9 +5,17 @@ from typing import Annotated, Any, NamedTuple
 
 from msgspec import Meta, Struct
 
+from linkwell_core.graph.knowledge import Kind
+
 # Each order of the answers has its calibrator: the model's own, and the re-ranker's.
 RERANKER, CALIBRATOR, RERANKED_CALIBRATOR = "reranker", "calibrator", "reranked-calibrator"
-CALIBRATORS = CALIBRATOR, RERANKED_CALIBRATOR
+# The re-ranker and the calibrator for queries about an entity that the model has not learnt.
+NEW_NETWORKS = {
+    Kind.NEWCOMER: ("newcomer-reranker", "newcomer-calibrator"),
+    Kind.STRANGER: ("stranger-reranker", "stranger-calibrator"),
+}
+RERANKERS = RERANKER, *(reranker for reranker, _ in NEW_NETWORKS.values())
+CALIBRATORS = CALIBRATOR, RERANKED_CALIBRATOR, *(own for _, own in NEW_NETWORKS.values())
 # The model's candidates for the re-ranker. An approximate search is tuned to find this many.
 RERANKED_DEPTH = 96
 # No probability is 0 or 1.

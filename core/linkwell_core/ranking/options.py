@@ -10,6 +10,7 @@ from linkwell_core.system.devices import check_device
 DEFAULT_K = 10
 
 Names = tuple[str, ...]
+GIVEN = "Facts that hold for this call only, and may name new entities."
 
 
 class PredictOptions(Options, frozen=True, kw_only=True):
@@ -25,6 +26,7 @@ class PredictOptions(Options, frozen=True, kw_only=True):
     types: Annotated[Names, about("Only entities of any of these types.", flag="--type")] = ()
     candidates: Annotated[Names, about("Only these entities.", from_file=True)] = ()
     seen: Annotated[bool, about("Only entities seen on that side of the relation.")] = False
+    given: Annotated[tuple[tuple[str, str, str], ...], about(GIVEN, is_facts=True)] = ()
 
 
 class SuggestOptions(Options, frozen=True, kw_only=True):

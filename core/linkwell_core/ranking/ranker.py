@@ -2,23 +2,25 @@
 export's gate all call it.
 """
 
-import copy
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cache, cached_property
+from itertools import chain
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from linkwell_core.arrays import Floats, Ids, Mask, Pairs
 from linkwell_core.errors import InputError
-from linkwell_core.graph.knowledge import Knowledge
+from linkwell_core.graph.knowledge import Kind, Knowledge
+from linkwell_core.newcomers.frequency import FrequencyScorer
 from linkwell_core.ranking.candidates import Candidates
 from linkwell_core.ranking.features import BLOCKS, names_of
 from linkwell_core.ranking.features.block import FeatureBlock
 from linkwell_core.ranking.network import (
     CALIBRATOR,
+    NEW_NETWORKS,
     RERANKED_CALIBRATOR,
     RERANKER,
     Inputs,
@@ -33,6 +35,7 @@ from linkwell_core.ranking.scorer import Scorer
 from linkwell_core.ranking.top_k import NO_ENTITY, TopK, in_order, rows_of
 from linkwell_core.rules.evidence import Evidence
 from linkwell_core.rules.explainer import Explainer
+from linkwell_core.rules.paths import PathFinder
 from linkwell_core.rules.rules import Rules
 from linkwell_core.rules.support import QueryRules
 
@@ -50,6 +53,24 @@ class Lookup(NamedTuple):
         return self.allowed is not None or self.options.seen
 
 
+class _Prepared:
+    """Rules in the forms that walking takes. Any knowledge with the same relations can use them."""
+
+    def __init__(self, rules: Rules | None, relation_count: int) -> None:
+        self._rules, self._count = rules, relation_count
+
+    @cached_property
+    def for_queries(self) -> QueryRules:
+        assert self._rules is not None
+        return QueryRules.of(self._rules, self._count)
+
+    @cached_property
+    def for_evidence(self) -> PathFinder:
+        if self._rules is None:
+            raise InputError("this bundle has no rules to explain with; export its run again")
+        return PathFinder(self._rules, self._count)
+
+
 class Ranker:
     """Threads may share it."""
 
@@ -63,18 +84,48 @@ class Ranker:
         """Of the `networks`, the re-ranker orders the answers if there is one."""
         self.scorer, self.knowledge, self.rules = scorer, knowledge, rules
         self.networks = dict(networks or {})
-        self._blocks: dict[tuple[str, ...], list[FeatureBlock]] = {}
+        self._prepared = _Prepared(rules, knowledge.relation_count)
+        self._of_kind: dict[Kind, Ranker] = {}
 
     def without(self, *networks: str) -> Self:
-        other = copy.copy(self)
-        other.networks = {name: own for name, own in self.networks.items() if name not in networks}
+        """Without the re-ranker, nothing is re-ranked."""
+        networks += (*chain(*NEW_NETWORKS.values()),) * (RERANKER in networks)
+        return self.having(
+            networks={n: own for n, own in self.networks.items() if n not in networks}
+        )
+
+    def having(
+        self,
+        scorer: Scorer | None = None,
+        knowledge: Knowledge | None = None,
+        networks: Mapping[str, Network] | None = None,
+    ) -> Self:
+        """Another, with these in place of its own."""
+        knowledge = self.knowledge if knowledge is None else knowledge
+        networks = self.networks if networks is None else networks
+        other = type(self)(scorer or self.scorer, knowledge, self.rules, networks)
+        other._prepared = self._prepared
         return other
 
-    def with_scorer(self, scorer: Scorer) -> Self:
-        return type(self)(scorer, self.knowledge, self.rules, self.networks)
+    def by_kind(self, entities: Ids) -> Iterator[tuple["Ranker", Ids]]:
+        """The ranker for each kind of entity that is asked about, and the places of those.
 
-    def with_knowledge(self, knowledge: Knowledge) -> Self:
-        return type(self)(self.scorer, knowledge, self.rules, self.networks)
+        `rank` does this by itself. Every other method answers as if its entities were of one kind.
+        """
+        kinds = self.knowledge.kinds(entities)
+        for kind in Kind if kinds.any() else [Kind.LEARNT]:
+            if len(places := np.flatnonzero(kinds == kind)):
+                yield self.of_kind(kind), places
+
+    def of_kind(self, kind: Kind) -> "Ranker":
+        if kind == Kind.LEARNT:
+            return self
+        if kind not in self._of_kind:
+            roles = zip((RERANKER, RERANKED_CALIBRATOR), NEW_NETWORKS[kind], strict=True)
+            networks = {role: self.networks[name] for role, name in roles if name in self.networks}
+            scorer = FrequencyScorer(self.knowledge) if kind == Kind.STRANGER else self.scorer
+            self._of_kind[kind] = self.having(scorer, networks=networks)
+        return self._of_kind[kind]
 
     @property
     def calibrator(self) -> Network | None:
@@ -93,18 +144,20 @@ class Ranker:
     def rank(self, lookups: Sequence[Lookup]) -> Rankings:
         """The best eligible entities for each lookup."""
         # A lookup with a large k must not deepen the search of all the others.
-        groups: dict[int, list[int]] = defaultdict(list)
-        least, most = self.depth, self.knowledge.entity_count
-        for at, lookup in enumerate(lookups):
-            depth = most if lookup.is_filtered else max(lookup.options.k, least)
-            groups[(depth - 1).bit_length()].append(at)
+        groups: dict[tuple[Ranker, int], list[int]] = defaultdict(list)
+        queries = np.array([(own.entity, own.relation, own.options.k) for own in lookups], np.int64)
+        queries, most = queries.reshape(-1, 3), self.knowledge.entity_count
+        for ranker, chosen in self.by_kind(queries[:, 0]):
+            least = ranker.depth
+            for at in chosen.tolist():
+                depth = most if lookups[at].is_filtered else max(lookups[at].options.k, least)
+                groups[ranker, (depth - 1).bit_length()].append(at)
         parts: list[tuple[list[int], Rankings]] = []
-        for bits, places in groups.items():
+        for (ranker, bits), places in groups.items():
             own = [lookups[at] for at in places]
-            queries = [(lookup.entity, lookup.relation, lookup.options.k) for lookup in own]
-            entities, relations, ks = np.array(queries, np.int64).T.copy()
+            entities, relations, ks = queries[places].T.copy()
             for batch in self.knowledge.batches(entities, relations, 2**bits):
-                rankings = self._rank(own[batch], entities[batch], relations[batch], ks[batch])
+                rankings = ranker._rank(own[batch], entities[batch], relations[batch], ks[batch])
                 parts.append((places[batch], rankings))
         if len(parts) == 1:
             return parts[0][1]
@@ -151,7 +204,7 @@ class Ranker:
         """The candidates of a re-ranker with this `layout`, and what it reads of them."""
         candidates = Candidates.of_model(top, layout.from_model)
         if layout.from_rules:
-            walked = self.knowledge.base.links, self._query_rules
+            walked = self.knowledge.links, self._prepared.for_queries
             candidates = candidates.with_rules(top, layout.from_rules, self.scorer, *walked)
         columns = self._columns(candidates, layout.query_features + layout.features)
         # Where the model ran out of candidates, there are no other entities.
@@ -203,23 +256,12 @@ class Ranker:
 
     @cached_property
     def explainer(self) -> Explainer:
-        if self.rules is None:
-            raise InputError("this bundle has no rules to explain with; export its run again")
-        return Explainer(self.knowledge.base.links, self.rules, self.knowledge.vocabulary)
-
-    @cached_property
-    def _query_rules(self) -> QueryRules:
-        assert self.rules is not None
-        return QueryRules.of(self.rules, self.knowledge.relation_count)
+        return Explainer(self.knowledge, self._prepared.for_evidence)
 
     def _columns(self, candidates: Candidates, names: tuple[str, ...]) -> dict[str, Floats]:
-        if names not in self._blocks:
-            kinds = [kind for kind in BLOCKS if not set(names).isdisjoint(kind.names)]
-            if unknown := set(names).difference(names_of(kinds)):
-                raise InputError(f"the model reads the feature {min(unknown)!r}; upgrade linkwell")
-            self._blocks[names] = [kind(self.scorer, self.knowledge) for kind in kinds]
         columns: dict[str, Floats] = {}
-        for block in self._blocks[names]:
+        for kind in _blocks_with(names):
+            block = kind(self.scorer, self.knowledge)
             columns.update(zip(block.names, block(candidates), strict=True))
         return columns
 
@@ -272,6 +314,14 @@ class Ranker:
         wants_head, relation = divmod(lookup.relation, self.knowledge.relation_count)
         head, tail = (answer, lookup.entity) if wants_head else (lookup.entity, answer)
         return self.explainer.explain(head, relation, tail)
+
+
+@cache
+def _blocks_with(names: tuple[str, ...]) -> list[type[FeatureBlock]]:
+    kinds = [kind for kind in BLOCKS if not set(names).isdisjoint(kind.names)]
+    if unknown := set(names).difference(names_of(kinds)):
+        raise InputError(f"the model reads the feature {min(unknown)!r}; upgrade linkwell")
+    return kinds
 
 
 def _stacked(columns: dict[str, Floats], names: Sequence[str], shape: tuple[int, ...]) -> Floats:

@@ -1,20 +1,30 @@
 """How the rest of linkwell asks a model. Nothing else sees a model's table."""
 
+import copy
 from abc import abstractmethod
 from functools import cached_property
-from typing import Protocol
+from typing import Protocol, Self
 
 import numpy as np
 
-from linkwell_core.arrays import Floats, Ids, Pairs, row_norms
+from linkwell_core.arrays import Floats, Ids, Mask, Pairs, row_norms
+from linkwell_core.newcomers.rows import NewRows, row_of
 from linkwell_core.ranking.top_k import NO_ENTITY, best_of, in_order
 from linkwell_core.system.compiling import compiled, inlined
+
+_NO_ROWS = NewRows()
+_ROUNDING = 1e-4
 
 
 class Scorer(Protocol):
     """An encoder turns an entity's row and a relation into a query vector. An entity's score is
     the inner product of that vector and its own row.
     """
+
+    width: int  # D
+
+    def rows(self, entities: Ids) -> Floats:
+        """[B, D]."""
 
     def encode(self, entities: Ids, relations: Ids) -> Floats:
         """Query vectors [B, D]."""
@@ -39,49 +49,109 @@ class Scorer(Protocol):
 
 
 class TableScorer(Scorer):
-    """What every scorer can do with its table in memory. A subclass adds the encoder."""
+    """What every scorer can do with its table in memory, and with the rows of any newer entities.
+
+    A subclass adds the encoder, and may search the table in its own way.
+    """
 
     def __init__(self, table: Floats, embedding_width: int) -> None:
         """The first `embedding_width` columns are an entity's vector. Any other is its bias."""
-        self._table, self._embedding_width = table, embedding_width
+        self._table, self._embedding_width, self.width = table, embedding_width, table.shape[1]
+        self._new = _NO_ROWS
 
     @abstractmethod
-    def encode(self, entities: Ids, relations: Ids) -> Floats: ...
+    def encode_rows(self, rows: Floats, relations: Ids) -> Floats: ...
 
-    def top_k(self, vectors: Floats, k: int, excluded: Pairs) -> tuple[Ids, Floats]:
-        return self.scan(vectors, k, excluded)[:2]
-
-    def score(self, vectors: Floats, ids: Ids) -> Floats:
-        return score_rows(self._table, vectors, ids)
-
-    def score_all(self, vectors: Floats) -> Floats:
+    def score_table(self, vectors: Floats) -> Floats:
         return vectors @ self._table.T
 
+    def search(
+        self, vectors: Floats, k: int, excluded: Pairs, scores: Floats | None = None
+    ) -> tuple[Ids, Floats]:
+        """The table's top k. The caller may have its `scores` already."""
+        return _best_but(self.score_table(vectors) if scores is None else scores, k, excluded)
+
+    def with_rows(self, entities: Ids, rows: Floats, is_offered: Mask) -> Self:
+        """Another scorer, with these rows for sorted `entities` past the table's end."""
+        _ = self._norms  # once, for all copies
+        other, own = copy.copy(self), entities - len(self._table)
+        other._new = self._new.changed(own, rows, self._embedding_width, is_offered)
+        return other
+
+    def tidied(self) -> Self:
+        """The same scorer, ready for more rows."""
+        other = copy.copy(self)
+        other._new = self._new.tidied()
+        return other
+
+    def rows(self, entities: Ids) -> Floats:
+        if not len(self._new.places) or not (is_new := entities >= len(self._table)).any():
+            return self._table[entities]
+        rows = self._table.take(entities, axis=0, mode="clip")
+        rows[is_new] = self._new.of(entities[is_new] - len(self._table))
+        return rows
+
+    def encode(self, entities: Ids, relations: Ids) -> Floats:
+        return self.encode_rows(self.rows(entities), relations)
+
+    def top_k(
+        self, vectors: Floats, k: int, excluded: Pairs, scores: Floats | None = None
+    ) -> tuple[Ids, Floats]:
+        if not len(self._new.places):
+            return self.search(vectors, k, excluded, scores)
+        (rows, barred), count = excluded, len(self._table)
+        is_new = barred >= count
+        ids, best = self.search(vectors, k, (rows[~is_new], barred[~is_new]), scores)
+        # Only a new entity that comes near the table's best is scored exactly.
+        floors = best[:, -1] - _ROUNDING * (1 + np.abs(best[:, -1]))
+        others = self._new.above(vectors, floors, (rows[is_new], barred[is_new] - count))
+        if not others.size:
+            return ids, best
+        others[others != NO_ENTITY] += count
+        return in_order(np.hstack([ids, others]), np.hstack([best, self.score(vectors, others)]), k)
+
+    def score(self, vectors: Floats, ids: Ids) -> Floats:
+        return score_rows(self._table, vectors, ids, self._new)
+
+    def score_all(self, vectors: Floats) -> Floats:
+        return self._with_new(vectors, self.score_table(vectors))
+
     def scan(self, vectors: Floats, k: int, excluded: Pairs) -> tuple[Ids, Floats, Floats]:
-        scores = self.score_all(vectors)
-        kept, scores[excluded] = scores[excluded], -np.inf
-        best = best_of(scores, k)
-        scores[excluded] = kept
-        return *best, scores
+        scores = self.score_table(vectors)
+        return *self.top_k(vectors, k, excluded, scores), self._with_new(vectors, scores)
 
     def cosines(self, ids: Ids, others: Ids) -> Floats:
         cosines = np.zeros((others.shape[1], *ids.shape), np.float32)
-        _cosines(_read_only(self._table), self._embedding_width, self._norms, ids, others, cosines)
+        rows = _read_only(self._table), self._new, self._embedding_width, self._norms
+        _cosines(*rows, ids, others, cosines)
         return cosines
 
     def norms(self, ids: Ids) -> Floats:
-        return self._norms[ids]
+        if not len(self._new.places):
+            return self._norms[ids]
+        new = self._new.norms.take(ids - len(self._table), mode="clip")
+        return np.where(ids < len(self._table), self._norms.take(ids, mode="wrap"), new)
+
+    def _with_new(self, vectors: Floats, scores: Floats) -> Floats:
+        return np.hstack([scores, self._new.scores(vectors)]) if len(self._new.places) else scores
 
     @cached_property
     def _norms(self) -> Floats:
         return row_norms(self._table[:, : self._embedding_width])
 
 
-def score_rows(table: Floats, vectors: Floats, ids: Ids) -> Floats:
+def _best_but(scores: Floats, k: int, excluded: Pairs) -> tuple[Ids, Floats]:
+    kept, scores[excluded] = scores[excluded], -np.inf
+    best = best_of(scores, k)
+    scores[excluded] = kept
+    return best
+
+
+def score_rows(table: Floats, vectors: Floats, ids: Ids, new: NewRows = _NO_ROWS) -> Floats:
     """A score does not depend on its batch, to the last bit."""
     assert vectors.shape == (len(ids), table.shape[1])
-    scores = np.empty(ids.shape, np.float32)
-    _score(_read_only(table), np.ascontiguousarray(vectors), np.ascontiguousarray(ids), scores)
+    scores, vectors = np.empty(ids.shape, np.float32), np.ascontiguousarray(vectors)
+    _score(_read_only(table), new, vectors, np.ascontiguousarray(ids), scores)
     return scores
 
 
@@ -98,17 +168,19 @@ def _read_only(table: Floats) -> Floats:
 
 
 @compiled
-def _score(table: Floats, vectors: Floats, ids: Ids, scores: Floats) -> None:
+def _score(table: Floats, new: NewRows, vectors: Floats, ids: Ids, scores: Floats) -> None:
     for row in range(len(ids)):
         for place in range(ids.shape[1]):
             entity = ids[row, place]
-            is_padding, width = entity == NO_ENTITY, table.shape[1]
-            scores[row, place] = -np.inf if is_padding else _dot(vectors[row], table[entity], width)
+            if entity == NO_ENTITY:
+                scores[row, place] = -np.inf
+            else:
+                scores[row, place] = _dot(vectors[row], row_of(table, new, entity), table.shape[1])
 
 
 @compiled
 def _cosines(
-    table: Floats, width: int, norms: Floats, ids: Ids, others: Ids, cosines: Floats
+    table: Floats, new: NewRows, width: int, norms: Floats, ids: Ids, others: Ids, cosines: Floats
 ) -> None:
     for row in range(len(ids)):
         for place in range(ids.shape[1]):
@@ -118,9 +190,15 @@ def _cosines(
                 if other == NO_ENTITY:
                     continue
                 if other != last:  # a short list is filled with repeats
-                    product = _dot(table[entity], table[other], width)
-                    last, cosine = other, product / (norms[entity] * norms[other])
+                    product = _dot(row_of(table, new, entity), row_of(table, new, other), width)
+                    lengths = _norm(norms, new, entity) * _norm(norms, new, other)
+                    last, cosine = other, product / lengths
                 cosines[one, row, place] = cosine
+
+
+@inlined
+def _norm(norms: Floats, new: NewRows, entity: int) -> np.float32:
+    return norms[entity] if entity < len(norms) else new.norms[entity - len(norms)]  # type: ignore[no-any-return]
 
 
 @inlined

@@ -56,11 +56,10 @@ def open_queries(knowledge: Knowledge, relations: Sequence[int] | None = None) -
     their lists are the shorter.
     """
     habits, count = knowledge.base.habits, knowledge.relation_count
-    holders = np.bincount(knowledge.base.links.group_relations, minlength=2 * count)
-    keys = []
+    holders, keys = knowledge.base.holders, []
     for relation in range(count) if relations is None else relations:
         side = relation if holders[relation] >= holders[relation + count] else relation + count
-        entities = habits.usual_holders(side, USUAL_SHARE)
+        entities = knowledge.usual_holders(side, USUAL_SHARE)
         sides = np.full(len(entities), side)
         counts = knowledge.answer_counts(entities, sides)
         is_open = (counts == 0) | (habits.growth(sides, counts) >= _LEAST_GROWTH)
@@ -70,6 +69,11 @@ def open_queries(knowledge: Knowledge, relations: Sequence[int] | None = None) -
 
 def propose(ranker: Ranker, queries: Ids, least: float) -> Proposals:
     """The answers to `queries` [Q, 2] that may come to a probability of `least`."""
+    kinds = ranker.by_kind(queries[:, 0])
+    return Proposals.joined(_propose(own, queries[places], least) for own, places in kinds)
+
+
+def _propose(ranker: Ranker, queries: Ids, least: float) -> Proposals:
     parts, floor = [], least / _SECOND_OPINION
     for batch in ranker.knowledge.batches(queries[:, 0], queries[:, 1], ranker.depth):
         own, depth = queries[batch], _FIRST_DEPTH
@@ -82,7 +86,8 @@ def propose(ranker: Ranker, queries: Ids, least: float) -> Proposals:
             is_kept[goes_on] = False
             rows, answers = is_kept.nonzero()[0], ids[is_kept]
             links = np.column_stack([own[rows], answers])
-            parts.append(Proposals(links, probabilities[is_kept], says_of(ordering, rows, answers)))
+            says = says_of(ranker.knowledge, ordering, rows, answers)
+            parts.append(Proposals(links, probabilities[is_kept], says))
             own, depth = own[goes_on], depth * _DEEPER
     return Proposals.joined(parts)
 

@@ -15,6 +15,8 @@ from linkwell_core.ranking.rankings import TripleScore
 _MAX_COUNTED = 100  # past this many ranks in one query, sorting is faster
 # The re-ranker has not looked at an answer that was no candidate, so that query has less say.
 _SAY_OF_A_GUESS = 0.25
+# A new entity lacks far more facts than a learnt one's query allows for. Its own query knows that.
+_SAY_OF_THE_OLD = 0.01
 
 
 class Batch(NamedTuple):
@@ -37,10 +39,10 @@ class Opinions(NamedTuple):
     def empty(cls, count: int) -> Self:
         return cls(*np.empty((2, count), np.float32))
 
-    def fill(self, ordering: Ordering, batch: Batch, scores: Floats) -> None:
+    def fill(self, knowledge: Knowledge, ordering: Ordering, batch: Batch, scores: Floats) -> None:
         """From the `scores` [N, 1] that the `ordering` gives the batch's answers."""
         self.probabilities[batch.places] = ordering.probabilities(scores, batch.rows)[:, 0]
-        self.says[batch.places] = says_of(ordering, batch.rows, batch.answers)
+        self.says[batch.places] = says_of(knowledge, ordering, batch.rows, batch.answers)
 
     def joined(self, other: "Opinions") -> Floats:
         """The facts' probabilities: a mean of the log odds."""
@@ -53,13 +55,23 @@ def logits_of(probabilities: Floats) -> Floats:
     return logits
 
 
-def says_of(ordering: Ordering, rows: Ids, answers: Ids) -> Floats:
+def says_of(knowledge: Knowledge, ordering: Ordering, rows: Ids, answers: Ids) -> Floats:
     is_guess = ordering.is_reranked & (ordering.places_of(rows, answers[:, None])[:, 0] < 0)
-    return np.where(is_guess, np.float32(_SAY_OF_A_GUESS), np.float32(1))
+    says = np.where(is_guess, np.float32(_SAY_OF_A_GUESS), np.float32(1))
+    says[knowledge.is_new[answers] & ~knowledge.is_new[ordering.top.entities[rows]]] *= (
+        _SAY_OF_THE_OLD
+    )
+    return says
 
 
-def in_batches(knowledge: Knowledge, links: Ids, depth: int) -> Iterator[Batch]:
-    """`links` [N, 3] of (entity, relation, answer), so that each query is asked once."""
+def in_batches(ranker: Ranker, links: Ids, depth: int = 0) -> Iterator[tuple[Ranker, Batch]]:
+    """`links` [N, 3] of (entity, relation, answer), each query once, with the ranker to ask."""
+    for own, places in ranker.by_kind(links[:, 0]):
+        for batch in _distinct(own.knowledge, links[places], max(depth, own.depth)):
+            yield own, batch._replace(places=places[batch.places])
+
+
+def _distinct(knowledge: Knowledge, links: Ids, depth: int) -> Iterator[Batch]:
     size = 2 * knowledge.relation_count
     keys, owners = np.unique_inverse(links[:, 0] * size + links[:, 1])
     (entities, relations), order = np.divmod(keys, size), owners.argsort(kind="stable")
@@ -75,16 +87,16 @@ def in_batches(knowledge: Knowledge, links: Ids, depth: int) -> Iterator[Batch]:
 
 def answered(ranker: Ranker, links: Ids) -> Iterator[tuple[Batch, Ordering, Floats]]:
     """Each batch of `links`, with its order and its answers' scores [N, 1] there."""
-    for batch in in_batches(ranker.knowledge, links, ranker.depth):
-        ordering, ids = ranker.ask(batch.entities, batch.relations), batch.answers[:, None]
-        plain = ranker.scorer.score(ordering.top.vectors[batch.rows], ids)
+    for own, batch in in_batches(ranker, links):
+        ordering, ids = own.ask(batch.entities, batch.relations), batch.answers[:, None]
+        plain = own.scorer.score(ordering.top.vectors[batch.rows], ids)
         yield batch, ordering, ordering.scores_of(batch.rows, ids, plain)
 
 
 def opinions_of(ranker: Ranker, links: Ids) -> Opinions:
     opinions = Opinions.empty(len(links))
     for batch, ordering, scores in answered(ranker, links):
-        opinions.fill(ordering, batch, scores)
+        opinions.fill(ranker.knowledge, ordering, batch, scores)
     return opinions
 
 
@@ -110,12 +122,12 @@ def score_facts(ranker: Ranker, facts: Ids) -> list[TripleScore]:
     """Scores and ranks are those of each tail in a prediction that includes the known facts."""
     knowledge, of_tails = ranker.knowledge, Opinions.empty(len(facts))
     values, ranks = np.empty(len(facts), np.float32), np.empty(len(facts), np.int64)
-    for batch in in_batches(knowledge, facts, knowledge.entity_count):
+    for own_ranker, batch in in_batches(ranker, facts, knowledge.entity_count):
         queries = batch.entities, batch.relations
-        top, plain = ranker.scan(*queries, knowledge.excluded(*queries))
-        ordering = ranker.order(top)
+        top, plain = own_ranker.scan(*queries, knowledge.excluded(*queries))
+        ordering = own_ranker.order(top)
         served = ordering.all_scores(plain)
-        of_tails.fill(ordering, batch, served[batch.rows, batch.answers][:, None])
+        of_tails.fill(knowledge, ordering, batch, served[batch.rows, batch.answers][:, None])
         firsts = batch.rows.searchsorted(np.arange(len(served) + 1))
         for row, scores in enumerate(served):
             own, query = (

@@ -6,6 +6,7 @@ import numpy as np
 
 from linkwell_core.arrays import Ids, Ranks, SmallIds
 from linkwell_core.graph.links import Links, answers_of, firsts
+from linkwell_core.graph.patching import folded
 from linkwell_core.graph.sorting import sorted_pairs
 from linkwell_core.rules.rules import Rules
 from linkwell_core.rules.walking import (
@@ -57,16 +58,16 @@ def _try_bodies(
         for body in range(len(bodies)):
             work, length = walk.work[0], length_of(bodies[body])
             follow(links, walk, bodies[body], length)
-            count, known, new_flow = collect(links, walk, length, reach, answers, reached)
+            count, known, new_flow = collect(walk, length, reach, answers, reached)
             shares = 0.0
             for one in range(count if known else 0):
                 end = reach.ends[reached[one]]
                 shares += end.flow / (end.flow + new_flow) if end.is_answer else 0.0
             release(reach, reached, count)
-            hits = known / answers[1]
+            hits = known / len(answers)
             sums[body, 0] += weight * (1.0 if new_flow > 0 else hits)
             sums[body, 1] += weight * hits
-            sums[body, 2] += weight * shares / answers[1]
+            sums[body, 2] += weight * shares / len(answers)
             sums[body, 3] += weight * (walk.work[0] - work)
 
 
@@ -74,8 +75,8 @@ class Counter:
     """Counts rules on one graph. Threads may share it."""
 
     def __init__(self, links: Links) -> None:
-        relations = links.group_relations.astype(np.int64)
-        entities = np.arange(links.entity_count).repeat(np.diff(links.first_group))
+        links = folded(links)
+        relations, entities = links.base.group_relations.astype(np.int64), links.base.owners()
         shuffled = np.random.default_rng(0).permutation(len(relations))
         order = shuffled[sorted_pairs(relations[shuffled], np.arange(len(shuffled)))[1]]
         # Each relation's entities in a random order, so that the first few are a sample.
@@ -118,6 +119,6 @@ def _count(
             if walk.sizes[length]:
                 answers = answers_of(links, start, relations[rule])
                 clear(reach)
-                cases, support, _ = collect(links, walk, length, reach, answers, reached)
+                cases, support, _ = collect(walk, length, reach, answers, reached)
                 counts[rule, 0] += cases
                 counts[rule, 1] += support

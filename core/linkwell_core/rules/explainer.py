@@ -3,12 +3,10 @@
 from collections.abc import Iterable
 
 from linkwell_core.graph.facts import Fact
-from linkwell_core.graph.links import Links
-from linkwell_core.graph.vocabulary import Vocabulary
+from linkwell_core.graph.knowledge import Knowledge
 from linkwell_core.rules.evidence import DEFAULT_PATHS, Evidence, Link, Reason
 from linkwell_core.rules.likeness import LikenessFinder
 from linkwell_core.rules.paths import PathFinder
-from linkwell_core.rules.rules import Rules
 
 _SPARE_PATHS = 4
 _WEAK_BELOW = 0.1
@@ -17,16 +15,17 @@ _WORTHLESS_SHARE = 0.25  # of the best reason's worth; a weak reason under it is
 
 
 class Explainer:
-    def __init__(self, links: Links, rules: Rules, vocabulary: Vocabulary) -> None:
-        self._count, self._vocabulary = links.relation_count, vocabulary
-        self._paths, self._likeness = PathFinder(links, rules), LikenessFinder(links)
+    def __init__(self, knowledge: Knowledge, paths: PathFinder) -> None:
+        self._links, self._vocabulary = knowledge.links, knowledge.vocabulary
+        self._count, self._paths = knowledge.relation_count, paths
+        self._likeness = LikenessFinder(knowledge.links, knowledge.base.holders)
 
     def explain(
         self, head: int, relation: int, tail: int, limit: int = DEFAULT_PATHS
     ) -> list[Evidence]:
         """Up to `limit` reasons, the best first."""
         reasons = [
-            *self._paths.find(head, relation, tail, _SPARE_PATHS * limit),
+            *self._paths.find(self._links, head, relation, tail, _SPARE_PATHS * limit),
             *self._likeness.find(head, relation, tail),
             *self._likeness.find(tail, relation + self._count, head),
         ]

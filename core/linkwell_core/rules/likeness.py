@@ -12,8 +12,8 @@ from functools import reduce
 import numpy as np
 
 from linkwell_core.arrays import Floats, Ids, SmallIds
-from linkwell_core.graph.links import Links, answers_of, reciprocal_of
-from linkwell_core.graph.searching import last_up_to
+from linkwell_core.graph.links import Links, answers_of, degree_of, groups_of, reciprocal_of
+from linkwell_core.graph.searching import holds, last_up_to
 from linkwell_core.rules.evidence import CROWD_EXPONENT, LIKENESS, Link, Reason
 from linkwell_core.rules.rules import DOUBT
 from linkwell_core.rules.walking import Records
@@ -28,27 +28,27 @@ _LOOKALIKES = 20
 _DISCOUNT = 0.8  # a path names its link; a likeness only hints at one
 _WORTH_AT_CHANCE = 0.3  # of a rule that holds no more often than its answer does anyway
 
-# One of the entity's links, and where the entities that share it are in `links.answers`.
+# One of the entity's links, and how many entities share it.
 _FEATURE = np.dtype(
-    [(name, "i8") for name in ("relation", "neighbour", "start", "size", "peer", "siblings")]
+    [(name, "i8") for name in ("relation", "neighbour", "size", "peer", "siblings")]
     + [("support", "f8"), ("rarity", "f8")]
 )
 
 
 class LikenessFinder:
-    def __init__(self, links: Links) -> None:
-        self._links = links
-        self._holders = np.bincount(links.group_relations, minlength=2 * links.relation_count)
+    def __init__(self, links: Links, holders: Ids) -> None:
+        """`holders` [2R] counts the entities that have each relation."""
+        self._links, self._holders = links, holders
 
     def find(self, entity: int, relation: int, answer: int) -> Iterator[Reason]:
         """For a link in either direction: the best rule, and the closest peer."""
         links, features = self._links, np.empty(_MAX_FEATURES, _FEATURE)
-        start, size = _peers(links, relation, answer)
-        peers, closeness = links.answers[start : start + size], np.zeros(size, np.float32)
+        peers = self._sharers(relation, answer)
+        closeness = np.zeros(size := len(peers), np.float32)
         features = features[: _compare(links, entity, answer, peers, features, closeness)]
         if not len(features):
             return
-        link, usual = (entity, relation, answer), size / self._holders[relation]
+        link, usual = (entity, relation, answer), size / max(size, self._holders[relation])
         # One of hundreds of links under a relation says little, and may fit by luck.
         weights = _DISCOUNT * features["siblings"] ** CROWD_EXPONENT
         chosen = (weights * features["support"] / (features["size"] - 1 + DOUBT)).argmax()
@@ -73,12 +73,17 @@ class LikenessFinder:
                     LIKENESS, facts, support, cases, sampled, strength, _DISCOUNT * strength
                 )
 
+    def _sharers(self, relation: int, answer: int) -> SmallIds:
+        count = self._links.relation_count
+        query = np.array([answer]), np.array([(relation + count) % (2 * count)])
+        return self._links.answers(*query)[1].astype(np.int32)
+
     def _counted(
         self, link: Link, features: Records, peer: int, peers: SmallIds
     ) -> tuple[list[Link], int, int, bool]:
         """The links of a reason, its support and cases, and whether those are a sample."""
         (entity, relation, answer), rows = link, features.tolist()
-        fewest, *others = (self._links.answers[row[2] : row[2] + row[3]] for row in rows)
+        fewest, *others = (self._sharers(*row[:2]) for row in rows)
         sample = np.union1d(fewest[:: math.ceil(len(fewest) / _MAX_CASES)], peer)
         cases = reduce(_among, others, sample[sample != entity])
         facts = [(own, row[0], row[1]) for own in (entity, peer) for row in rows]
@@ -92,11 +97,6 @@ def _among(ids: Ids, rising: SmallIds) -> Ids:
 
 
 @compiled
-def _peers(links: Links, relation: int, answer: int) -> tuple[int, int]:
-    return answers_of(links, answer, reciprocal_of(links, relation))
-
-
-@compiled
 def _compare(
     links: Links, entity: int, answer: int, peers: SmallIds, features: Records, closeness: Floats
 ) -> int:
@@ -104,21 +104,21 @@ def _compare(
 
     A peer's `closeness` is like a cosine of its links and the entity's. Rare ones count most.
     """
-    group, end = links.first_group[entity], links.first_group[entity + 1]
-    first, last = links.first_answer[group], links.first_answer[end]
+    layer, group, end = groups_of(links, entity)
+    first, last = layer.first_answer[group], layer.first_answer[end]
     count, total = 0, 0.0
     for place in range(first, last if len(peers) else first, 1 + (last - first) // _MAX_FEATURES):
-        while links.first_answer[group + 1] <= place:
+        while layer.first_answer[group + 1] <= place:
             group += 1
         own = features[count]
-        own.relation, own.neighbour = links.group_relations[group], links.answers[place]
+        own.relation, own.neighbour = layer.group_relations[group], layer.answers[place]
         if own.neighbour in (answer, entity):
             continue
-        own.start, own.size = answers_of(links, own.neighbour, reciprocal_of(links, own.relation))
-        own.siblings = links.first_answer[group + 1] - links.first_answer[group]
-        own.support, own.rarity = 0, math.log(len(links.first_group) / own.size) ** 2
+        sharers = answers_of(links, own.neighbour, reciprocal_of(links, own.relation))
+        own.size = len(sharers)
+        own.siblings = layer.first_answer[group + 1] - layer.first_answer[group]
+        own.support, own.rarity = 0, math.log((links.entity_count + 1) / own.size) ** 2
         total += own.rarity
-        sharers = links.answers[own.start : own.start + own.size]
         few, many = (peers, sharers) if len(peers) < own.size else (sharers, peers)
         stride = 1 + len(few) // _MAX_TRIED
         for one in range(0, len(few), stride):
@@ -128,8 +128,7 @@ def _compare(
                 own.support, own.peer = own.support + stride, few[one]
         count += own.support > 0
     for one in range(len(peers) if count else 0):
-        groups = links.first_group[peers[one]], links.first_group[peers[one] + 1]
-        degree = links.first_answer[groups[1]] - links.first_answer[groups[0]]
+        degree = degree_of(links, peers[one])
         closeness[one] = min(1, closeness[one] / total * min(1, math.sqrt((last - first) / degree)))
     return count
 
@@ -140,8 +139,7 @@ def _keep_shared(links: Links, peer: int, features: Records) -> int:
     count = 0
     for place in range(len(features)):
         own = features[place]
-        found = last_up_to(links.answers, own.start, own.size, peer)
-        if links.answers[found] == peer and own.neighbour != peer:
+        if holds(answers_of(links, peer, own.relation), own.neighbour) and own.neighbour != peer:
             features[count] = own
             count += 1
     return count

@@ -26,22 +26,24 @@ _STEP_DISCOUNT = 0.75
 
 
 class PathFinder:
-    def __init__(self, links: Links, rules: Rules) -> None:
+    def __init__(self, rules: Rules, relation_count: int) -> None:
         worth = rules.strengths * _STEP_DISCOUNT ** (rules.bodies != NONE).sum(axis=1)
         order = np.lexsort((-worth, rules.relations))
-        self._links, self._rules, self._worth = links, rules.select(order), worth[order]
+        self._rules, self._worth = rules.select(order), worth[order]
         self._strengths = self._rules.strengths
-        self._reversed = reversed_bodies(self._rules.bodies, links.relation_count)
-        self._first = firsts(rules.relations, links.relation_count).tolist()
+        self._reversed = reversed_bodies(self._rules.bodies, relation_count)
+        self._first = firsts(rules.relations, relation_count).tolist()
 
-    def find(self, head: int, relation: int, tail: int, limit: int) -> Iterator[Reason]:
+    def find(
+        self, links: Links, head: int, relation: int, tail: int, limit: int
+    ) -> Iterator[Reason]:
         """The most specific path along each of the `limit` best rules that have one."""
         rules, own = self._rules, slice(*self._first[relation : relation + 2])
         limit = min(limit, own.stop - own.start)
         places, paths = np.empty(limit, np.int64), np.empty((limit, MAX_LENGTH + 1), np.int32)
         walks, crowds = (Walk.of(_WIDTH), Walk.of(_WIDTH)), np.empty(limit, np.float32)
         bodies = rules.bodies[own], self._reversed[own]
-        count = _find_paths(self._links, walks, bodies, (head, tail), places, paths, crowds)
+        count = _find_paths(links, walks, bodies, (head, tail), places, paths, crowds)
         found = own.start + places[:count]
         worths = self._worth[found] * crowds[:count] ** CROWD_EXPONENT
         records = rules.support, rules.cases, rules.sampled, self._strengths
@@ -95,14 +97,14 @@ def _last_but_one(links: Links, walk: Walk, body: SmallIds, length: int, end: in
 
     That step is looked up, not walked, so a hub at the far end costs nothing.
     """
-    start, size = answers_of(links, end, reciprocal_of(links, body[length - 1]))
+    before_end = answers_of(links, end, reciprocal_of(links, body[length - 1]))
     best, most = NONE, 0.0
-    if size:
+    if len(before_end):
         follow(links, walk, body, length - 1)
         for place in range(walk.sizes[length - 1]):
             step = walk.steps[length - 1, place]
-            flow = step.flow / (1 + neighbours_of(links, step.entity)[1])
-            is_better = flow > most and holds(links.answers, start, size, step.entity)
+            flow = step.flow / (1 + len(neighbours_of(links, step.entity)))
+            is_better = flow > most and holds(before_end, step.entity)
             if is_better and not visits(walk, length - 1, place, end):
                 best, most = place, flow
     return best
@@ -116,6 +118,6 @@ def _crowd(links: Links, body: SmallIds, path: SmallIds) -> float:
     """
     crowd = 1.0
     for step in range(1, length_of(body)):
-        back = answers_of(links, path[step], reciprocal_of(links, body[step - 1]))[1]
-        crowd *= min(back, answers_of(links, path[step], body[step])[1])
+        back = answers_of(links, path[step], reciprocal_of(links, body[step - 1]))
+        crowd *= min(len(back), len(answers_of(links, path[step], body[step])))
     return crowd

@@ -6,7 +6,7 @@ Paths grow out of both ends, along any relations, and are joined where they meet
 import numpy as np
 
 from linkwell_core.arrays import Floats, Ids, SmallIds
-from linkwell_core.graph.links import Links, answers_of, reciprocal_of
+from linkwell_core.graph.links import Links, answers_in, answers_of, groups_of, reciprocal_of
 from linkwell_core.graph.searching import holds
 from linkwell_core.graph.sorting import row_keys
 from linkwell_core.rules.walking import MAX_LENGTH, NONE, Records
@@ -71,10 +71,10 @@ def _find_paths(
             return fact, count
         if head == tail:
             continue
-        for group in range(links.first_group[head], links.first_group[head + 1]):
-            start, end = links.first_answer[group], links.first_answer[group + 1]
-            other = links.group_relations[group]
-            if other != relation and holds(links.answers, start, end - start, tail):
+        layer, start, end = groups_of(links, head)
+        for group in range(start, end):
+            other = layer.group_relations[group]
+            if other != relation and holds(answers_in(layer, group), tail):
                 for step in range(MAX_LENGTH):
                     bodies[count, step] = NONE if step else other
                 chances[count, 0] = chances[count, 1] = 1
@@ -101,29 +101,30 @@ def _grow(links: Links, side: Records, level: int, count: int, other_end: int) -
     """Groups share the width evenly, since a path through a small group says the most."""
     groups = 0
     for place in range(count):
-        entity = side[level, place].entity
-        groups += links.first_group[entity + 1] - links.first_group[entity]
+        _, first, end = groups_of(links, side[level, place].entity)
+        groups += end - first
     if groups == 0:
         return 0
     stride, quota = (groups + _WIDTH - 1) // _WIDTH, max(1, _WIDTH // groups)
     offset, made = other_end % stride, 0
     for place in range(count):
         branch = side[level, place]
-        group = links.first_group[branch.entity] + offset
-        while group < links.first_group[branch.entity + 1]:
-            start, relation = links.first_answer[group], links.group_relations[group]
-            size = links.first_answer[group + 1] - start
+        layer, first, end = groups_of(links, branch.entity)
+        group = first + offset
+        while group < end:
+            answers, relation = answers_in(layer, group), layer.group_relations[group]
+            size = len(answers)
             taken = min(quota, size)
             for one in range(taken):
-                entity = links.answers[start + (one * size // taken + other_end) % size]
+                entity = answers[(one * size // taken + other_end) % size]
                 if entity != other_end and not _passes(side, level, place, entity):
-                    back = answers_of(links, entity, reciprocal_of(links, relation))[1]
+                    back = len(answers_of(links, entity, reciprocal_of(links, relation)))
                     longer = side[level + 1, made]
                     longer.entity, longer.relation, longer.parent = entity, relation, place
                     longer.outward, longer.inward = branch.outward / size, branch.inward / back
                     made += 1
             group += stride
-        offset = group - links.first_group[branch.entity + 1]
+        offset = group - end
     return made
 
 

@@ -115,7 +115,7 @@ def _walk_rules(
         clear(scratch.reach)
         given = 0
         while given < len(own) and own[given] != NONE:
-            place = place_of(links, scratch.reach, answers, own[given])
+            place = place_of(scratch.reach, answers, own[given])
             scratch.support[place] = support[row, 0]  # which is still all zeros
             given += 1
         for rule in range(rules.first[relations[row]], rules.first[relations[row] + 1]):
@@ -132,14 +132,14 @@ def _apply(
     rules: QueryRules,
     rule: int,
     scratch: _Scratch,
-    answers: tuple[int, int],
+    answers: SmallIds,
     nothing: Records,
 ) -> None:
     walk, reach, reached, supports, _ = scratch
     body = rules.bodies[rule]
     length, before = length_of(body), reach.size[0]
     follow(links, walk, body, length)
-    count, known, new_flow = collect(links, walk, length, reach, answers, reached)
+    count, known, new_flow = collect(walk, length, reach, answers, reached)
     for place in range(before, reach.size[0]):
         supports[np.uint64(place)] = nothing
     if new_flow > 0:
@@ -175,7 +175,7 @@ def _add_candidates(scratch: _Scratch, barred: Ids, candidates: Ids, given: int)
         merit, free = support.chance_sum + support.best_local, size
         while free > given and (merit, -end.entity) > (merits[free - 1], -candidates[free - 1]):
             free -= 1
-        if free == len(candidates) or end.is_answer or holds(barred, 0, len(barred), end.entity):
+        if free == len(candidates) or end.is_answer or holds(barred, end.entity):
             continue
         size = min(size + 1, len(candidates))
         for later in range(size - 1, free, -1):

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from linkwell_core.arrays import Ids, Mask, SmallIds
-from linkwell_core.graph.links import Links, answers_of
+from linkwell_core.graph.links import Links, is_patched, span_of
 from linkwell_core.graph.searching import at, holds
 from linkwell_core.system.compiling import inlined
 
@@ -65,6 +65,7 @@ class Reach(NamedTuple):
     def of_this_thread(cls, links: Links) -> "Reach":
         reach, count = getattr(_threads, "reach", None), links.entity_count
         if reach is None or len(reach.places) < count:
+            count += count // 8  # for the entities that may be added
             reach = _threads.reach = cls(
                 np.full(count, NONE, np.int32), np.empty(count, _END), np.zeros(1, np.int64)
             )
@@ -116,7 +117,7 @@ def _extend(links: Links, walk: Walk, level: int, relation: int) -> None:
     paths, longer, count = walk.steps[level], walk.steps[level + 1], walk.sizes[level]
     total = 0
     for place in range(count):
-        start, size = answers_of(links, paths[place].entity, relation)
+        _, start, size = span_of(links, paths[place].entity, relation)
         walk.spans[place, 0], walk.spans[place, 1] = start, size
         total += size
     width = len(longer)
@@ -127,8 +128,9 @@ def _extend(links: Links, walk: Walk, level: int, relation: int) -> None:
         if taken < size:
             flow = paths[place].flow / np.float32(size)
             a, b, c, d, e = _trail(walk, level, place)
+            layer = links.patch if is_patched(links, paths[place].entity) else links.base
             while taken < size:
-                entity = at(links.answers, start + taken)
+                entity = at(layer.answers, start + taken)
                 step = at(longer, made)
                 step.entity, step.parent, step.flow = entity, place, flow
                 made += (
@@ -160,7 +162,7 @@ def clear(reach: Reach) -> None:
 
 
 @inlined
-def place_of(links: Links, reach: Reach, answers: tuple[int, int], entity: int) -> int:
+def place_of(reach: Reach, answers: SmallIds, entity: int) -> int:
     """Among the ends, where it is added if it is new. `answers` are the query's known ones."""
     place = at(reach.places, entity)
     if place == NONE:
@@ -168,13 +170,13 @@ def place_of(links: Links, reach: Reach, answers: tuple[int, int], entity: int) 
         reach.size[0] += 1
         end = at(reach.ends, place)
         end.entity, end.paths, end.flow = entity, 0, 0
-        end.is_answer = holds(links.answers, answers[0], answers[1], entity)
+        end.is_answer = holds(answers, entity)
     return place  # type: ignore[no-any-return]
 
 
 @inlined
 def collect(
-    links: Links, walk: Walk, level: int, reach: Reach, answers: tuple[int, int], reached: SmallIds
+    walk: Walk, level: int, reach: Reach, answers: SmallIds, reached: SmallIds
 ) -> tuple[int, int, float]:
     """Add up the paths of a `level` by their ends, and write the ends' places to `reached`.
 
@@ -186,7 +188,7 @@ def collect(
     steps = walk.steps[level]
     for path in range(walk.sizes[level]):
         step = steps[path]
-        place = place_of(links, reach, answers, step.entity)
+        place = place_of(reach, answers, step.entity)
         end = at(reach.ends, place)
         reached[np.uint64(count)] = place
         count += end.paths == 0

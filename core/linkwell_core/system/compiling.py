@@ -39,6 +39,11 @@ def inlined(function: Function) -> Function:
     return cast(Function, numba.njit(function, **options, **_OPTIONS))
 
 
+def viewing(function: Function) -> Function:
+    """The same, for one that returns part of an array, which a real call could not."""
+    return cast(Function, numba.njit(function, inline="always", _nrt=False))
+
+
 @cache
 def _announce() -> None:
     log.info("Compiling linkwell's inner loops for this processor. Later starts reuse them.")

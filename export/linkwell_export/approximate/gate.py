@@ -144,7 +144,7 @@ class _Trial:
 
     def _orders(self, scorer: OnnxScorer) -> list[Ids]:
         """Each query's best, in the model's order and then re-ranked. Its answer is eligible."""
-        ranker, batches = self._evaluator.ranker.with_scorer(scorer), []
+        ranker, batches = self._evaluator.ranker.having(scorer), []
         for asked in self._evaluator.questions(self.queries):
             top = ranker.top_k(asked.entities, asked.relations, asked.excluded, RERANKED_DEPTH)
             batches.append([top.ids, ranker.reorder(top)[0].ids] if ranker.reranks else [top.ids])

@@ -59,21 +59,19 @@ class OnnxScorer(TableScorer):
         self.inverted = InvertedFile(self._table, lists, probes, self.whole.search, threads)
         return self.inverted
 
-    def encode(self, entities: Ids, relations: Ids) -> Floats:
-        """The ids must be in range: CUDA reads zeros for others."""
-        vectors: Floats = self._encoder(self._table[entities], relations)
+    def encode_rows(self, rows: Floats, relations: Ids) -> Floats:
+        """The relations must be in range: CUDA reads zeros for others."""
+        vectors: Floats = self._encoder(rows, relations)
         if not np.isfinite(vectors).all():
             raise ModelError("the encoder gave a NaN or infinite value")
         return vectors
 
-    def top_k(self, vectors: Floats, k: int, excluded: Pairs) -> tuple[Ids, Floats]:
+    def search(
+        self, vectors: Floats, k: int, excluded: Pairs, scores: Floats | None = None
+    ) -> tuple[Ids, Floats]:
+        if self.inverted and scores is not None:
+            return self.inverted.search_among(scores, vectors, k, excluded)
         return (self.inverted or self.whole).search(vectors, k, excluded)
-
-    def scan(self, vectors: Floats, k: int, excluded: Pairs) -> tuple[Ids, Floats, Floats]:
-        scores = self.score_all(vectors)
-        if self.inverted:
-            return *self.inverted.search_among(scores, vectors, k, excluded), scores
-        return *self.top_k(vectors, k, excluded), scores
 
     def replay_probes(self) -> None:
         """Refuse to serve unless the encoder and the search give what PyTorch gave."""

@@ -1,6 +1,7 @@
 """Writes each entity's vector beside its name."""
 
 import json
+from collections.abc import Sequence
 from pathlib import Path
 
 import pyarrow as pa
@@ -32,7 +33,7 @@ def write_embeddings(contents: Contents, out: Path, force: bool) -> int:
     return len(names)
 
 
-def _table(names: list[str], vectors: Floats, as_list: bool) -> pa.Table:
+def _table(names: Sequence[str], vectors: Floats, as_list: bool) -> pa.Table:
     if as_list:
         columns = {"vector": pa.FixedSizeListArray.from_arrays(vectors.ravel(), vectors.shape[1])}
     else:

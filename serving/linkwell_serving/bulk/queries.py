@@ -47,7 +47,7 @@ def all_queries(predictor: Predictor, relation: str | None = None) -> Queries:
 
     def heads(relation: int) -> Ids:
         seen = predictor.knowledge.seen_answers(relation + len(relations))
-        usual = predictor.knowledge.base.habits.usual_holders(relation, USUAL_SHARE)
+        usual = predictor.knowledge.usual_holders(relation, USUAL_SHARE)
         return np.union1d(predictor.vocabulary.types.with_their_kind(seen), usual)
 
     # An entity's queries come together, so that the encoder shares its part of their work.

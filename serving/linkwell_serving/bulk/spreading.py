@@ -6,16 +6,18 @@ writes, each chunk once and in order.
 
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
+import msgspec
 from msgspec.structs import replace
 from threadpoolctl import threadpool_limits
 
 from linkwell_core.errors import InputError, LinkwellError, UnavailableError
+from linkwell_core.graph.facts import Fact
 from linkwell_core.graph.knowledge import MAX_BATCH_SIZE
 from linkwell_core.ranking.options import LoadOptions
 from linkwell_core.system.cluster import Cluster
@@ -44,6 +46,11 @@ class Workers:
         self._model = _Model(bundle.resolve(), loading, self.predictor.bundle.model_version)
         self._cluster = cluster
 
+    def give(self, facts: Sequence[Fact]) -> None:
+        """They hold for all the work. Call it once."""
+        self.predictor = self.predictor.given(facts).tidied()
+        self._model = self._model._replace(given=msgspec.msgpack.encode(facts))
+
     def map(
         self, work: Callable[[Predictor, Chunk], Result], chunks: Iterable[Chunk]
     ) -> Iterator[Result]:
@@ -57,6 +64,7 @@ class _Model(NamedTuple):
     bundle: Path
     loading: LoadOptions
     version: str
+    given: bytes = msgspec.msgpack.encode([])  # which is quick to pickle, and to hash
 
 
 def _over_cores(work: Callable[[Chunk], Result], chunks: Iterable[Chunk]) -> Iterator[Result]:
@@ -116,4 +124,4 @@ def _loaded(model: _Model) -> Predictor:
     if predictor.bundle.model_version != model.version:
         raise InputError(f"a Dask worker has another model than this machine at {model.bundle}")
     threadpool_limits(1, "blas")
-    return predictor
+    return predictor.given(msgspec.msgpack.decode(model.given)).tidied()

@@ -7,18 +7,20 @@ from typing import ClassVar as _ClassVar, Optional as _Optional, Union as _Union
 DESCRIPTOR: _descriptor.FileDescriptor
 
 class PredictOptions(_message.Message):
-    __slots__ = ("include_known", "explain", "types", "candidates", "seen")
+    __slots__ = ("include_known", "explain", "types", "candidates", "seen", "given")
     INCLUDE_KNOWN_FIELD_NUMBER: _ClassVar[int]
     EXPLAIN_FIELD_NUMBER: _ClassVar[int]
     TYPES_FIELD_NUMBER: _ClassVar[int]
     CANDIDATES_FIELD_NUMBER: _ClassVar[int]
     SEEN_FIELD_NUMBER: _ClassVar[int]
+    GIVEN_FIELD_NUMBER: _ClassVar[int]
     include_known: bool
     explain: bool
     types: _containers.RepeatedScalarFieldContainer[str]
     candidates: _containers.RepeatedScalarFieldContainer[str]
     seen: bool
-    def __init__(self, include_known: _Optional[bool] = ..., explain: _Optional[bool] = ..., types: _Optional[_Iterable[str]] = ..., candidates: _Optional[_Iterable[str]] = ..., seen: _Optional[bool] = ...) -> None: ...
+    given: _containers.RepeatedCompositeFieldContainer[Triple]
+    def __init__(self, include_known: _Optional[bool] = ..., explain: _Optional[bool] = ..., types: _Optional[_Iterable[str]] = ..., candidates: _Optional[_Iterable[str]] = ..., seen: _Optional[bool] = ..., given: _Optional[_Iterable[_Union[Triple, _Mapping]]] = ...) -> None: ...
 
 class Path(_message.Message):
     __slots__ = ("facts", "confidence", "support", "cases", "sampled", "labelled", "kind", "weak")
@@ -65,56 +67,66 @@ class Prediction(_message.Message):
     def __init__(self, entity: _Optional[str] = ..., score: _Optional[float] = ..., probability: _Optional[float] = ..., known: _Optional[bool] = ..., evidence: _Optional[_Union[Evidence, _Mapping]] = ..., label: _Optional[str] = ...) -> None: ...
 
 class PredictTailRequest(_message.Message):
-    __slots__ = ("head", "relation", "k", "options")
+    __slots__ = ("head", "relation", "k", "options", "min_revision")
     HEAD_FIELD_NUMBER: _ClassVar[int]
     RELATION_FIELD_NUMBER: _ClassVar[int]
     K_FIELD_NUMBER: _ClassVar[int]
     OPTIONS_FIELD_NUMBER: _ClassVar[int]
+    MIN_REVISION_FIELD_NUMBER: _ClassVar[int]
     head: str
     relation: str
     k: int
     options: PredictOptions
-    def __init__(self, head: _Optional[str] = ..., relation: _Optional[str] = ..., k: _Optional[int] = ..., options: _Optional[_Union[PredictOptions, _Mapping]] = ...) -> None: ...
+    min_revision: int
+    def __init__(self, head: _Optional[str] = ..., relation: _Optional[str] = ..., k: _Optional[int] = ..., options: _Optional[_Union[PredictOptions, _Mapping]] = ..., min_revision: _Optional[int] = ...) -> None: ...
 
 class PredictTailResponse(_message.Message):
-    __slots__ = ("predictions", "model_version")
+    __slots__ = ("predictions", "model_version", "revision")
     PREDICTIONS_FIELD_NUMBER: _ClassVar[int]
     MODEL_VERSION_FIELD_NUMBER: _ClassVar[int]
+    REVISION_FIELD_NUMBER: _ClassVar[int]
     predictions: _containers.RepeatedCompositeFieldContainer[Prediction]
     model_version: str
-    def __init__(self, predictions: _Optional[_Iterable[_Union[Prediction, _Mapping]]] = ..., model_version: _Optional[str] = ...) -> None: ...
+    revision: int
+    def __init__(self, predictions: _Optional[_Iterable[_Union[Prediction, _Mapping]]] = ..., model_version: _Optional[str] = ..., revision: _Optional[int] = ...) -> None: ...
 
 class PredictHeadRequest(_message.Message):
-    __slots__ = ("tail", "relation", "k", "options")
+    __slots__ = ("tail", "relation", "k", "options", "min_revision")
     TAIL_FIELD_NUMBER: _ClassVar[int]
     RELATION_FIELD_NUMBER: _ClassVar[int]
     K_FIELD_NUMBER: _ClassVar[int]
     OPTIONS_FIELD_NUMBER: _ClassVar[int]
+    MIN_REVISION_FIELD_NUMBER: _ClassVar[int]
     tail: str
     relation: str
     k: int
     options: PredictOptions
-    def __init__(self, tail: _Optional[str] = ..., relation: _Optional[str] = ..., k: _Optional[int] = ..., options: _Optional[_Union[PredictOptions, _Mapping]] = ...) -> None: ...
+    min_revision: int
+    def __init__(self, tail: _Optional[str] = ..., relation: _Optional[str] = ..., k: _Optional[int] = ..., options: _Optional[_Union[PredictOptions, _Mapping]] = ..., min_revision: _Optional[int] = ...) -> None: ...
 
 class PredictHeadResponse(_message.Message):
-    __slots__ = ("predictions", "model_version")
+    __slots__ = ("predictions", "model_version", "revision")
     PREDICTIONS_FIELD_NUMBER: _ClassVar[int]
     MODEL_VERSION_FIELD_NUMBER: _ClassVar[int]
+    REVISION_FIELD_NUMBER: _ClassVar[int]
     predictions: _containers.RepeatedCompositeFieldContainer[Prediction]
     model_version: str
-    def __init__(self, predictions: _Optional[_Iterable[_Union[Prediction, _Mapping]]] = ..., model_version: _Optional[str] = ...) -> None: ...
+    revision: int
+    def __init__(self, predictions: _Optional[_Iterable[_Union[Prediction, _Mapping]]] = ..., model_version: _Optional[str] = ..., revision: _Optional[int] = ...) -> None: ...
 
 class PredictRelationRequest(_message.Message):
-    __slots__ = ("head", "tail", "k", "include_known")
+    __slots__ = ("head", "tail", "k", "include_known", "min_revision")
     HEAD_FIELD_NUMBER: _ClassVar[int]
     TAIL_FIELD_NUMBER: _ClassVar[int]
     K_FIELD_NUMBER: _ClassVar[int]
     INCLUDE_KNOWN_FIELD_NUMBER: _ClassVar[int]
+    MIN_REVISION_FIELD_NUMBER: _ClassVar[int]
     head: str
     tail: str
     k: int
     include_known: bool
-    def __init__(self, head: _Optional[str] = ..., tail: _Optional[str] = ..., k: _Optional[int] = ..., include_known: _Optional[bool] = ...) -> None: ...
+    min_revision: int
+    def __init__(self, head: _Optional[str] = ..., tail: _Optional[str] = ..., k: _Optional[int] = ..., include_known: _Optional[bool] = ..., min_revision: _Optional[int] = ...) -> None: ...
 
 class RelationPrediction(_message.Message):
     __slots__ = ("relation", "score", "known", "label")
@@ -129,12 +141,14 @@ class RelationPrediction(_message.Message):
     def __init__(self, relation: _Optional[str] = ..., score: _Optional[float] = ..., known: _Optional[bool] = ..., label: _Optional[str] = ...) -> None: ...
 
 class PredictRelationResponse(_message.Message):
-    __slots__ = ("predictions", "model_version")
+    __slots__ = ("predictions", "model_version", "revision")
     PREDICTIONS_FIELD_NUMBER: _ClassVar[int]
     MODEL_VERSION_FIELD_NUMBER: _ClassVar[int]
+    REVISION_FIELD_NUMBER: _ClassVar[int]
     predictions: _containers.RepeatedCompositeFieldContainer[RelationPrediction]
     model_version: str
-    def __init__(self, predictions: _Optional[_Iterable[_Union[RelationPrediction, _Mapping]]] = ..., model_version: _Optional[str] = ...) -> None: ...
+    revision: int
+    def __init__(self, predictions: _Optional[_Iterable[_Union[RelationPrediction, _Mapping]]] = ..., model_version: _Optional[str] = ..., revision: _Optional[int] = ...) -> None: ...
 
 class Query(_message.Message):
     __slots__ = ("head", "relation", "tail")
@@ -147,14 +161,16 @@ class Query(_message.Message):
     def __init__(self, head: _Optional[str] = ..., relation: _Optional[str] = ..., tail: _Optional[str] = ...) -> None: ...
 
 class PredictBatchRequest(_message.Message):
-    __slots__ = ("queries", "k", "options")
+    __slots__ = ("queries", "k", "options", "min_revision")
     QUERIES_FIELD_NUMBER: _ClassVar[int]
     K_FIELD_NUMBER: _ClassVar[int]
     OPTIONS_FIELD_NUMBER: _ClassVar[int]
+    MIN_REVISION_FIELD_NUMBER: _ClassVar[int]
     queries: _containers.RepeatedCompositeFieldContainer[Query]
     k: int
     options: PredictOptions
-    def __init__(self, queries: _Optional[_Iterable[_Union[Query, _Mapping]]] = ..., k: _Optional[int] = ..., options: _Optional[_Union[PredictOptions, _Mapping]] = ...) -> None: ...
+    min_revision: int
+    def __init__(self, queries: _Optional[_Iterable[_Union[Query, _Mapping]]] = ..., k: _Optional[int] = ..., options: _Optional[_Union[PredictOptions, _Mapping]] = ..., min_revision: _Optional[int] = ...) -> None: ...
 
 class QueryError(_message.Message):
     __slots__ = ("status", "message")
@@ -173,12 +189,14 @@ class QueryResult(_message.Message):
     def __init__(self, predictions: _Optional[_Iterable[_Union[Prediction, _Mapping]]] = ..., error: _Optional[_Union[QueryError, _Mapping]] = ...) -> None: ...
 
 class PredictBatchResponse(_message.Message):
-    __slots__ = ("results", "model_version")
+    __slots__ = ("results", "model_version", "revision")
     RESULTS_FIELD_NUMBER: _ClassVar[int]
     MODEL_VERSION_FIELD_NUMBER: _ClassVar[int]
+    REVISION_FIELD_NUMBER: _ClassVar[int]
     results: _containers.RepeatedCompositeFieldContainer[QueryResult]
     model_version: str
-    def __init__(self, results: _Optional[_Iterable[_Union[QueryResult, _Mapping]]] = ..., model_version: _Optional[str] = ...) -> None: ...
+    revision: int
+    def __init__(self, results: _Optional[_Iterable[_Union[QueryResult, _Mapping]]] = ..., model_version: _Optional[str] = ..., revision: _Optional[int] = ...) -> None: ...
 
 class Triple(_message.Message):
     __slots__ = ("head", "relation", "tail")
@@ -191,10 +209,14 @@ class Triple(_message.Message):
     def __init__(self, head: _Optional[str] = ..., relation: _Optional[str] = ..., tail: _Optional[str] = ...) -> None: ...
 
 class ScoreTriplesRequest(_message.Message):
-    __slots__ = ("triples",)
+    __slots__ = ("triples", "given", "min_revision")
     TRIPLES_FIELD_NUMBER: _ClassVar[int]
+    GIVEN_FIELD_NUMBER: _ClassVar[int]
+    MIN_REVISION_FIELD_NUMBER: _ClassVar[int]
     triples: _containers.RepeatedCompositeFieldContainer[Triple]
-    def __init__(self, triples: _Optional[_Iterable[_Union[Triple, _Mapping]]] = ...) -> None: ...
+    given: _containers.RepeatedCompositeFieldContainer[Triple]
+    min_revision: int
+    def __init__(self, triples: _Optional[_Iterable[_Union[Triple, _Mapping]]] = ..., given: _Optional[_Iterable[_Union[Triple, _Mapping]]] = ..., min_revision: _Optional[int] = ...) -> None: ...
 
 class TripleScore(_message.Message):
     __slots__ = ("score", "probability", "rank", "known")
@@ -209,34 +231,42 @@ class TripleScore(_message.Message):
     def __init__(self, score: _Optional[float] = ..., probability: _Optional[float] = ..., rank: _Optional[int] = ..., known: _Optional[bool] = ...) -> None: ...
 
 class ScoreTriplesResponse(_message.Message):
-    __slots__ = ("scores", "model_version")
+    __slots__ = ("scores", "model_version", "revision")
     SCORES_FIELD_NUMBER: _ClassVar[int]
     MODEL_VERSION_FIELD_NUMBER: _ClassVar[int]
+    REVISION_FIELD_NUMBER: _ClassVar[int]
     scores: _containers.RepeatedCompositeFieldContainer[TripleScore]
     model_version: str
-    def __init__(self, scores: _Optional[_Iterable[_Union[TripleScore, _Mapping]]] = ..., model_version: _Optional[str] = ...) -> None: ...
+    revision: int
+    def __init__(self, scores: _Optional[_Iterable[_Union[TripleScore, _Mapping]]] = ..., model_version: _Optional[str] = ..., revision: _Optional[int] = ...) -> None: ...
 
 class ExplainRequest(_message.Message):
-    __slots__ = ("head", "relation", "tail", "max_paths")
+    __slots__ = ("head", "relation", "tail", "max_paths", "given", "min_revision")
     HEAD_FIELD_NUMBER: _ClassVar[int]
     RELATION_FIELD_NUMBER: _ClassVar[int]
     TAIL_FIELD_NUMBER: _ClassVar[int]
     MAX_PATHS_FIELD_NUMBER: _ClassVar[int]
+    GIVEN_FIELD_NUMBER: _ClassVar[int]
+    MIN_REVISION_FIELD_NUMBER: _ClassVar[int]
     head: str
     relation: str
     tail: str
     max_paths: int
-    def __init__(self, head: _Optional[str] = ..., relation: _Optional[str] = ..., tail: _Optional[str] = ..., max_paths: _Optional[int] = ...) -> None: ...
+    given: _containers.RepeatedCompositeFieldContainer[Triple]
+    min_revision: int
+    def __init__(self, head: _Optional[str] = ..., relation: _Optional[str] = ..., tail: _Optional[str] = ..., max_paths: _Optional[int] = ..., given: _Optional[_Iterable[_Union[Triple, _Mapping]]] = ..., min_revision: _Optional[int] = ...) -> None: ...
 
 class ExplainResponse(_message.Message):
-    __slots__ = ("evidence", "triple", "model_version")
+    __slots__ = ("evidence", "triple", "model_version", "revision")
     EVIDENCE_FIELD_NUMBER: _ClassVar[int]
     TRIPLE_FIELD_NUMBER: _ClassVar[int]
     MODEL_VERSION_FIELD_NUMBER: _ClassVar[int]
+    REVISION_FIELD_NUMBER: _ClassVar[int]
     evidence: Evidence
     triple: TripleScore
     model_version: str
-    def __init__(self, evidence: _Optional[_Union[Evidence, _Mapping]] = ..., triple: _Optional[_Union[TripleScore, _Mapping]] = ..., model_version: _Optional[str] = ...) -> None: ...
+    revision: int
+    def __init__(self, evidence: _Optional[_Union[Evidence, _Mapping]] = ..., triple: _Optional[_Union[TripleScore, _Mapping]] = ..., model_version: _Optional[str] = ..., revision: _Optional[int] = ...) -> None: ...
 
 class Entity(_message.Message):
     __slots__ = ("name", "label", "types", "fact_count", "similarity")
@@ -253,46 +283,56 @@ class Entity(_message.Message):
     def __init__(self, name: _Optional[str] = ..., label: _Optional[str] = ..., types: _Optional[_Iterable[str]] = ..., fact_count: _Optional[int] = ..., similarity: _Optional[float] = ...) -> None: ...
 
 class FindEntitiesRequest(_message.Message):
-    __slots__ = ("text", "k", "types")
+    __slots__ = ("text", "k", "types", "min_revision")
     TEXT_FIELD_NUMBER: _ClassVar[int]
     K_FIELD_NUMBER: _ClassVar[int]
     TYPES_FIELD_NUMBER: _ClassVar[int]
+    MIN_REVISION_FIELD_NUMBER: _ClassVar[int]
     text: str
     k: int
     types: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, text: _Optional[str] = ..., k: _Optional[int] = ..., types: _Optional[_Iterable[str]] = ...) -> None: ...
+    min_revision: int
+    def __init__(self, text: _Optional[str] = ..., k: _Optional[int] = ..., types: _Optional[_Iterable[str]] = ..., min_revision: _Optional[int] = ...) -> None: ...
 
 class FindEntitiesResponse(_message.Message):
-    __slots__ = ("entities", "model_version")
+    __slots__ = ("entities", "model_version", "revision")
     ENTITIES_FIELD_NUMBER: _ClassVar[int]
     MODEL_VERSION_FIELD_NUMBER: _ClassVar[int]
+    REVISION_FIELD_NUMBER: _ClassVar[int]
     entities: _containers.RepeatedCompositeFieldContainer[Entity]
     model_version: str
-    def __init__(self, entities: _Optional[_Iterable[_Union[Entity, _Mapping]]] = ..., model_version: _Optional[str] = ...) -> None: ...
+    revision: int
+    def __init__(self, entities: _Optional[_Iterable[_Union[Entity, _Mapping]]] = ..., model_version: _Optional[str] = ..., revision: _Optional[int] = ...) -> None: ...
 
 class SimilarEntitiesRequest(_message.Message):
-    __slots__ = ("entity", "k", "types")
+    __slots__ = ("entity", "k", "types", "min_revision")
     ENTITY_FIELD_NUMBER: _ClassVar[int]
     K_FIELD_NUMBER: _ClassVar[int]
     TYPES_FIELD_NUMBER: _ClassVar[int]
+    MIN_REVISION_FIELD_NUMBER: _ClassVar[int]
     entity: str
     k: int
     types: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, entity: _Optional[str] = ..., k: _Optional[int] = ..., types: _Optional[_Iterable[str]] = ...) -> None: ...
+    min_revision: int
+    def __init__(self, entity: _Optional[str] = ..., k: _Optional[int] = ..., types: _Optional[_Iterable[str]] = ..., min_revision: _Optional[int] = ...) -> None: ...
 
 class SimilarEntitiesResponse(_message.Message):
-    __slots__ = ("entities", "model_version")
+    __slots__ = ("entities", "model_version", "revision")
     ENTITIES_FIELD_NUMBER: _ClassVar[int]
     MODEL_VERSION_FIELD_NUMBER: _ClassVar[int]
+    REVISION_FIELD_NUMBER: _ClassVar[int]
     entities: _containers.RepeatedCompositeFieldContainer[Entity]
     model_version: str
-    def __init__(self, entities: _Optional[_Iterable[_Union[Entity, _Mapping]]] = ..., model_version: _Optional[str] = ...) -> None: ...
+    revision: int
+    def __init__(self, entities: _Optional[_Iterable[_Union[Entity, _Mapping]]] = ..., model_version: _Optional[str] = ..., revision: _Optional[int] = ...) -> None: ...
 
 class GetEntityRequest(_message.Message):
-    __slots__ = ("entity",)
+    __slots__ = ("entity", "min_revision")
     ENTITY_FIELD_NUMBER: _ClassVar[int]
+    MIN_REVISION_FIELD_NUMBER: _ClassVar[int]
     entity: str
-    def __init__(self, entity: _Optional[str] = ...) -> None: ...
+    min_revision: int
+    def __init__(self, entity: _Optional[str] = ..., min_revision: _Optional[int] = ...) -> None: ...
 
 class KnownAnswers(_message.Message):
     __slots__ = ("relation", "relation_label", "side", "total", "entities")
@@ -309,37 +349,43 @@ class KnownAnswers(_message.Message):
     def __init__(self, relation: _Optional[str] = ..., relation_label: _Optional[str] = ..., side: _Optional[str] = ..., total: _Optional[int] = ..., entities: _Optional[_Iterable[_Union[Entity, _Mapping]]] = ...) -> None: ...
 
 class GetEntityResponse(_message.Message):
-    __slots__ = ("entity", "known", "model_version")
+    __slots__ = ("entity", "known", "model_version", "revision")
     ENTITY_FIELD_NUMBER: _ClassVar[int]
     KNOWN_FIELD_NUMBER: _ClassVar[int]
     MODEL_VERSION_FIELD_NUMBER: _ClassVar[int]
+    REVISION_FIELD_NUMBER: _ClassVar[int]
     entity: Entity
     known: _containers.RepeatedCompositeFieldContainer[KnownAnswers]
     model_version: str
-    def __init__(self, entity: _Optional[_Union[Entity, _Mapping]] = ..., known: _Optional[_Iterable[_Union[KnownAnswers, _Mapping]]] = ..., model_version: _Optional[str] = ...) -> None: ...
+    revision: int
+    def __init__(self, entity: _Optional[_Union[Entity, _Mapping]] = ..., known: _Optional[_Iterable[_Union[KnownAnswers, _Mapping]]] = ..., model_version: _Optional[str] = ..., revision: _Optional[int] = ...) -> None: ...
 
 class GetModelInfoRequest(_message.Message):
-    __slots__ = ()
-    def __init__(self) -> None: ...
+    __slots__ = ("min_revision",)
+    MIN_REVISION_FIELD_NUMBER: _ClassVar[int]
+    min_revision: int
+    def __init__(self, min_revision: _Optional[int] = ...) -> None: ...
 
 class Limits(_message.Message):
-    __slots__ = ("max_batch_size", "max_predictions", "max_explained_predictions", "max_k", "max_name_length", "max_request_bytes")
+    __slots__ = ("max_batch_size", "max_predictions", "max_explained_predictions", "max_k", "max_name_length", "max_request_bytes", "max_overlay_facts")
     MAX_BATCH_SIZE_FIELD_NUMBER: _ClassVar[int]
     MAX_PREDICTIONS_FIELD_NUMBER: _ClassVar[int]
     MAX_EXPLAINED_PREDICTIONS_FIELD_NUMBER: _ClassVar[int]
     MAX_K_FIELD_NUMBER: _ClassVar[int]
     MAX_NAME_LENGTH_FIELD_NUMBER: _ClassVar[int]
     MAX_REQUEST_BYTES_FIELD_NUMBER: _ClassVar[int]
+    MAX_OVERLAY_FACTS_FIELD_NUMBER: _ClassVar[int]
     max_batch_size: int
     max_predictions: int
     max_explained_predictions: int
     max_k: int
     max_name_length: int
     max_request_bytes: int
-    def __init__(self, max_batch_size: _Optional[int] = ..., max_predictions: _Optional[int] = ..., max_explained_predictions: _Optional[int] = ..., max_k: _Optional[int] = ..., max_name_length: _Optional[int] = ..., max_request_bytes: _Optional[int] = ...) -> None: ...
+    max_overlay_facts: int
+    def __init__(self, max_batch_size: _Optional[int] = ..., max_predictions: _Optional[int] = ..., max_explained_predictions: _Optional[int] = ..., max_k: _Optional[int] = ..., max_name_length: _Optional[int] = ..., max_request_bytes: _Optional[int] = ..., max_overlay_facts: _Optional[int] = ...) -> None: ...
 
 class GetModelInfoResponse(_message.Message):
-    __slots__ = ("model_version", "model", "device", "entity_count", "known_fact_count", "relations", "metrics", "limits", "reranks", "rule_count", "relation_labels", "types", "type_labels")
+    __slots__ = ("model_version", "model", "device", "entity_count", "known_fact_count", "relations", "metrics", "limits", "reranks", "rule_count", "relation_labels", "types", "type_labels", "revision")
     class MetricsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -374,6 +420,7 @@ class GetModelInfoResponse(_message.Message):
     RELATION_LABELS_FIELD_NUMBER: _ClassVar[int]
     TYPES_FIELD_NUMBER: _ClassVar[int]
     TYPE_LABELS_FIELD_NUMBER: _ClassVar[int]
+    REVISION_FIELD_NUMBER: _ClassVar[int]
     model_version: str
     model: str
     device: str
@@ -387,4 +434,35 @@ class GetModelInfoResponse(_message.Message):
     relation_labels: _containers.ScalarMap[str, str]
     types: _containers.RepeatedScalarFieldContainer[str]
     type_labels: _containers.ScalarMap[str, str]
-    def __init__(self, model_version: _Optional[str] = ..., model: _Optional[str] = ..., device: _Optional[str] = ..., entity_count: _Optional[int] = ..., known_fact_count: _Optional[int] = ..., relations: _Optional[_Iterable[str]] = ..., metrics: _Optional[_Mapping[str, float]] = ..., limits: _Optional[_Union[Limits, _Mapping]] = ..., reranks: _Optional[bool] = ..., rule_count: _Optional[int] = ..., relation_labels: _Optional[_Mapping[str, str]] = ..., types: _Optional[_Iterable[str]] = ..., type_labels: _Optional[_Mapping[str, str]] = ...) -> None: ...
+    revision: int
+    def __init__(self, model_version: _Optional[str] = ..., model: _Optional[str] = ..., device: _Optional[str] = ..., entity_count: _Optional[int] = ..., known_fact_count: _Optional[int] = ..., relations: _Optional[_Iterable[str]] = ..., metrics: _Optional[_Mapping[str, float]] = ..., limits: _Optional[_Union[Limits, _Mapping]] = ..., reranks: _Optional[bool] = ..., rule_count: _Optional[int] = ..., relation_labels: _Optional[_Mapping[str, str]] = ..., types: _Optional[_Iterable[str]] = ..., type_labels: _Optional[_Mapping[str, str]] = ..., revision: _Optional[int] = ...) -> None: ...
+
+class AddFactsRequest(_message.Message):
+    __slots__ = ("facts",)
+    FACTS_FIELD_NUMBER: _ClassVar[int]
+    facts: _containers.RepeatedCompositeFieldContainer[Triple]
+    def __init__(self, facts: _Optional[_Iterable[_Union[Triple, _Mapping]]] = ...) -> None: ...
+
+class AddFactsResponse(_message.Message):
+    __slots__ = ("revision", "new_entities", "model_version")
+    REVISION_FIELD_NUMBER: _ClassVar[int]
+    NEW_ENTITIES_FIELD_NUMBER: _ClassVar[int]
+    MODEL_VERSION_FIELD_NUMBER: _ClassVar[int]
+    revision: int
+    new_entities: _containers.RepeatedScalarFieldContainer[str]
+    model_version: str
+    def __init__(self, revision: _Optional[int] = ..., new_entities: _Optional[_Iterable[str]] = ..., model_version: _Optional[str] = ...) -> None: ...
+
+class RetractFactsRequest(_message.Message):
+    __slots__ = ("facts",)
+    FACTS_FIELD_NUMBER: _ClassVar[int]
+    facts: _containers.RepeatedCompositeFieldContainer[Triple]
+    def __init__(self, facts: _Optional[_Iterable[_Union[Triple, _Mapping]]] = ...) -> None: ...
+
+class RetractFactsResponse(_message.Message):
+    __slots__ = ("revision", "model_version")
+    REVISION_FIELD_NUMBER: _ClassVar[int]
+    MODEL_VERSION_FIELD_NUMBER: _ClassVar[int]
+    revision: int
+    model_version: str
+    def __init__(self, revision: _Optional[int] = ..., model_version: _Optional[str] = ...) -> None: ...

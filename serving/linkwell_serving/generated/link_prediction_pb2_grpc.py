@@ -32,6 +32,10 @@ class LinkPredictionServiceStub:
     unknown name is NOT_FOUND, with the nearest known names in the message. An empty name, a label
     that fits several, or a request past a limit is INVALID_ARGUMENT. A full queue is
     RESOURCE_EXHAUSTED, and a missing or wrong bearer token is UNAUTHENTICATED.
+
+    A server with a journal takes writes. Each gets the next revision, and a reply's `revision` is
+    the last write that it reflects. A request's `min_revision` has the server catch up to that one
+    first; if it cannot reach the journal, the call is UNAVAILABLE.
     """
 
     def __init__(self, channel):
@@ -90,6 +94,16 @@ class LinkPredictionServiceStub:
                 request_serializer=linkwell__serving_dot_generated_dot_link__prediction__pb2.GetModelInfoRequest.SerializeToString,
                 response_deserializer=linkwell__serving_dot_generated_dot_link__prediction__pb2.GetModelInfoResponse.FromString,
                 _registered_method=True)
+        self.AddFacts = channel.unary_unary(
+                '/linkwell.v1.LinkPredictionService/AddFacts',
+                request_serializer=linkwell__serving_dot_generated_dot_link__prediction__pb2.AddFactsRequest.SerializeToString,
+                response_deserializer=linkwell__serving_dot_generated_dot_link__prediction__pb2.AddFactsResponse.FromString,
+                _registered_method=True)
+        self.RetractFacts = channel.unary_unary(
+                '/linkwell.v1.LinkPredictionService/RetractFacts',
+                request_serializer=linkwell__serving_dot_generated_dot_link__prediction__pb2.RetractFactsRequest.SerializeToString,
+                response_deserializer=linkwell__serving_dot_generated_dot_link__prediction__pb2.RetractFactsResponse.FromString,
+                _registered_method=True)
 
 
 class LinkPredictionServiceServicer:
@@ -99,6 +113,10 @@ class LinkPredictionServiceServicer:
     unknown name is NOT_FOUND, with the nearest known names in the message. An empty name, a label
     that fits several, or a request past a limit is INVALID_ARGUMENT. A full queue is
     RESOURCE_EXHAUSTED, and a missing or wrong bearer token is UNAUTHENTICATED.
+
+    A server with a journal takes writes. Each gets the next revision, and a reply's `revision` is
+    the last write that it reflects. A request's `min_revision` has the server catch up to that one
+    first; if it cannot reach the journal, the call is UNAVAILABLE.
     """
 
     def PredictTail(self, request, context):
@@ -172,6 +190,22 @@ class LinkPredictionServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def AddFacts(self, request, context):
+        """Makes facts known. They may name new entities, but no new relation. A write is atomic, safe to
+        repeat, and durable before its reply. Without a journal or the right to write it is
+        PERMISSION_DENIED, and with a full overlay FAILED_PRECONDITION.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def RetractFacts(self, request, context):
+        """Marks facts as false, so that they are neither offered nor evidence. A write, like AddFacts.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_LinkPredictionServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -225,6 +259,16 @@ def add_LinkPredictionServiceServicer_to_server(servicer, server):
                     request_deserializer=linkwell__serving_dot_generated_dot_link__prediction__pb2.GetModelInfoRequest.FromString,
                     response_serializer=linkwell__serving_dot_generated_dot_link__prediction__pb2.GetModelInfoResponse.SerializeToString,
             ),
+            'AddFacts': grpc.unary_unary_rpc_method_handler(
+                    servicer.AddFacts,
+                    request_deserializer=linkwell__serving_dot_generated_dot_link__prediction__pb2.AddFactsRequest.FromString,
+                    response_serializer=linkwell__serving_dot_generated_dot_link__prediction__pb2.AddFactsResponse.SerializeToString,
+            ),
+            'RetractFacts': grpc.unary_unary_rpc_method_handler(
+                    servicer.RetractFacts,
+                    request_deserializer=linkwell__serving_dot_generated_dot_link__prediction__pb2.RetractFactsRequest.FromString,
+                    response_serializer=linkwell__serving_dot_generated_dot_link__prediction__pb2.RetractFactsResponse.SerializeToString,
+            ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
             'linkwell.v1.LinkPredictionService', rpc_method_handlers)
@@ -240,6 +284,10 @@ class LinkPredictionService:
     unknown name is NOT_FOUND, with the nearest known names in the message. An empty name, a label
     that fits several, or a request past a limit is INVALID_ARGUMENT. A full queue is
     RESOURCE_EXHAUSTED, and a missing or wrong bearer token is UNAUTHENTICATED.
+
+    A server with a journal takes writes. Each gets the next revision, and a reply's `revision` is
+    the last write that it reflects. A request's `min_revision` has the server catch up to that one
+    first; if it cannot reach the journal, the call is UNAVAILABLE.
     """
 
     @staticmethod
@@ -502,6 +550,60 @@ class LinkPredictionService:
             '/linkwell.v1.LinkPredictionService/GetModelInfo',
             linkwell__serving_dot_generated_dot_link__prediction__pb2.GetModelInfoRequest.SerializeToString,
             linkwell__serving_dot_generated_dot_link__prediction__pb2.GetModelInfoResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def AddFacts(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/linkwell.v1.LinkPredictionService/AddFacts',
+            linkwell__serving_dot_generated_dot_link__prediction__pb2.AddFactsRequest.SerializeToString,
+            linkwell__serving_dot_generated_dot_link__prediction__pb2.AddFactsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def RetractFacts(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/linkwell.v1.LinkPredictionService/RetractFacts',
+            linkwell__serving_dot_generated_dot_link__prediction__pb2.RetractFactsRequest.SerializeToString,
+            linkwell__serving_dot_generated_dot_link__prediction__pb2.RetractFactsResponse.FromString,
             options,
             channel_credentials,
             insecure,

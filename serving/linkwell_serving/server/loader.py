@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import Future
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 from threadpoolctl import threadpool_limits
@@ -18,12 +19,16 @@ from linkwell_core.ranking.options import PredictOptions
 from linkwell_core.ranking.ranker import Lookup
 from linkwell_core.system.devices import usable_cores
 from linkwell_serving.backends.runtime import choose_device, spinning_threads
+from linkwell_serving.live.snapshot import Snapshot
 from linkwell_serving.predictor import Predictor
 from linkwell_serving.server.heavy_work import heavy_work
 from linkwell_serving.server.log import ServerLog
 from linkwell_serving.server.metrics import Metrics
 from linkwell_serving.server.service import COMPUTE_BATCH_SIZE
 from linkwell_serving.server.settings import ServerSettings
+
+if TYPE_CHECKING:
+    from linkwell_core.journal.database import Journal
 
 LOADING_THREAD = "linkwell-load"
 _POLL_SECONDS = 1
@@ -41,6 +46,7 @@ class Loader:
         self._settings, self._metrics = settings, metrics
         self._threads = max(1, usable_cores() // settings.workers)
         self._stop = threading.Event()
+        self.journal: Journal | None = None
         # A daemon, since a load cannot be interrupted and must not delay the exit.
         self.thread = threading.Thread(target=self._watch, name=LOADING_THREAD, daemon=True)
         self._first: Future[None] = Future()
@@ -51,7 +57,8 @@ class Loader:
         self.thread.start()
         return asyncio.wrap_future(self._first)
 
-    def current(self) -> Predictor:
+    def current(self) -> Snapshot:
+        """With the journal as it was when the bundle was loaded."""
         return self._versions.current
 
     def close(self) -> None:
@@ -76,8 +83,12 @@ class Loader:
         self._settings = replace(self._settings, device=device)
         threads = counted(self._threads, "thread")
         log.info("Using %s with %s, because %s.", device, threads, reason)
+        if self._settings.journal is not None:
+            from linkwell_core.journal import database
+
+            self.journal = database.Journal(self._settings.journal, create=True)
         self._versions = Versions(Path(self._settings.bundles), self._warmed, self._note_change)
-        self._announce(self.current())
+        self._announce(self.current().model)
 
     def _poll(self) -> None:
         try:
@@ -86,21 +97,26 @@ class Loader:
             log.exception("looking for changes failed, and will be tried again")
 
     @heavy_work()
-    def _warmed(self, path: Path) -> Predictor:
+    def _warmed(self, path: Path) -> Snapshot:
         model = Predictor(path, self._settings, self._threads)
         probes = model.bundle.contents.probes
         queries = zip(probes.entities.tolist(), probes.relations.tolist(), strict=True)
         lookups = [Lookup(*query, PredictOptions()) for query in queries]
         model.search((lookups * COMPUTE_BATCH_SIZE)[:COMPUTE_BATCH_SIZE])
         _ = model.vocabulary.entities.by_label  # or the first call by label would hold up the rest
-        return model
+        if model.bundle.contents.placer:  # the same for the first new entity, at a first start
+            names = model.vocabulary
+            grown = model.given([("\x01", names.relations.names[0], names.entities.names[0])])
+            grown.search([Lookup(len(names.entities) - 1, 0, PredictOptions())])
+        snapshot = Snapshot.of(model)
+        return snapshot.caught_up(self.journal) if self.journal else snapshot
 
-    def _note_change(self, model: Predictor | None) -> None:
-        if model is None:
+    def _note_change(self, loaded: Snapshot | None) -> None:
+        if loaded is None:
             self._metrics.refused.inc()
         else:
             self._metrics.swapped.inc()
-            self._announce(model)
+            self._announce(loaded.model)
 
     def _announce(self, model: Predictor) -> None:
         info = model.model_info()
@@ -115,8 +131,8 @@ class Versions:
     def __init__(
         self,
         root: Path,
-        load: Callable[[Path], Predictor],
-        on_change: Callable[[Predictor | None], None],
+        load: Callable[[Path], Snapshot],
+        on_change: Callable[[Snapshot | None], None],
     ) -> None:
         """`on_change` hears of each later bundle, or None for one that is refused."""
         self._root, self._load, self._on_change = root, load, on_change
@@ -128,7 +144,7 @@ class Versions:
     def poll(self) -> None:
         """A bundle counts once two polls find it unchanged, so a copy in progress is left alone."""
         before, now = self._seen, self._listing()
-        self._seen, serving = now, self.current.bundle.path
+        self._seen, serving = now, self.current.model.bundle.path
         self._refused = {path: why for path, why in self._refused.items() if path in now}
         for path in _newest_first({*before, *now}):
             stamp = now.get(path)
@@ -136,7 +152,7 @@ class Versions:
                 try:
                     self.current = self._checked(path, stamp)
                 except LinkwellError as error:
-                    version = self.current.bundle.model_version
+                    version = self.current.model.bundle.model_version
                     log.error("%s; model version %s goes on serving", error, version)
                     self._on_change(None)
                 else:
@@ -144,25 +160,25 @@ class Versions:
                     break
             if path == serving:  # damage on disk is no reason to give up what is loaded
                 break
-        is_orphaned = self.current.bundle.path not in {*before, *now}
+        is_orphaned = self.current.model.bundle.path not in {*before, *now}
         if is_orphaned and not self._is_orphaned:
             log.warning("%s is gone and no other bundle loads, so it goes on serving", serving)
         self._is_orphaned = is_orphaned
 
-    def _first(self) -> Predictor:
+    def _first(self) -> Snapshot:
         if not self._root.exists():
             raise InputError(f"{self._root} does not exist")
         errors = []
         for path in _newest_first(set(self._seen)):
             try:
-                predictor = self._checked(path, self._seen[path])
+                loaded = self._checked(path, self._seen[path])
             except LinkwellError as error:
                 errors.append(error)
             else:
                 while errors:  # their tracebacks would keep this frame, and the model, alive
                     log.error("%s; an older bundle serves", str(errors.pop(0)))
                     self._on_change(None)
-                return predictor
+                return loaded
         if errors:
             raise errors[0]
         raise InputError(
@@ -174,9 +190,9 @@ class Versions:
         refused, retry_at = self._refused.get(path, ((), 0.0))
         return (path, stamp) != self._loaded and (stamp != refused or time.monotonic() > retry_at)
 
-    def _checked(self, path: Path, stamp: Stamp) -> Predictor:
+    def _checked(self, path: Path, stamp: Stamp) -> Snapshot:
         try:
-            predictor = self._load(path)
+            loaded = self._load(path)
             # Otherwise its checksums might be of other files than those that were read.
             if _stamp(path) != stamp:
                 raise UnavailableError(f"{path} changed while it was loading")
@@ -187,7 +203,7 @@ class Versions:
                 raise
             raise LinkwellError(f"cannot load {path}: {error!r}") from error
         self._loaded = path, stamp
-        return predictor
+        return loaded
 
     def _listing(self) -> dict[Path, Stamp]:
         if stamp := _stamp(self._root):

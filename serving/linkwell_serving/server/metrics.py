@@ -11,10 +11,16 @@ SHARED_FOLDER_VARIABLE = "PROMETHEUS_MULTIPROC_DIR"
 
 _SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 60)
 _SIZES = (1, 2, 4, 8, 16, 32, 64)
+_JOURNAL = {
+    "lag_seconds": "Since the slowest worker last had all of the journal.",
+    "revision": "Of the last write.",
+    "facts": "Added and retracted, in the whole journal.",
+    "overlay_facts": "Those that the model has not learnt.",
+}
 
 
 class Metrics:
-    def __init__(self, is_shared: bool) -> None:
+    def __init__(self, is_shared: bool, has_journal: bool = False) -> None:
         self._registry = registry = CollectorRegistry()
         own = None if is_shared else registry
         if is_shared:
@@ -41,6 +47,10 @@ class Metrics:
         reloads = Counter("linkwell_reloads", "Bundles after the first.", ["result"], registry=own)
         self.swapped, self.refused = reloads.labels("swapped"), reloads.labels("refused")
         self._version: str | None = None
+        self._journal = [
+            Gauge(f"linkwell_journal_{name}", meaning, registry=own, multiprocess_mode="livemax")
+            for name, meaning in (_JOURNAL.items() if has_journal else ())
+        ]
 
     def count_call(self, method: str, status: str, seconds: float = 0.0) -> None:
         self._calls(method, status).inc()
@@ -50,6 +60,10 @@ class Metrics:
     def set_depths(self, depths: tuple[int, int]) -> None:
         for gauge, depth in zip(self._depths, depths, strict=True):
             gauge.set(depth)
+
+    def set_journal(self, lag: float, revision: int, facts: int, overlay: int) -> None:
+        for gauge, value in zip(self._journal, (lag, revision, facts, overlay), strict=True):
+            gauge.set(value)
 
     def set_version(self, version: str) -> None:
         if self._version is not None:

@@ -7,11 +7,12 @@ import threading
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack, ExitStack
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import grpc
 
 from linkwell_core.system.interrupts import deferred_interrupts
+from linkwell_serving.server.limits import MAX_OVERLAY_FACTS
 from linkwell_serving.server.loader import LOADING_THREAD, Loader
 from linkwell_serving.server.log import ServerLog
 from linkwell_serving.server.metrics import Metrics
@@ -30,6 +31,9 @@ if sys.platform == "win32":  # which has no uvloop
     from asyncio import run as run_loop
 else:
     from uvloop import run as run_loop
+
+if TYPE_CHECKING:
+    from linkwell_serving.live.follower import Follower
 
 _QUIET_SECONDS = 1
 
@@ -78,7 +82,10 @@ async def answer_calls(
     settings: ServerSettings, health: Health, stop: asyncio.Event, on_ready: Callable[[], None]
 ) -> None:
     """Until `stop`. No port that gives answers opens before the model is warm."""
-    credentials, metrics = Credentials(settings), Metrics(is_shared=settings.workers > 1)
+    credentials, metrics = (
+        Credentials(settings),
+        Metrics(settings.workers > 1, settings.journal is not None),
+    )
     loader = Loader(settings, metrics)
     stopped: asyncio.Future[Any] = asyncio.ensure_future(stop.wait())
     async with AsyncExitStack() as stack:
@@ -95,7 +102,8 @@ async def answer_calls(
 
         scheduler = Scheduler(COMPUTE_BATCH_SIZE, settings.max_queue, metrics.batch_size.observe)
         stack.callback(scheduler.close)
-        faulted, service = threading.Event(), Service(loader.current, scheduler)
+        follower = _follower(loader, stack)
+        faulted, service = threading.Event(), Service(loader.current, follower, scheduler)
         calls = Calls(service, scheduler, credentials, metrics, faulted.set)
         port = GrpcPort(settings, calls, health)
         scheduler.give_way = port.methods.let_catch_up
@@ -107,6 +115,7 @@ async def answer_calls(
             carriers.append(await stack.enter_async_context(opened))
         health.set(True)
         threads = [loader.thread, *scheduler.threads, *port.start()]
+        threads += [follower.thread] if follower else []
         stack.callback(port.methods.close)
         stack.push_async_callback(_drain, port.server, carriers, health, settings.grace_seconds)
         stack.callback(setattr, port.methods, "is_draining", True)
@@ -115,7 +124,21 @@ async def answer_calls(
         watchdog = Watchdog(scheduler, loader, credentials, threads, faulted)
         while not (await asyncio.wait([stopped], timeout=TICK_SECONDS))[0]:
             metrics.set_depths(scheduler.depths)
+            if follower:
+                now = follower.current
+                metrics.set_journal(follower.lag, now.state.revision, now.state.size, now.overlay)
             watchdog.tick()
+
+
+def _follower(loader: Loader, stack: AsyncExitStack) -> "Follower | None":
+    if loader.journal is None:
+        return None
+    from linkwell_serving.live.follower import Follower
+
+    follower = Follower(loader.journal, loader.current, MAX_OVERLAY_FACTS)
+    follower.thread.start()
+    stack.callback(follower.close)
+    return follower
 
 
 async def _drain(server: grpc.Server, carriers: list[Any], health: Health, grace: float) -> None:

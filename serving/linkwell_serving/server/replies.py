@@ -14,24 +14,27 @@ import numpy as np
 from linkwell_core.graph.vocabulary import Names
 from linkwell_core.ranking.ranker import Lookup
 from linkwell_serving.generated import link_prediction_pb2 as pb
-from linkwell_serving.predictor import Predictor
+from linkwell_serving.live.snapshot import Lineage, Snapshot
 
 _MAX_CACHED = 2**16
 _FLOAT_FIELD = np.dtype([("tag", "u1"), ("value", "<f4")])
 _TAGS = [p.SerializeToString()[0] for p in (pb.Prediction(score=1), pb.Prediction(probability=1))]
 
-_openings: WeakKeyDictionary[Names, dict[int, bytes]] = WeakKeyDictionary()
+_openings: WeakKeyDictionary[Lineage, dict[int, bytes]] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True, slots=True)
 class Replier:
-    """For lookups of new facts, without evidence. Those of one model are equal, and so batch."""
+    """For lookups of new facts, without evidence. Those of one lineage are equal, and so batch,
+    whatever was written between them.
+    """
 
-    model: Predictor
+    lineage: Lineage
 
-    def __call__(self, lookups: Sequence[Lookup]) -> list[bytes]:
+    def __call__(self, asked: Sequence[tuple[Snapshot, Lookup]]) -> list[bytes]:
         """Each one's PredictTailResponse, which has the bytes of a PredictHeadResponse."""
-        model, rankings = self.model, self.model.search(lookups)
+        latest = max((snapshot for snapshot, _ in asked), key=lambda own: own.state.revision)
+        model, rankings = latest.model, latest.model.search([lookup for _, lookup in asked])
         numbers = [rankings.scores]
         if model.ranker.calibrator:
             numbers.append(rankings.probabilities)
@@ -39,7 +42,7 @@ class Replier:
         fields["tag"], fields["value"] = _TAGS[: len(numbers)], np.column_stack(numbers)
 
         entities, ids = model.vocabulary.entities, rankings.ids.tolist()
-        openings = _openings.setdefault(entities, {})
+        openings = _openings.setdefault(self.lineage, {})
         if len(openings) > _MAX_CACHED:
             openings.clear()
         for at in set(ids).difference(openings):
@@ -48,7 +51,9 @@ class Replier:
         pieces[::2] = map(openings.__getitem__, ids)
         pieces[1::2] = fields.view(f"V{_FLOAT_FIELD.itemsize * len(numbers)}").ravel().tolist()
         version = model.bundle.model_version
-        ending = pb.PredictTailResponse(model_version=version).SerializeToString()
+        ending = pb.PredictTailResponse(
+            model_version=version, revision=latest.state.revision
+        ).SerializeToString()
         return [b"".join(pieces[2 * a : 2 * b]) + ending for a, b in pairwise(rankings.firsts)]
 
 

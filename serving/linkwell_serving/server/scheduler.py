@@ -4,6 +4,7 @@ import threading
 import time
 from collections import OrderedDict
 from collections.abc import Callable, Generator, Iterable, Sequence
+from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -46,7 +47,8 @@ class Part(NamedTuple):
 
 
 # A call yields the work that it needs, is sent each result or thrown its error, and returns.
-Steps = Generator[Single | Part, Any, Any]
+# A future is work that another thread does.
+Steps = Generator[Single | Part | Future[Any], Any, Any]
 
 
 @dataclass(eq=False, slots=True)
@@ -135,6 +137,11 @@ class Scheduler:
                     outcome = CancelledError()
                 is_error = isinstance(outcome, Exception)
                 work = task.steps.throw(outcome) if is_error else task.steps.send(outcome)
+                if isinstance(work, Future):
+                    work.add_done_callback(
+                        lambda done: self._advance(task, done.exception() or done.result())
+                    )
+                    return
                 if (outcome := self._enqueue(task, work)) is None:
                     return
         except StopIteration as end:

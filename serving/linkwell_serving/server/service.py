@@ -2,17 +2,19 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
-from typing import TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from google.protobuf.message import DecodeError
 
-from linkwell_core.errors import InputError, OverloadedError, UnknownNameError
+from linkwell_core.errors import InputError, OverloadedError, ReadOnlyError, UnknownNameError
 from linkwell_core.graph.vocabulary import MAX_NAME_LENGTH
 from linkwell_core.ranking.options import PredictOptions
 from linkwell_core.ranking.ranker import Lookup
 from linkwell_serving import wire
 from linkwell_serving.generated import link_prediction_pb2 as pb
+from linkwell_serving.live.snapshot import Snapshot
 from linkwell_serving.predictor import Predictor
 from linkwell_serving.server import limits
 from linkwell_serving.server.limits import check_options, check_size
@@ -20,7 +22,11 @@ from linkwell_serving.server.replies import Replier
 from linkwell_serving.server.scheduler import Part, Scheduler, Single, Steps
 from linkwell_serving.types import Query
 
+if TYPE_CHECKING:
+    from linkwell_serving.live.follower import Follower
+
 SINGLE_METHODS = ("PredictTail", "PredictHead")
+WRITING_METHODS = ("AddFacts", "RetractFacts")
 # Queries that are computed together. Larger batches are hardly faster, and delay everyone else.
 COMPUTE_BATCH_SIZE = 64
 # About as costly as a plain query: this many more predictions, or this many with evidence.
@@ -34,17 +40,19 @@ _LIMITS = pb.Limits(
     max_k=limits.MAX_K,
     max_name_length=MAX_NAME_LENGTH,
     max_request_bytes=limits.MAX_REQUEST_BYTES,
+    max_overlay_facts=limits.MAX_OVERLAY_FACTS,
 )
 
 Item = TypeVar("Item")
-OneAnswer = pb.PredictTailResponse | pb.PredictHeadResponse
 
 
 class Service:
-    """Each call keeps the model that it began with, so a reload never splits a reply."""
+    """Each call keeps the snapshot that it began with, so no reload or write splits a reply."""
 
-    def __init__(self, current: Callable[[], Predictor], scheduler: Scheduler) -> None:
-        self._current, self._scheduler = current, scheduler
+    def __init__(
+        self, loaded: Callable[[], Snapshot], follower: "Follower | None", scheduler: Scheduler
+    ) -> None:
+        self._loaded, self._follower, self._scheduler = loaded, follower, scheduler
 
     def answer(self, method: str, request: bytes) -> Steps:
         """From a serialised request to a serialised response."""
@@ -52,20 +60,27 @@ class Service:
             message = wire.REQUESTS[method].FromString(request)
         except DecodeError:
             raise InputError(f"not a {method}Request in valid UTF-8") from None
-        model = self._current()
-        response = yield from getattr(self, method)(message, model)
+        if method in WRITING_METHODS:
+            return (yield from self._write(method, message))
+        snapshot = self._follower.current if self._follower else self._loaded()
+        if message.min_revision > snapshot.state.revision:
+            if self._follower is None:
+                raise InputError("this server has no journal, and so no revision to wait for")
+            snapshot = yield self._follower.reach(message.min_revision)
+        if given := wire.given_in(message):
+            check_size(len(given))
+            model = snapshot.model
+            model = yield Part(lambda: model.given(wire.decode_facts(given)))
+            snapshot = replace(snapshot, model=model)
+        if method in SINGLE_METHODS:
+            response = yield from self._predict(method, message, snapshot, bool(given))
+        else:
+            response = yield from getattr(self, method)(message, snapshot.model)
         if isinstance(response, bytes):
             return response
-        response.model_version = model.bundle.model_version
+        response.model_version = snapshot.model.bundle.model_version
+        response.revision = snapshot.state.revision
         return response.SerializeToString()
-
-    def PredictTail(self, request: pb.PredictTailRequest, model: Predictor) -> Steps:
-        query = Query(request.head, request.relation)
-        return self._predict(query, wire.decode_options(request), pb.PredictTailResponse, model)
-
-    def PredictHead(self, request: pb.PredictHeadRequest, model: Predictor) -> Steps:
-        query = Query(None, request.relation, request.tail)
-        return self._predict(query, wire.decode_options(request), pb.PredictHeadResponse, model)
 
     def PredictRelation(self, request: pb.PredictRelationRequest, model: Predictor) -> Steps:
         check_options(PredictOptions(k=request.k))
@@ -130,10 +145,23 @@ class Service:
         yield from ()
         return pb.GetModelInfoResponse(**vars(model.model_info()), limits=_LIMITS)
 
-    def _predict(
-        self, query: Query, options: PredictOptions, kind: type[OneAnswer], model: Predictor
-    ) -> Steps:
-        checked = yield from _checked(options, model)
+    def _write(self, method: str, request: pb.AddFactsRequest | pb.RetractFactsRequest) -> Steps:
+        if self._follower is None:
+            raise ReadOnlyError("this server is read-only; start it with --journal")
+        check_size(len(request.facts))
+        if not request.facts:
+            raise InputError("a write needs at least one fact")
+        written = yield self._follower.write(wire.decode_facts(request.facts), method == "AddFacts")
+        version = written.snapshot.model.bundle.model_version
+        response = wire.RESPONSES[method](revision=written.revision, model_version=version)
+        if written.new_entities:
+            response.new_entities.extend(written.new_entities)
+        return response.SerializeToString()
+
+    def _predict(self, method: str, request: Any, snapshot: Snapshot, has_given: bool) -> Steps:
+        ends = (getattr(request, role, None) for role in ("head", "tail"))
+        query, model = Query(next(ends), request.relation, next(ends)), snapshot.model
+        checked = yield from _checked(wire.decode_options(request), model)
         try:
             lookup = model.resolve(query, checked, suggest=False)
         except UnknownNameError:
@@ -142,15 +170,18 @@ class Service:
                 with suppress(OverloadedError):
                     yield Part(lambda: model.resolve(query, checked))
             raise
-        is_cheap = _is_cheap(lookup, model)
-        if is_cheap and not (lookup.options.explain or lookup.options.include_known):
-            return (yield Single(Replier(model), lookup))
+        is_cheap = not has_given and _is_cheap(lookup, model)
+        is_plain = not (lookup.options.explain or lookup.options.include_known)
+        if is_cheap and is_plain and not model.knowledge.is_new[lookup.entity]:
+            return (yield Single(Replier(snapshot.lineage), (snapshot, lookup)))
         if is_cheap:
             ranking = yield Single(model.search, lookup)
         else:
             check_size(1, lookup.options.k, lookup.options.explain)
             [ranking] = yield Part(lambda: model.search([lookup]))
-        wire.add_predictions(response := kind(), ranking, model.vocabulary.entities)
+        wire.add_predictions(
+            response := wire.RESPONSES[method](), ranking, model.vocabulary.entities
+        )
         return response
 
 

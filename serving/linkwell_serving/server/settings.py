@@ -11,7 +11,7 @@ from msgspec.structs import force_setattr
 
 from linkwell_core.errors import InputError, quoted
 from linkwell_core.keywords import about
-from linkwell_core.ranking.options import LoadOptions
+from linkwell_core.ranking.options import LoadOptions, Names
 from linkwell_core.system.durations import parse_duration
 from linkwell_serving.types import DEFAULT_HOST, DEFAULT_PORT
 
@@ -32,12 +32,19 @@ class ServerSettings(LoadOptions, frozen=True, kw_only=True):
     max_queue: Annotated[
         int, Meta(ge=1, le=10**6), about("Queries that may wait in a worker; more are refused.")
     ] = 1024
+    journal: Annotated[
+        str | None, about("Take writes, and keep them in this SQLite file or at a PostgreSQL URL.")
+    ] = None
     # Kubernetes waits 30 seconds.
     grace: Annotated[str | float, about("How long accepted calls may take after SIGTERM.")] = "25s"
     tls_cert: Annotated[File, _security("A PEM file with a certificate chain.")] = None
     tls_key: Annotated[File, _security("A PEM file with its key.")] = None
     tls_client_ca: Annotated[File, _security("Admit only clients that this CA has signed.")] = None
     token_file: Annotated[File, _security("Admit only its bearer tokens, one a line.")] = None
+    write_token_file: Annotated[File, _security("The same, for tokens that may write too.")] = None
+    writers: Annotated[
+        Names, _security("A client certificate's name that may write.", flag="--writer")
+    ] = ()
     allow_unauthenticated: Annotated[bool, _security("Answer anyone, beyond loopback too.")] = False
 
     def __post_init__(self) -> None:
@@ -52,6 +59,10 @@ class ServerSettings(LoadOptions, frozen=True, kw_only=True):
             raise InputError("TLS needs both --tls-cert and --tls-key")
         if self.tls_client_ca is not None and self.tls_cert is None:
             raise InputError("--tls-client-ca needs --tls-cert and --tls-key")
+        if self.writers and self.tls_client_ca is None:
+            raise InputError("--writer names a client certificate, and so needs --tls-client-ca")
+        if (self.writers or self.write_token_file) and self.journal is None:
+            raise InputError("without --journal nobody can write; add it, or leave out the writers")
         # Resolved once, so that the address that is checked is the one that is bound.
         force_setattr(self, "host", _resolved(self.host))
         if not (self.is_loopback or self.authenticates or self.allow_unauthenticated):
@@ -71,6 +82,12 @@ class ServerSettings(LoadOptions, frozen=True, kw_only=True):
     @property
     def authenticates(self) -> bool:
         return self.token_file is not None or self.tls_client_ca is not None
+
+    @property
+    def trusts_all_writers(self) -> bool:
+        """Only on a machine's own port, with no sign that others reach it."""
+        is_guarded = self.authenticates or self.write_token_file is not None
+        return not (is_guarded or self.allow_unauthenticated)
 
     def address(self, port: int) -> str:
         return address_of(self.host, port)

@@ -63,7 +63,7 @@ class Watchdog:
             self._scheduler.begin(Task(self._check(), math.inf, self._note))
 
     def _check(self) -> Steps:
-        yield Part(self._loader.current().scorer.replay_probes)
+        yield Part(self._loader.current().model.scorer.replay_probes)
 
     def _note(self, error: Exception | None) -> None:
         if isinstance(error, OverloadedError):

@@ -10,6 +10,7 @@ import pytest
 
 import linkwell
 from linkwell_serving.generated import link_prediction_pb2 as pb
+from linkwell_serving.live.snapshot import Snapshot
 from linkwell_serving.server import loader
 from linkwell_serving.server.loader import Versions
 from servers import eventually, serving
@@ -30,12 +31,16 @@ def damage(bundle):
 class Watched:
     def __init__(self, root, load=linkwell.load):
         self.changes = []
-        self.versions = Versions(root, load, lambda model: self.changes.append(model is not None))
+        self.versions = Versions(
+            root,
+            lambda path: Snapshot.of(load(path)),
+            lambda own: self.changes.append(own is not None),
+        )
 
     def best(self, polls=2):
         for _ in range(polls):
             self.versions.poll()
-        return self.versions.current.predict_tail("a", "r", 1)[0].entity
+        return self.versions.current.model.predict_tail("a", "r", 1)[0].entity
 
 
 def test_the_last_sound_bundle_in_natural_order_serves(tmp_path, caplog):
@@ -54,7 +59,7 @@ def test_a_replaced_model_is_freed_at_once(tmp_path):
     gc.disable()
     try:
         watched = Watched(tmp_path)
-        old = weakref.ref(watched.versions.current)
+        old = weakref.ref(watched.versions.current.model)
         publish(tmp_path, "v3", "new")
         assert (watched.best(), old()) == ("new", None)
     finally:

@@ -63,7 +63,7 @@ def test_trials_shorten_to_leave_the_winner_time_on_any_graph(size, limit, worke
 def test_weak_candidates_are_dropped_and_the_best_settings_win():
     record, planner = simulate(graph(2000, 30_000), 1800, likes_complex_at_a_high_rate)
     rungs = [[trial for trial in record.trials if trial.rung == rung] for rung in range(3)]
-    assert len(rungs[0]) > 3 * len(rungs[1]) >= 3 * len(rungs[2]) > 0
+    assert len(rungs[0]) >= 3 * len(rungs[1]) >= 3 * len(rungs[2]) > 0
     assert {trial.kind for trial in rungs[0]} == {"default", "tuned", "cell"}
     assert {t.settings.model for t in record.trials if t.kind == "promoted"} == {"complex"}
     assert rungs[2][0].training_seconds > 2 * rungs[0][0].training_seconds

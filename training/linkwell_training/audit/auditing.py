@@ -23,6 +23,7 @@ from linkwell_core.rules.counting import Counter
 from linkwell_core.rules.evidence import DEFAULT_PATHS, Evidence
 from linkwell_core.rules.explainer import Explainer
 from linkwell_core.rules.mining import mine_rules
+from linkwell_core.rules.paths import PathFinder
 from linkwell_core.rules.rules import Rules
 from linkwell_core.system.clock import Clock
 from linkwell_core.system.durations import parse_duration
@@ -150,7 +151,7 @@ def _evidence(
     whole: Dataset, rules: Rules, verdicts: _Verdicts, on_progress: OnProgress
 ) -> Iterator[list[Evidence] | None]:
     """For what was expected. A suspect is no reason for what should replace it."""
-    explainer = Explainer(whole.knowledge.base.links, rules, whole.vocabulary)
+    explainer = Explainer(whole.knowledge, PathFinder(rules, whole.knowledge.relation_count))
     suspects = whole.vocabulary.decode(verdicts.facts)
     rows = zip(suspects, *(own.tolist() for own in (verdicts.facts, *verdicts[2:4])), strict=True)
     for at, (suspect, fact, end, expected) in enumerate(rows):

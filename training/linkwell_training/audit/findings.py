@@ -69,12 +69,12 @@ class Findings(NamedTuple):
             logits = np.nan_to_num(logits_of(ordering.probabilities(both, rows)))
             shares = both - np.logaddexp.reduce(ordering.scores, axis=1)[rows, None]
             shares = np.nan_to_num(shares, nan=_LOWEST_SCORE).clip(_LOWEST_SCORE)
-            found[:, places] = *logits.T, *shares.T, says_of(ordering, rows, batch.answers)
+            found[:, places] = *logits.T, *shares.T, says_of(blind, ordering, rows, batch.answers)
 
         entities, relations = links[:, :2].T.copy()
         habits, counts = blind.base.habits, blind.answer_counts(entities, relations)
         growth = habits.growth(relations, counts)
-        degrees, shares = blind.degrees[entities], habits.shares(entities, relations)
+        degrees, shares = blind.degrees(entities), habits.shares(blind.links, entities, relations)
         known = log_count(counts), counts == 0, log_count(degrees), np.log(growth + 1e-3)
         features = np.vstack([found, *known, *shares], dtype=np.float32)
 
@@ -115,7 +115,7 @@ def made_up_mistakes(
     )
     draws = starts[:, None] + (rng.random((count, 4)) * (stops - starts)[:, None]).astype(np.int64)
     lent = by_relation[draws.clip(max=len(learnt) - 1), columns[:, None]]
-    rarest = lent[rows, whole.degrees[lent].argmin(axis=1)]
+    rarest = lent[rows, whole.degrees(lent).argmin(axis=1)]
     anything = learnt[rng.integers(len(learnt), size=count), rng.choice([0, 2], count)]
     mistakes = facts.copy()
     mistakes[rows, columns] = np.select(

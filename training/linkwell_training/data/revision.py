@@ -31,6 +31,7 @@ class Retraction:
     entities: Sequence[str] = ()
     relations: Sequence[str] = ()
     erased: Sequence[Fact] = ()
+    unchecked: Collection[str] = ()  # names from a journal, which the run need not have
 
     def covers(self, facts: Ids, names: Vocabulary) -> Mask:
         entities = [names.entities.ids[name] for name in self.entities]
@@ -54,7 +55,7 @@ def revise(old: Dataset, new: Source, retraction: Retraction, seed: int) -> Revi
     notes = [*old.notes, *new.report.remarks]
     new, retraction = _checked(new, old, notes), _by_name(retraction, old)
     given = [fact for facts in new.splits.values() for fact in facts]
-    named, known = Vocabulary.of([*given, *old.retracted]), old.vocabulary
+    named, known = Vocabulary.of([*given, *old.retracted, *retraction.facts]), old.vocabulary
     names = _of_names(
         {*known.entities.names, *named.entities.names},
         {*known.relations.names, *named.relations.names},
@@ -163,7 +164,8 @@ def _by_name(retraction: Retraction, old: Dataset) -> Retraction:
     left = Vocabulary.of(old.retracted)
 
     def name_in(known: Names, others: Names, text: str) -> str:
-        return text if text in others.ids else known.names[known.id(text)]
+        is_taken = text in others.ids or text in retraction.unchecked
+        return text if is_taken else known.names[known.id(text)]
 
     entity = partial(name_in, old.vocabulary.entities, left.entities)
     relation = partial(name_in, old.vocabulary.relations, left.relations)

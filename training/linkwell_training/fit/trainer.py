@@ -20,6 +20,8 @@ from linkwell_training.fit.warm_start import WarmStart
 from linkwell_training.models.building import build_examples, model_from, new_model
 from linkwell_training.models.model import Weights
 from linkwell_training.models.scorer import TorchScorer
+from linkwell_training.newcomers.measuring import measure_newcomers
+from linkwell_training.newcomers.pretending import Pretender
 from linkwell_training.report.doubts import doubts
 from linkwell_training.report.page import write_report
 from linkwell_training.report.samples import sample_answers
@@ -199,10 +201,11 @@ class Trainer:
         state = self._state
         self._model.load_state_dict(state.best)
         model = TorchScorer(self._model)
+        pretender = Pretender(model, self._dataset)
         if state.result.reranking is None or (reranking := self._run.load_reranking()) is None:
             seconds = state.budget.reranking_seconds(self._clock.used)
             reranking, result = build_reranking(
-                model, self._dataset, self._settings, seconds, self._report_or_stop
+                pretender, self._settings, seconds, self._report_or_stop
             )
             self._run.save_reranking(reranking)
             self._note(reranking=result)
@@ -222,6 +225,9 @@ class Trainer:
         if main := state.result.main_evaluation:
             ranker = evaluator_for(model, reranking, self._dataset, main.split).ranker
             self._note(samples=sample_answers(ranker, self._dataset.measured(main.split)))
+        if main and reranking.for_new_entities and not (self._start and self._start.reranking):
+            report = lambda part: self._report_or_stop(Progress("measuring new entities", part))  # noqa: E731
+            self._note(newcomers=measure_newcomers(pretender, reranking, main, report))
         self._note(warnings=doubts(self._dataset, main))
 
     def _report_or_stop(self, progress: Progress) -> None:

@@ -2,7 +2,7 @@
 
 import torch
 
-from linkwell_core.arrays import Floats, Ids
+from linkwell_core.arrays import Floats, Ids, row_norms
 from linkwell_core.ranking.scorer import TableScorer
 from linkwell_training.models.model import Encoder, Model
 
@@ -16,13 +16,18 @@ class TorchScorer(TableScorer):
             self._encoder = model.exported_encoder() if as_exported else Encoder(model).eval()
 
     @torch.no_grad()
-    def encode(self, entities: Ids, relations: Ids) -> Floats:
-        rows = self._on_device[self._moved(entities)]
-        vectors: Floats = self._encoder(rows, self._moved(relations)).cpu().numpy()
+    def encode_rows(self, rows: Floats, relations: Ids) -> Floats:
+        vectors: Floats = self._encoder(self._moved(rows), self._moved(relations)).cpu().numpy()
         return vectors
 
-    def score_all(self, vectors: Floats) -> Floats:
+    def score_table(self, vectors: Floats) -> Floats:
         return (self._moved(vectors) @ self._on_device.T).cpu().numpy()
+
+    def set_rows(self, entities: Ids, rows: Floats) -> None:
+        """In place, and so perhaps in the model too, since a large table cannot be copied."""
+        self._table[entities] = rows
+        self._on_device[self._moved(entities)] = self._moved(rows)
+        self._norms[entities] = row_norms(rows[:, : self._embedding_width])
 
     def _moved(self, array: Ids | Floats) -> torch.Tensor:
         return torch.from_numpy(array).to(self._on_device.device)

@@ -10,6 +10,7 @@ import torch
 from linkwell_core.arrays import Ids, Mask, Ranks
 from linkwell_core.evaluation.evaluator import Evaluator
 from linkwell_core.evaluation.metrics import Metrics
+from linkwell_core.graph.adjacency import with_reciprocals
 from linkwell_core.ranking.ranker import Ranker
 from linkwell_core.ranking.scorer import Scorer
 from linkwell_core.rules.mining import mine_rules, mining_seconds
@@ -17,6 +18,8 @@ from linkwell_core.rules.rules import Rules
 from linkwell_core.system.clock import Clock
 from linkwell_core.system.progress import OnProgress, Progress, ignore_progress
 from linkwell_training.data.dataset import Dataset
+from linkwell_training.newcomers.fitting import fit_for_new_entities, newcomer_seconds
+from linkwell_training.newcomers.pretending import Pretender
 from linkwell_training.reranking.calibrating import fit_calibrators
 from linkwell_training.reranking.calibration_examples import query_count
 from linkwell_training.reranking.examples import gather_examples
@@ -32,6 +35,8 @@ _FOLDS = 4
 _ENOUGH_CHECKED = 4000  # queries; a large validation set needs only its first fold
 # Of the time that is left when each step starts.
 _MINING_SHARE, _RERANKING_SHARE, _GATHERING_SHARE = 0.35, 0.7, 0.35
+_NEWCOMER_SHARE = 0.3
+_LEAST_NEWCOMER_TIME = 1.5  # times what cannot be hurried
 # Rough costs on one core. They size the reserve, but the clock is what ends each step.
 SECONDS_PER_QUERY = 3e-4
 _FITTING_SECONDS_PER_FACT = 3e-3
@@ -53,21 +58,44 @@ def seconds_wanted(dataset: Dataset, settings: Settings, scoring_seconds_per_fac
     calibrating = query_count(facts) * (per_query + _CALIBRATING_SECONDS_PER_QUERY)
     sizes = len(dataset.train), len(dataset.vocabulary.relations)
     mining = mining_seconds(*sizes, torch.get_num_threads())
-    return mining + reranking + calibrating + _MIN_FITTING_SECONDS
+    newcomers = settings.rerank * newcomer_seconds(dataset, scoring_seconds_per_fact / 2)
+    return mining + reranking + calibrating + newcomers + _MIN_FITTING_SECONDS
 
 
 def build_reranking(
-    scorer: Scorer,
-    dataset: Dataset,
+    pretender: Pretender,
     settings: Settings,
     seconds: float = math.inf,
     on_progress: OnProgress = ignore_progress,
 ) -> tuple[Reranking, RerankingResult]:
     """Rules and features read the training facts alone, and test facts play no part at all."""
+    dataset, scorer = pretender.dataset, pretender.scorer
     clock, links = Clock(seconds), dataset.knowledge.base.links
     mining = clock.share(_MINING_SHARE).limit, _reporter(on_progress, "mining rules")
     rules = mine_rules(links, dataset.train, torch.get_num_threads(), *mining)
-    return fit_networks(scorer, dataset, rules, settings.rerank, settings.seed, clock, on_progress)
+    own = clock.share(1 - settings.rerank * _NEWCOMER_SHARE)
+    reranking, result = fit_networks(
+        scorer, dataset, rules, settings.rerank, settings.seed, own, on_progress
+    )
+    if settings.rerank:
+        reranking = for_new_entities(reranking, pretender, clock, on_progress)
+    return reranking, replace(result, seconds=clock.used)
+
+
+def for_new_entities(
+    reranking: Reranking,
+    pretender: Pretender,
+    clock: Clock,
+    on_progress: OnProgress = ignore_progress,
+) -> Reranking:
+    """With their networks, unless there are too few validation facts. Export tries again."""
+    facts = _fitting_facts(pretender.dataset, 0)
+    if not len(facts) or clock.left < _LEAST_NEWCOMER_TIME * pretender.least_seconds():
+        return reranking
+    report = _reporter(on_progress, "preparing for new entities")
+    return replace(
+        reranking, for_new_entities=fit_for_new_entities(pretender, reranking, facts, clock, report)
+    )
 
 
 def fit_networks(
@@ -86,7 +114,10 @@ def fit_networks(
         examples = gather_examples(
             Evaluator(Ranker(scorer, knowledge, rules), dataset.joined("valid")),
             Reranker.usual_layout,
-            facts,
+            with_reciprocals(facts, knowledge.relation_count)
+            .reshape(2, -1, 3)
+            .swapaxes(0, 1)
+            .reshape(-1, 3),
             step.share(_GATHERING_SHARE).deadline,
             _reporter(on_progress, "gathering candidates"),
         )

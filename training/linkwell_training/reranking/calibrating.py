@@ -1,5 +1,6 @@
 """Fits a calibrator, by how likely it finds it that just the validation facts were hidden."""
 
+import copy
 import time
 from collections.abc import Callable
 
@@ -51,14 +52,21 @@ def fit_calibrators(
 def _fit_calibrator(
     examples: CalibrationExamples, layout: Layout, given_back: Floats, clock: Clock
 ) -> Calibrator:
-    relation_count = len(given_back)
+    torch.manual_seed(0)
+    network = Calibrator(layout, len(given_back))
     tensors = CalibrationExamples(*map(torch.from_numpy, examples))
     offsets = torch.zeros(examples.gaps.shape)
     if not (examples.has_mirror & examples.is_hidden).any():
-        return _fit(tensors, offsets, layout, relation_count, clock)
-    first = _fit(tensors, offsets, layout, relation_count, clock.share(1 / 2))
+        return _fit(network, tensors, offsets, clock)
+    first = _fit(copy.deepcopy(network), tensors, offsets, clock.share(1 / 2))
     offsets = _mirror_offsets(first, tensors, given_back)
-    return _fit(tensors, offsets, layout, relation_count, clock)
+    return _fit(network, tensors, offsets, clock)
+
+
+def fit_plainly(network: Calibrator, examples: CalibrationExamples, clock: Clock) -> None:
+    """Where mirrors are hidden as they would be missing."""
+    tensors = CalibrationExamples(*map(torch.from_numpy, examples))
+    _fit(network, tensors, torch.zeros(examples.gaps.shape), clock)
 
 
 @torch.no_grad()
@@ -87,10 +95,9 @@ def _mirror_offsets(
 
 
 def _fit(
-    examples: CalibrationExamples, offsets: Tensor, layout: Layout, count: int, clock: Clock
+    network: Calibrator, examples: CalibrationExamples, offsets: Tensor, clock: Clock
 ) -> Calibrator:
     torch.manual_seed(0)
-    network = Calibrator(layout, count)
     relations, features, gaps, is_present, is_hidden, _, weights = examples
     weights = weights[:, None] * is_present
     with torch.no_grad():

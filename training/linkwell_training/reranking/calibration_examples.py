@@ -63,7 +63,7 @@ def gather(
     graph. So they count as known, except in a query of their own.
     """
     lone, knowledge, hidden = dataset.lone_facts, dataset.with_lone_facts, dataset.graph("valid")
-    apart = _Describer(rankers, dataset.knowledge, hidden, dataset.mirrors)
+    apart = Describer(rankers, dataset.knowledge, hidden, dataset.mirrors)
     evaluator = Evaluator(apart.deepest, lone)
     for asked in evaluator.questions(evaluator.queries_of(lone)):
         apart.add(asked.entities, asked.relations, asked.excluded)
@@ -72,30 +72,15 @@ def gather(
         for parts in apart.parts
     ]
 
-    describer, rng = (
-        _Describer(rankers, knowledge, hidden, dataset.mirrors),
-        np.random.default_rng(0),
-    )
-    samples, sizes = zip(*_kinds_of_query(knowledge, hidden, rng), strict=True)
-    order = rng.permutation(sum(map(len, samples)))  # so that the first few are a sample too
-    kinds = np.arange(len(samples)).repeat([*map(len, samples)])[order]
-    queries, done = np.divmod(np.concatenate(samples)[order], 2 * knowledge.relation_count), 0
-    for batch in knowledge.batches(*queries, knowledge.entity_count // _SCORES_PER_VALUE):
-        entities, relations = (own[batch] for own in queries)
-        describer.add(entities, relations, knowledge.excluded(entities, relations))
-        done += len(entities)
-        on_progress(done / len(order))
-        if time.monotonic() > deadline and done >= _MIN_QUERIES:
-            break
-    counts = np.bincount(kinds[:done], minlength=len(sizes))
-    weights = (np.array(sizes) / counts.clip(1)).astype(np.float32)[kinds[:done]]
-    sampled = (CalibrationExamples.joined(own)._replace(weights=weights) for own in describer.parts)
+    describer = Describer(rankers, knowledge, hidden, dataset.mirrors)
+    samples = _kinds_of_query(knowledge, hidden, np.random.default_rng(0))
+    sampled = describer.sampled(samples, deadline, on_progress)
     return [
         CalibrationExamples.joined([a, *b]) for a, b in zip(sampled, lone_examples, strict=True)
     ]
 
 
-class _Describer:
+class Describer:
     """Collects the examples of several rankers, which share the model's search."""
 
     def __init__(
@@ -103,12 +88,35 @@ class _Describer:
         rankers: Sequence[tuple[Ranker, Layout]],
         knowledge: Knowledge,
         hidden: Graph,
-        mirrors: Mirrors,
+        mirrors: Mirrors | None,
     ) -> None:
-        self._rankers = [(ranker.with_knowledge(knowledge), layout) for ranker, layout in rankers]
+        self._rankers = [(ranker.having(knowledge=knowledge), layout) for ranker, layout in rankers]
         self._knowledge, self._hidden, self._mirrors = knowledge, hidden, mirrors
         self.deepest = max((ranker for ranker, _ in self._rankers), key=lambda own: own.depth)
         self.parts: list[list[CalibrationExamples]] = [[] for _ in rankers]
+
+    def sampled(
+        self,
+        kinds_of_query: Sequence[tuple[Ids, float]],
+        deadline: float,
+        on_progress: Callable[[float], None],
+    ) -> list[CalibrationExamples]:
+        """From a sample of each kind's keys, and how many queries it has."""
+        knowledge, (samples, sizes) = self._knowledge, zip(*kinds_of_query, strict=True)
+        # So that the first few are a sample too.
+        order = np.random.default_rng(0).permutation(sum(map(len, samples)))
+        kinds = np.arange(len(samples)).repeat([*map(len, samples)])[order]
+        queries, done = np.divmod(np.concatenate(samples)[order], 2 * knowledge.relation_count), 0
+        for batch in knowledge.batches(*queries, knowledge.entity_count // _SCORES_PER_VALUE):
+            entities, relations = (own[batch] for own in queries)
+            self.add(entities, relations, knowledge.excluded(entities, relations))
+            done += len(entities)
+            on_progress(done / len(order))
+            if time.monotonic() > deadline and done >= _MIN_QUERIES:
+                break
+        counts = np.bincount(kinds[:done], minlength=len(sizes))
+        weights = (np.array(sizes) / counts.clip(1)).astype(np.float32)[kinds[:done]]
+        return [CalibrationExamples.joined(own)._replace(weights=weights) for own in self.parts]
 
     def add(self, entities: Ids, relations: Ids, excluded: Pairs) -> None:
         top, knowledge = (
@@ -124,8 +132,9 @@ class _Describer:
             rows = is_present.nonzero()[0]
             links = np.column_stack([entities[rows], relations[rows], ids[is_present]])
             is_hidden[is_present] = self._hidden.contains(links)
-            facts = knowledge.as_facts(links)
-            has_mirror[is_present] = self._mirrors.known(facts, knowledge.base.graph)
+            if self._mirrors:
+                facts = knowledge.as_facts(links)
+                has_mirror[is_present] = self._mirrors.known(facts, knowledge.base.graph)
             gaps, weights = scores - summary.best_scores, np.ones(len(ids), np.float32)
             gaps[~is_present] = 0
             parts.append(CalibrationExamples._make((*summary[:2], gaps, *marks, weights)))
@@ -147,8 +156,8 @@ def _kinds_of_query(
     drawn = rng.choice(every, min(every, 64 * count), replace=False)
     worth = every / len(drawn)
     entities, relations = np.divmod(drawn, size)
-    is_bare = (graph.answer_counts(entities, relations) == 0) & ~np.isin(drawn, hidden.keys)
-    is_usual = knowledge.base.habits.shares(entities, relations)[0] >= USUAL_SHARE
+    is_bare = (graph.links.answer_counts(entities, relations) == 0) & ~np.isin(drawn, hidden.keys)
+    is_usual = knowledge.base.habits.shares(knowledge.links, entities, relations)[0] >= USUAL_SHARE
     for is_kind, most in ((is_usual, count), (~is_usual, math.ceil(_ODD_SHARE * count))):
         keys = drawn[is_bare & is_kind]
         kinds.append((keys[:most], worth * len(keys)))

@@ -92,7 +92,7 @@ def learn_from_checked(
     if not reranking.calibrators:
         raise InputError("this run had too few validation facts for probabilities to correct")
     # Each is judged as it would be if nothing were known of it.
-    overlays = (graph.facts() for graph in (knowledge.added, knowledge.retracted))
+    overlays = (links.facts() for links in (knowledge.unwalked, knowledge.retracted))
     knowledge = knowledge.overlaid(*(own[~rows_in(own, checked.facts)] for own in overlays))
     is_learnt = knowledge.contains(checked.facts)
     if (learnt := int((is_learnt & checked.is_true).sum())) > _MOST_LEARNT * checked.is_true.sum():
@@ -135,7 +135,9 @@ def _examples(ranker: Ranker, network: Calibrator, checked: Checked) -> _Example
         features[batch.places] = network.standard(own)
         hidden = network.hidden_logits(relations, own, torch.from_numpy(scores) - best)
         logits[batch.places] = network.true_logits(relations, hidden)[:, 0]
-        says[batch.places] = torch.from_numpy(says_of(ordering, batch.rows, batch.answers))
+        says[batch.places] = torch.from_numpy(
+            says_of(ranker.knowledge, ordering, batch.rows, batch.answers)
+        )
     logits, says, features = (own.unflatten(0, (2, -1)) for own in (logits, says, features))
     relations, labels = torch.tensor(checked.facts[:, 1]), torch.tensor(checked.is_true).float()
     return _Examples(logits, says / says.sum(dim=0), features, relations, labels)

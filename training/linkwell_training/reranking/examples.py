@@ -49,12 +49,11 @@ class Examples:
 def gather_examples(
     evaluator: Evaluator,
     layout: Layout,
-    facts: Ids,
+    queries: Ids,
     deadline: float,
     on_progress: Callable[[float], None],
 ) -> Examples:
-    """Both queries of as many of `facts` as there is time for."""
-    queries = evaluator.queries_of(facts).reshape(2, -1, 3).swapaxes(0, 1).reshape(-1, 3)
+    """As many of `queries` [N, 3] as there is time for."""
     ranker, depth, parts = evaluator.ranker, layout.from_model, []
     for asked in evaluator.questions(queries):
         top, scores = ranker.scan(asked.entities, asked.relations, asked.excluded, depth)

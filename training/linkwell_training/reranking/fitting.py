@@ -1,5 +1,6 @@
 """Fits the re-ranker by the likelihood of the answers: a softmax over each query's candidates."""
 
+import copy
 import math
 import time
 from collections.abc import Callable
@@ -20,7 +21,7 @@ _BATCH_SIZE = 64
 # More epochs overfit a small validation set.
 _EPOCHS, _EPOCHS_IF_MANY, _MANY_EXAMPLES = 5, 8, 10_000
 _MIN_STEPS = 40
-_LEARNING_RATE = 0.012
+_LEARNING_RATE, _ADAPTING_RATE = 0.012, 0.002
 _WEIGHT_DECAY = 0.2
 _OVERALL_RATE = 8
 _SAMPLED_EXAMPLES = 2048
@@ -35,9 +36,16 @@ class Fitter:
         self.examples = examples
         self._relation_count, self._seed = relation_count, seed
 
-    def fit(self, chosen: Ids, deadline: float, on_progress: Callable[[float], None]) -> Reranker:
-        """From the `chosen` examples alone."""
-        network, rng = self._first_network(chosen), np.random.default_rng(self._seed)
+    def fit(
+        self,
+        chosen: Ids,
+        deadline: float,
+        on_progress: Callable[[float], None],
+        start: Reranker | None = None,
+    ) -> Reranker:
+        """From the `chosen` examples alone, or gently on from a network to `start` with."""
+        network = copy.deepcopy(start) if start else self._first_network(chosen)
+        rng, most = np.random.default_rng(self._seed), _ADAPTING_RATE if start else _LEARNING_RATE
         weights = dict(network.named_parameters())
         overall = [weights.pop(name) for name in network.overall_weights]
         groups = [
@@ -55,7 +63,7 @@ class Fitter:
             batch = batches[step % steps_per_epoch]
             optimiser.zero_grad()
             self._loss(network(*self._inputs(batch)), batch, len(chosen)).backward()
-            rate = _LEARNING_RATE * schedule.rate(step, time.monotonic())
+            rate = most * schedule.rate(step, time.monotonic())
             for group in optimiser.param_groups:
                 group["lr"] = group["scale"] * rate
             optimiser.step()

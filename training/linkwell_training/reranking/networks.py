@@ -133,6 +133,8 @@ class Calibrator(SmallNetwork):
         self.given_back = nn.Buffer(torch.zeros(2 * relation_count, 1))
         # How much surer it seems once those are known, though the graph lacks no more than it did.
         self.inflation = nn.Buffer(torch.ones(2 * relation_count, 1))
+        # Whether its examples lacked facts just as its queries will, so that hidden means true.
+        self.is_direct = nn.Buffer(torch.zeros(1))
         # A correction of the log odds, from facts that a user has checked.
         self.checked_slope = nn.Buffer(torch.ones(1))
         self.checked_linear = nn.Buffer(torch.zeros(features, 1))
@@ -165,8 +167,10 @@ class Calibrator(SmallNetwork):
         outputs = hidden @ self.output + standard @ self.linear + self.bias
         best, scale = outputs[:, :1], outputs[:, 1:].clip(-_MAX_LOG_SCALE, _MAX_LOG_SCALE).exp()
         # A small graph has too few examples to teach what its counts already show.
-        for at in map(self.layout.query_features.index, _RARE_FEATURES):
-            best = best + (features[:, at : at + 1] - _RARE).clip(max=0.0)
+        named = {n: features[:, at : at + 1] for at, n in enumerate(self.layout.query_features)}
+        growth, habit = ((named[name] - _RARE).clip(max=0.0) for name in _RARE_FEATURES)
+        # But a new entity may well lack all of a query's answers at once.
+        best = best + habit + growth * (1 - self.is_direct * named["asked_has_none"])
         logits: Tensor = best + scale * gaps.clip(_LOWEST_GAP, 0.0)
         return logits
 
@@ -178,7 +182,8 @@ class Calibrator(SmallNetwork):
         odds = (1 + others) * odds / (1 - others * odds).clip(min=_LEAST_LEFT)
         odds = odds / functional.embedding(relations, self.inflation)
         # The chance is odds / √(1 + odds²): the odds while they are small, and never 1.
-        return torch.log(odds * (odds + torch.sqrt(1 + odds.square())))
+        logits = torch.log(odds * (odds + torch.sqrt(1 + odds.square())))
+        return logits + self.is_direct * (hidden_logits - logits)
 
     def example(self) -> dict[str, Tensor]:
         relations = torch.zeros(_BATCH, dtype=torch.int64)

@@ -10,7 +10,13 @@ from torch import Tensor
 from linkwell_core import format4
 from linkwell_core.arrays import group_of
 from linkwell_core.graph.knowledge import Knowledge
-from linkwell_core.ranking.network import RERANKER, Layout
+from linkwell_core.ranking.network import (
+    CALIBRATOR,
+    RERANKED_CALIBRATOR,
+    RERANKER,
+    RERANKERS,
+    Layout,
+)
 from linkwell_core.ranking.ranker import Ranker
 from linkwell_core.ranking.scorer import Scorer
 from linkwell_core.rules.rules import Rules
@@ -23,6 +29,7 @@ class Reranking:
     reranker: Reranker | None = None  # only if it helps
     # By name. There are none if there were too few facts to fit on.
     calibrators: dict[str, Calibrator] = field(default_factory=dict)
+    for_new_entities: dict[str, SmallNetwork] = field(default_factory=dict)
 
     @classmethod
     def from_stored(cls, tensors: dict[str, Tensor], state: Any, relation_count: int) -> Self:
@@ -30,12 +37,15 @@ class Reranking:
         networks: dict[str, Any] = {}
         for name, layout in msgspec.convert(state, dict[str, Layout]).items():
             with torch.device("meta"):
-                networks[name] = (Reranker if name == RERANKER else Calibrator)(
+                networks[name] = (Reranker if name in RERANKERS else Calibrator)(
                     layout, relation_count
                 )
             networks[name].load_state_dict(group_of(tensors, name), assign=True)
         rules = {name: own.numpy() for name, own in group_of(tensors, "rules").items()}
-        return cls(Rules(**rules), networks.pop(RERANKER, None), networks)
+        calibrators = {
+            n: networks.pop(n) for n in (CALIBRATOR, RERANKED_CALIBRATOR) if n in networks
+        }
+        return cls(Rules(**rules), networks.pop(RERANKER, None), calibrators, networks)
 
     def to_stored(self) -> tuple[dict[str, Tensor], Any]:
         """Tensors, and JSON that goes with them."""
@@ -47,7 +57,8 @@ class Reranking:
 
     @property
     def networks(self) -> dict[str, SmallNetwork]:
-        return {**({RERANKER: self.reranker} if self.reranker else {}), **self.calibrators}
+        reranker = {RERANKER: self.reranker} if self.reranker else {}
+        return {**reranker, **self.calibrators, **self.for_new_entities}
 
     @property
     def layouts(self) -> dict[str, Layout]:

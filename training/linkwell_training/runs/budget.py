@@ -19,10 +19,10 @@ from linkwell_training.runs.settings import Settings
 # Training on all facts gets this many steps, or seconds, for each one before it.
 FINAL_SHARE = 0.15
 _MAX_MEASURING_SHARE = 0.15
-MAX_RERANKING_SHARE = 0.25
+MAX_RERANKING_SHARE = 0.3
 _MAX_SHARE_WITHOUT_RERANKER = 0.05  # for rules and probabilities
-# A test fact is scored for its ranks, for its candidates, and for the top answer's calibration.
-_SCORINGS, _RERANKINGS = 2.5, 3.5
+# A test fact is scored for its ranks, for its candidates, for calibration, and for new entities.
+_SCORINGS, _RERANKINGS = 2.8, 3.8
 _MIN_TRAINING_SHARE = 0.25
 _MAX_CHECK_SHARE = 0.02
 _TIMED_FACTS = 128

@@ -66,6 +66,10 @@ class UpdateOptions(JobOptions, frozen=True, kw_only=True):
         Names, about("The same, for a relation.", flag="--retract-relation")
     ] = ()
     erase: Annotated[Input | None, about("Facts to remove, unlearn, and keep no record of.")] = None
+    journal: Annotated[
+        str | Path | None,
+        about("A server's journal, as a file or a PostgreSQL URL, to learn from.", is_text=True),
+    ] = None
     time_limit: Annotated[Duration, _limit("a share of the first run's")] = None
 
 

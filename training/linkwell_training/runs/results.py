@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from linkwell_core.evaluation.metrics import Metrics
-from linkwell_core.evaluation.results import Evaluation
+from linkwell_core.evaluation.results import Comparison, Evaluation
 
 
 @dataclass(frozen=True)
@@ -65,6 +65,8 @@ class TrainingResult:
     history: list[Validation] = field(default_factory=list)
     evaluations: dict[str, Evaluation] = field(default_factory=dict)
     reranking: RerankingResult | None = None
+    # On test facts, for entities that are asked about as if they were new, by their facts.
+    newcomers: dict[str, Comparison] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
     samples: list[Sample] = field(default_factory=list)
 

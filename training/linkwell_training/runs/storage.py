@@ -22,6 +22,7 @@ from linkwell_core.errors import DamagedError, InputError
 from linkwell_core.graph.attributes import as_table
 from linkwell_core.graph.facts import Fact
 from linkwell_core.graph.vocabulary import Vocabulary
+from linkwell_core.journal.marks import Mark
 from linkwell_core.system.files import FolderKind, new_file, write_bytes
 from linkwell_training.data.dataset import Dataset
 from linkwell_training.models.building import model_from
@@ -61,6 +62,7 @@ class Lineage:
     epochs: float
     learning_rate: float
     changed_since_fit: float  # the share of facts, since the rules were mined; 0 mines them anew
+    journal: Mark | None = None  # how far the line has learnt from one
 
 
 class _Manifest(msgspec.Struct, rename={"auto_held_out": "borrowed"}):

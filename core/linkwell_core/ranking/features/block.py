@@ -22,7 +22,7 @@ class FeatureBlock(ABC):
 
     def __init__(self, scorer: Scorer, knowledge: Knowledge) -> None:
         self.scorer, self.knowledge = scorer, knowledge
-        self.graph, self.links = knowledge.base.graph, knowledge.base.links
+        self.links = knowledge.links
 
     @abstractmethod
     def __call__(self, candidates: Candidates) -> Columns:

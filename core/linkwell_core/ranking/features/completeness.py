@@ -16,10 +16,12 @@ class Completeness(FeatureBlock):
 
     def __call__(self, candidates: Candidates) -> Columns:
         entities = np.append(candidates.entities, candidates.ids[:, 0].clip(0))
-        relations = np.append(candidates.relations, self.graph.reciprocals(candidates.relations))
+        relations = np.append(
+            candidates.relations, self.knowledge.reciprocals(candidates.relations)
+        )
         habits = self.knowledge.base.habits
         counts = self.knowledge.answer_counts(entities, relations)
-        shares = habits.shares(entities, relations)
+        shares = habits.shares(self.links, entities, relations)
         columns = np.vstack(
             [
                 np.log((shares + _SLACK) / (1 + _SLACK - shares)),

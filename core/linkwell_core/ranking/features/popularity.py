@@ -3,7 +3,14 @@
 import numpy as np
 
 from linkwell_core.arrays import Floats, Ids
-from linkwell_core.graph.links import Links, answers_of, neighbours_of, reciprocal_of
+from linkwell_core.graph.links import (
+    Links,
+    answers_of,
+    degree_of,
+    groups_of,
+    neighbours_of,
+    reciprocal_of,
+)
 from linkwell_core.ranking.candidates import Candidates
 from linkwell_core.ranking.features.block import Columns, FeatureBlock, log_count
 from linkwell_core.ranking.top_k import NO_ENTITY
@@ -33,8 +40,8 @@ def _count(links: Links, relations: Ids, ids: Ids, counts: Floats) -> None:
         for place in range(ids.shape[1]):
             entity = ids[row, place]
             if entity != NO_ENTITY:
-                first, end = links.first_group[entity], links.first_group[entity + 1]
-                counts[0, row, place] = links.first_answer[end] - links.first_answer[first]
-                counts[1, row, place] = neighbours_of(links, entity)[1]
+                _, first, end = groups_of(links, entity)
+                counts[0, row, place] = degree_of(links, entity)
+                counts[1, row, place] = len(neighbours_of(links, entity))
                 counts[2, row, place] = end - first
-                counts[3, row, place] = answers_of(links, entity, reciprocal)[1]
+                counts[3, row, place] = len(answers_of(links, entity, reciprocal))

@@ -21,8 +21,7 @@ class QueryContext(FeatureBlock):
 
     def __call__(self, candidates: Candidates) -> Columns:
         entities, gaps, links = candidates.entities, candidates.gaps[:, :_READ_SCORES], self.links
-        answers = self.graph.answer_counts(entities, candidates.relations)
-        first, end = (links.first_answer[links.first_group[at]] for at in (entities, entities + 1))
+        answers = links.answer_counts(entities, candidates.relations)
         return (
             candidates.scores[:, 0],
             np.log1p(-gaps[:, 1]),
@@ -30,5 +29,5 @@ class QueryContext(FeatureBlock):
             np.log(np.exp(gaps).sum(axis=1)),
             log_count(answers),
             answers == 0,
-            log_count(end - first),
+            log_count(links.degrees(entities)),
         )

@@ -2,9 +2,12 @@
 
 import numpy as np
 
+from linkwell_core.arrays import Ids
+from linkwell_core.graph.links import Links, answers_of
 from linkwell_core.ranking.candidates import Candidates
 from linkwell_core.ranking.features.block import Columns, FeatureBlock
 from linkwell_core.ranking.top_k import NO_ENTITY
+from linkwell_core.system.compiling import compiled
 
 _COMPARED = 8  # known answers, evenly spaced, and repeated if there are fewer
 
@@ -15,12 +18,16 @@ class Similarity(FeatureBlock):
     names = ("cosine", "mean_cosine_to_known", "best_cosine_to_known", "score_over_known", "norm")
 
     def __call__(self, candidates: Candidates) -> Columns:
-        starts, counts = self.graph.spans(candidates.entities, candidates.relations)
-        spaced = starts[:, None] + np.arange(_COMPARED) * counts[:, None] // _COMPARED
-        known, has_known = self.graph.all_answers[spaced].astype(np.int64), counts[:, None] > 0
-        usual = self.scorer.score(candidates.vectors, known).sum(axis=1, keepdims=True) / _COMPARED
-        others = np.hstack([candidates.entities[:, None], np.where(has_known, known, NO_ENTITY)])
-        cosines = self.scorer.cosines(candidates.ids, others)
+        known = np.full((len(candidates.entities), _COMPARED), NO_ENTITY)
+        _space_answers(self.links, candidates.entities, candidates.relations, known)
+        has_known, scores = (
+            known[:, :1] != NO_ENTITY,
+            self.scorer.score(candidates.vectors, known.clip(0)),
+        )
+        usual = scores.sum(axis=1, keepdims=True) / _COMPARED
+        cosines = self.scorer.cosines(
+            candidates.ids, np.hstack([candidates.entities[:, None], known])
+        )
         return (
             cosines[0],
             cosines[1:].sum(axis=0) / _COMPARED,
@@ -28,3 +35,11 @@ class Similarity(FeatureBlock):
             (candidates.scores - usual) * has_known,
             self.scorer.norms(candidates.ids),
         )
+
+
+@compiled
+def _space_answers(links: Links, entities: Ids, relations: Ids, known: Ids) -> None:
+    for row in range(len(entities)):
+        answers = answers_of(links, entities[row], relations[row])
+        for place in range(_COMPARED if len(answers) else 0):
+            known[row, place] = answers[place * len(answers) // _COMPARED]

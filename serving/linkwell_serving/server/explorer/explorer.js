@@ -101,7 +101,8 @@ const show = latest(async (signal) => {
     return;
   }
   const { entity, known } = await call("GetEntity", { entity: asked.entity }, signal);
-  const fullest = known.reduce((a, b) => (Number(b.total) > Number(a.total) ? b : a));
+  const fullest = known.reduce((a, b) => (Number(b.total) > Number(a.total) ? b : a),
+    { relation: info.relations[0], side: "tail", total: 0 });
   const question = asked.relation
     ? { entity: entity.name, relation: asked.relation, side: asked.side === "head" ? "head" : "tail" }
     : { entity: entity.name, relation: fullest.relation, side: fullest.side };

@@ -5,12 +5,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from linkwell_core.errors import AuthenticationError, LinkwellError, OverloadedError
+from linkwell_core.errors import AuthenticationError, LinkwellError, OverloadedError, ReadOnlyError
 from linkwell_serving.server.log import ServerLog
 from linkwell_serving.server.metrics import Metrics
 from linkwell_serving.server.scheduler import CancelledError, ExpiredError, Scheduler, Task
-from linkwell_serving.server.service import SINGLE_METHODS, Service
-from linkwell_serving.server.transport.credentials import NEEDS_TOKEN, Credentials
+from linkwell_serving.server.service import SINGLE_METHODS, WRITING_METHODS, Service
+from linkwell_serving.server.transport.credentials import NEEDS_TOKEN, NEEDS_WRITER, Credentials
 
 _CLOCK_SLACK = 0.05  # a client's clock may end a call this long before ours would
 
@@ -33,10 +33,16 @@ class Calls:
     metrics: Metrics
     on_fault: Callable[[], None]  # hears of each failure that is not the caller's
 
-    def refusal(self, method: str, authorization: str | None) -> Failure | None:
+    def refusal(
+        self, method: str, authorization: str | None, certified_names: Callable[[], list[str]]
+    ) -> Failure | None:
         """Ask before reading the request, so that a refused call costs little."""
         if not self.credentials.admits(authorization):
             return self.failure(method, AuthenticationError.status, NEEDS_TOKEN)
+        if method in WRITING_METHODS:
+            if self.credentials.may_write(authorization, certified_names()):
+                return None
+            return self.failure(method, ReadOnlyError.status, NEEDS_WRITER)
         if method != "GetModelInfo" and (why := self.scheduler.refusal(method in SINGLE_METHODS)):
             return self.failure(method, OverloadedError.status, why)
         return None

@@ -4,7 +4,7 @@ import hmac
 import re
 import ssl
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
@@ -16,6 +16,10 @@ from linkwell_serving.server.log import ServerLog
 from linkwell_serving.server.settings import ServerSettings
 
 NEEDS_TOKEN = "this server needs a valid token, in the header authorization: Bearer TOKEN"
+NEEDS_WRITER = (
+    "writing needs a token from the server's --write-token-file, or a client certificate that its "
+    "--writer names"
+)
 _MIN_TOKEN_LENGTH = 16
 _REFRESH_SECONDS = 1
 
@@ -30,7 +34,7 @@ class _Tls(NamedTuple):
 class Credentials:
     def __init__(self, settings: ServerSettings) -> None:
         self._settings = settings
-        self._tokens = _read_tokens(settings)
+        self._tokens, self._write_tokens = _read_tokens(settings), _read_write_tokens(settings)
         self._tls = _read_tls(settings)
         self._complaints: dict[str, str] = {}
         self.refreshed, self._stop = threading.Event(), threading.Event()
@@ -48,10 +52,15 @@ class Credentials:
     def revoke_tokens(self) -> None:
         if self._tokens is not None:
             self._tokens = []
+        self._write_tokens = []
 
     def refresh(self) -> None:
         """Files that cannot be used, such as half of a new pair, leave the last good ones."""
-        for name, read in (("_tokens", _read_tokens), ("_tls", _read_tls)):
+        for name, read in (
+            ("_tokens", _read_tokens),
+            ("_write_tokens", _read_write_tokens),
+            ("_tls", _read_tls),
+        ):
             try:
                 setattr(self, name, read(self._settings))
                 self._complaints.pop(name, None)
@@ -62,12 +71,12 @@ class Credentials:
 
     def admits(self, authorization: str | None) -> bool:
         """Whether a call with this `authorization` header may go on."""
-        if self._tokens is None:
-            return True
-        scheme, _, token = (authorization or "").partition(" ")
-        given = token.strip().encode(errors="replace")
-        is_known = any(hmac.compare_digest(given, known) for known in self._tokens)
-        return is_known and scheme.lower() == "bearer"
+        return self._tokens is None or _is_among(authorization, self._tokens + self._write_tokens)
+
+    def may_write(self, authorization: str | None, certified_names: Iterable[str]) -> bool:
+        is_named = not {*self._settings.writers}.isdisjoint(certified_names)
+        has_token = _is_among(authorization, self._write_tokens)
+        return self._settings.trusts_all_writers or is_named or has_token
 
     def for_grpc(self) -> grpc.ServerCredentials | None:
         if self._tls is None:
@@ -96,19 +105,32 @@ class Credentials:
         return self._tls
 
 
+def _is_among(authorization: str | None, tokens: list[bytes]) -> bool:
+    scheme, _, token = (authorization or "").partition(" ")
+    given = token.strip().encode(errors="replace")
+    return any(hmac.compare_digest(given, known) for known in tokens) and scheme.lower() == "bearer"
+
+
 def _read_tokens(settings: ServerSettings) -> list[bytes] | None:
-    if (path := settings.token_file) is None:
-        return None
-    text = _read("--token-file", path).decode("utf-8-sig", "replace")
+    return None if settings.token_file is None else _tokens_in("--token-file", settings.token_file)
+
+
+def _read_write_tokens(settings: ServerSettings) -> list[bytes]:
+    path = settings.write_token_file
+    return [] if path is None else _tokens_in("--write-token-file", path)
+
+
+def _tokens_in(flag: str, path: str) -> list[bytes]:
+    text = _read(flag, path).decode("utf-8-sig", "replace")
     lines = [line.strip() for line in text.splitlines()]
     for number, line in enumerate(lines, 1):
         if line and not re.fullmatch(f"[!-~]{{{_MIN_TOKEN_LENGTH},}}", line):
             raise InputError(
-                f"line {number} of --token-file is not a token: that takes {_MIN_TOKEN_LENGTH} or "
+                f"line {number} of {flag} is not a token: that takes {_MIN_TOKEN_LENGTH} or "
                 "more ASCII characters and no space, as from openssl rand -hex 32"
             )
     if not any(lines):
-        raise InputError("--token-file holds no token; write one on each line")
+        raise InputError(f"{flag} holds no token; write one on each line")
     return [line.encode() for line in lines if line]
 
 

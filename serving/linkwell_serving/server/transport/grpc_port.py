@@ -58,7 +58,9 @@ class GrpcPort:
         return [*theirs, self.methods.thread]
 
     def _admit(self, method: str, call: UnaryCall) -> None:
-        if refusal := self._calls.refusal(method, call.header("authorization")):
+        if refusal := self._calls.refusal(
+            method, call.header("authorization"), call.certified_names
+        ):
             call.fail(*refusal)
         else:
             call.read(partial(self._begin, method, call))

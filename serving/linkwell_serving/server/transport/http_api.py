@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from aiohttp import web
@@ -24,6 +25,7 @@ from linkwell_serving.wire import REQUESTS, RESPONSES
 
 _CODES = {
     "INVALID_ARGUMENT": 400,
+    "FAILED_PRECONDITION": 400,
     "UNAUTHENTICATED": 401,
     "PERMISSION_DENIED": 403,
     "NOT_FOUND": 404,
@@ -99,7 +101,8 @@ class JsonApi:
         if self._is_local_only and not _is_loopback(request.headers.get("Host", "")):
             reason = "ask by localhost or its address, or give the server authentication"
             return self._calls.failure(method, "PERMISSION_DENIED", reason)
-        if failure := self._calls.refusal(method, request.headers.get("Authorization")):
+        names = partial(_certified_names, request)
+        if failure := self._calls.refusal(method, request.headers.get("Authorization"), names):
             return failure
         if not self._health.is_serving:
             return self._calls.failure(method, UnavailableError.status, "the server is stopping")
@@ -116,6 +119,14 @@ def error_response(failure: Failure, code: int | None = None) -> web.Response:
     code = code or _CODES.get(failure.status, 500)
     headers = {"WWW-Authenticate": "Bearer"} if code == 401 else None
     return web.json_response(failure._asdict(), status=code, headers=headers)
+
+
+def _certified_names(request: web.Request) -> list[str]:
+    """As gRPC takes them."""
+    certificate = request.get_extra_info("peercert") or {}
+    subject = (pair for part in certificate.get("subject", ()) for pair in part)
+    common = [name for kind, name in subject if kind == "commonName"]
+    return [name for _, name in certificate.get("subjectAltName", ())] or common
 
 
 def _is_loopback(host: str) -> bool:

@@ -40,6 +40,10 @@ class UnaryCall:
     def header(self, name: str) -> str | None:
         return next((value for key, value in self._metadata if key == name), None)
 
+    def certified_names(self) -> list[str]:
+        """Those of the client's certificate: its alternative names, or else its common name."""
+        return [name.decode(errors="replace") for name in cygrpc.peer_identities(self._call) or ()]
+
     def read(self, on_request: Callable[[bytes | None], None]) -> None:
         """`on_request` gets None if no whole message comes."""
 

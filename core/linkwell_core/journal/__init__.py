@@ -1,0 +1,1 @@
+"""The log of the facts that were added to a served graph, and retracted from it."""

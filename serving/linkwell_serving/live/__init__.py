@@ -1,0 +1,1 @@
+"""Keeps a served graph in step with its journal."""
