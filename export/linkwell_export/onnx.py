@@ -59,7 +59,8 @@ def _traced(module: torch.nn.Module, inputs: dict[str, torch.Tensor], output: st
 
 
 def _save(model: onnx_ir.Model, path: Path) -> None:
-    optimize_ir(model)
+    with _quiet_exporter():
+        optimize_ir(model)
     # The exporter records stack traces, with this machine's paths, on every node.
     ClearMetadataAndDocStringPass()(model)
     onnx_ir.save(model, path)

@@ -64,7 +64,7 @@ class Pretender:
         self.scorer.encode(*queries)
         knowledge = self.dataset.knowledge
         degree = min(_USUAL_NEIGHBOURS, 2 * len(self.dataset.train) / knowledge.entity_count)
-        return clock.used / queries.shape[1] * degree * min(_PLACED, 4 * knowledge.entity_count)
+        return clock.used / len(queries[0]) * degree * min(_PLACED, 4 * knowledge.entity_count)
 
     @contextmanager
     def world(
