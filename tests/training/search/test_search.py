@@ -274,6 +274,9 @@ def test_a_dask_cluster_runs_the_trials_and_survives_a_lost_worker(
             worker.loop.add_callback(worker.close, executor_wait=False)
             is_over.wait(60)
             raise RuntimeError
+        # Or the other worker might use up the search's trials before the loss is noticed.
+        while trial.number > 4 and all(t.status != "lost" for t in recorded(tmp_path)):
+            time.sleep(0.05)
         return train(trial, *arguments)
 
     monkeypatch.setattr(trial_module, "_train", lose_the_fourth)
