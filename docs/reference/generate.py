@@ -82,6 +82,9 @@ def _default(parameter: Any) -> str:
     return "required" if parameter.required else literal(parameter.default or None)
 
 
+_SAID_ELSEWHERE = "model", "join", "time_limit"
+
+
 def settings() -> Iterator[str]:
     declared = dict(_fields(msgspec.inspect.type_info(Settings)))
     yield "# Settings"
@@ -100,12 +103,12 @@ def settings() -> Iterator[str]:
         "Defaults follow from the model, and from the graph's size and density. The tables give "
         "them for these five graphs; an empty cell is the same as the one to its left."
     )
-    titles = ["Graph", "Entities", "Facts", "Queries with an answer", "Default model"]
+    titles = ["Graph", "Entities", "Facts", "Queries with an answer", "`auto` trains"]
     yield table(titles, (_graph(name, shape) for name, shape in GRAPHS.items()))
     for family in FAMILIES:
         for model in family.models:
             yield f"### {model}"
-            yield _defaults(model, [n for n in declared if n not in ("model", "time_limit")])
+            yield _defaults(model, [n for n in declared if n not in _SAID_ELSEWHERE])
 
 
 def _fields(struct: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
@@ -120,7 +123,8 @@ def _fields(struct: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
 
 def _graph(name: str, shape: Shape) -> list[str]:
     counts = (f"{count:,}" for count in (shape.entities, shape.facts, shape.queries))
-    return [name, *counts, literal(settings_for(shape).model)]
+    settings = settings_for(shape)
+    return [name, *counts, ", ".join(filter(None, [settings.model, settings.flat()["join"]]))]
 
 
 def _defaults(model: str, names: list[str]) -> str:

@@ -23,20 +23,22 @@ from linkwell_core.rules.counting import Counter
 from linkwell_core.system.clock import Clock
 from linkwell_core.system.files import new_file, new_folder
 from linkwell_export.approximate.gate import approximate
-from linkwell_export.onnx import write_encoder, write_networks
+from linkwell_export.onnx import write_encoder, write_networks, write_text_network
 from linkwell_export.parity import check_parity, make_probes
 from linkwell_export.torchserve import SUFFIX, write_archive
 from linkwell_serving.predictor import Predictor
 from linkwell_training.data.dataset import Dataset
 from linkwell_training.fit.validation import Validator
+from linkwell_training.models.joined import members_of
 from linkwell_training.models.scorer import TorchScorer
 from linkwell_training.newcomers.pretending import Pretender
-from linkwell_training.reranking.building import build_reranking, calibrated, for_new_entities
+from linkwell_training.reranking.building import Plan, build_reranking, calibrated, for_new_entities
 from linkwell_training.reranking.checked import learn_from_checked, read_checked
 from linkwell_training.reranking.final_calibration import carry_over
 from linkwell_training.reranking.stored import Reranking
 from linkwell_training.runs.results import TrainingResult
 from linkwell_training.runs.storage import FINAL, VALIDATED, Run
+from linkwell_training.side.describing import Description
 
 _CALIBRATING_SECONDS, _NEWCOMER_SECONDS = 300, 30
 
@@ -103,8 +105,8 @@ def _export_into(folder: Path, runs: Sequence[Path], extras: Extras) -> ExportRe
     del knowledge
     trained = TorchScorer(model, as_exported=False)
     contents = Contents(
-        model=run.settings.model,
-        vocabulary=vocabulary,
+        model=" + ".join(run.settings.of_member(own.number).model for own in members_of(model)),
+        vocabulary=replace(vocabulary, attributes=_attribute_names(run.dataset, reranking)),
         table=model.table().numpy(),
         embedding_width=model.embedding_width,
         learnt_facts=learnt,
@@ -116,7 +118,10 @@ def _export_into(folder: Path, runs: Sequence[Path], extras: Extras) -> ExportRe
         retracted_facts=run.dataset.barred,
         placer=placer,
         journal=run.lineage.journal if run.lineage else None,
+        side=reranking.side,
     )
+    if reranking.text_network:
+        write_text_network(reranking.text_network, folder / bundle.TEXT_NETWORK)
     write_encoder(model, folder / bundle.ENCODER)
     write_networks({folder / bundle.NETWORKS[n]: own for n, own in reranking.networks.items()})
     bundle.write_bundle(folder, contents)
@@ -156,6 +161,11 @@ def _best_run(runs: list[Run]) -> Run:
     return max(usable, key=served_mrr)
 
 
+def _attribute_names(dataset: Dataset, reranking: Reranking) -> tuple[str, ...]:
+    names = Description(dataset).names if reranking.side else ()
+    return tuple(name for name in names if name not in dataset.vocabulary.relations.ids)
+
+
 def _facts(dataset: Dataset, result: TrainingResult) -> tuple[Ids, Ids]:
     """Those that the exported weights have learnt from, and the others that a bundle knows."""
     learnt = dataset.final_splits if result.finished_on_facts else ("train",)
@@ -185,7 +195,7 @@ def _reranking(
         if reranking is None or (could_calibrate and not reranking.calibrators):
             log.info("%s has no probabilities yet; fitting them for the bundle.", run.path)
         if reranking is None:
-            reranking, _ = build_reranking(pretender, run.settings)
+            reranking, _ = build_reranking(pretender, Plan.of(dataset, run.settings))
         if could_calibrate and not reranking.calibrators:
             reranking = calibrated(reranking, validated, dataset, Clock(_CALIBRATING_SECONDS))
         if run.settings.rerank and reranking.calibrators and not reranking.for_new_entities:

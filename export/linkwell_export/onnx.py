@@ -12,17 +12,23 @@ from onnx_ir.passes.common import ClearMetadataAndDocStringPass
 from onnxscript.optimizer import optimize_ir
 
 from linkwell_core.bundle.storage import ENCODER_INPUTS
-from linkwell_training.models.model import Model
+from linkwell_training.models.joined import AnyModel
 from linkwell_training.reranking.networks import SmallNetwork
+from linkwell_training.side.text_model import TextNetwork
 
 _OPSET = 20  # ONNX Runtime 1.26, the last for CUDA 12, loads it
 _BATCH = 3  # a size of 0 or 1 would be fixed in the graph
 
 
-def write_encoder(model: Model, path: Path) -> None:
+def write_encoder(model: AnyModel, path: Path) -> None:
     example = model.table()[[0] * _BATCH], torch.zeros(_BATCH, dtype=torch.int64)
     inputs = dict(zip(ENCODER_INPUTS, example, strict=True))
     _save(_traced(model.exported_encoder(), inputs, "query"), path)
+
+
+def write_text_network(network: TextNetwork, path: Path) -> None:
+    inputs = {f"in_{name}": own for name, own in network.example().items()}
+    _save(_traced(network, inputs, "out"), path)
 
 
 def write_networks(networks: dict[Path, SmallNetwork]) -> None:

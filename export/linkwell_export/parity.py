@@ -9,7 +9,6 @@ from linkwell_core.arrays import Ids
 from linkwell_core.bundle.contents import Probes
 from linkwell_core.errors import ModelError
 from linkwell_core.graph.adjacency import with_reciprocals
-from linkwell_core.graph.knowledge import Kind
 from linkwell_core.ranking.network import (
     CALIBRATOR,
     NEW_NETWORKS,
@@ -56,6 +55,9 @@ def check_parity(served: Ranker, trained: Scorer, reranking: Reranking, facts: I
         misses = np.subtract(picked, best, out=np.zeros_like(best), where=picked != best)
         errors.append((np.abs(misses).max(axis=1) / np.abs(expected).max(axis=1).clip(1)).max())
         errors += _network_errors(served, reranking, top)
+        if served.side.text and reranking.side.text:
+            texts = served.side.text, reranking.side.text
+            errors.append(score_error(*(own.encode(entities, relations) for own in texts)))
 
         worst = float(np.max([worst, *errors]))
         if not worst <= SCORE_TOLERANCE:
@@ -73,10 +75,9 @@ def _network_errors(served: Ranker, reranking: Reranking, top: TopK) -> Iterator
             counted = inputs.is_present
         else:
             ranker = served.without(RERANKER) if name == CALIBRATOR else served
-            if name not in reranking.calibrators:  # any re-ranker gives it inputs of the right kind
-                ranker = served.having(
-                    networks={RERANKER: served.networks[NEW_NETWORKS[Kind.STRANGER][0]]}
-                )
+            if name not in reranking.calibrators:
+                [before] = (own for own, after in NEW_NETWORKS.values() if after == name)
+                ranker = served.having(networks={RERANKER: served.networks[before]})
             ordering, features = ranker.reorder(top)
             inputs = *ranker.summarise(ordering, features, network.layout), ordering.scores
             counted = ordering.ids != NO_ENTITY

@@ -1,8 +1,10 @@
 """The one path from names to answers, behind Python, the CLI and gRPC."""
 
 import copy
+import dataclasses
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import chain
 from os import PathLike
 from pathlib import Path
 from typing import NamedTuple, Self, cast
@@ -28,6 +30,7 @@ from linkwell_core.rules.evidence import DEFAULT_PATHS
 from linkwell_core.system.devices import usable_cores
 from linkwell_serving import types as records
 from linkwell_serving.backends.runtime import Session, choose_device
+from linkwell_serving.backends.scan import Scan
 from linkwell_serving.backends.scorer import OnnxScorer
 from linkwell_serving.batches import Given, as_query, as_triples
 from linkwell_serving.catalogue import Catalogue
@@ -61,7 +64,11 @@ class Predictor(LinkPredictor):
         self.scorer.replay_probes()
         names = [name for name in contents.networks if options.rerank or name == CALIBRATOR]
         networks = {name: self._network(name) for name in names}
-        self.ranker = Ranker(self.scorer, contents.knowledge(), contents.rules, networks)
+        side = contents.side
+        if side.text:
+            search = Scan(side.text.table.base[:-1], 1).search
+            side = dataclasses.replace(side, text=dataclasses.replace(side.text, search=search))
+        self.ranker = Ranker(self.scorer, contents.knowledge(), contents.rules, networks, side)
         # Whatever cannot run here, or has yet to be compiled, must not wait for the first query.
         entity, relation = int(contents.probes.entities[0]), int(contents.probes.relations[0])
         first = PredictOptions(k=1, explain=contents.rules is not None)
@@ -91,7 +98,11 @@ class Predictor(LinkPredictor):
                 raise UnknownNameError(
                     f"{error}; to take new entities, export its run again"
                 ) from None
-        return by_name(self.vocabulary, facts, may_be_new=may_be_new)
+        named = by_name(self.vocabulary, facts, may_be_new=may_be_new)
+        if attributes := self.ranker.side.attributes:
+            for value in self._apart(named)[1]:
+                attributes.check(value)
+        return named
 
     def changed(
         self, added: Sequence[Fact], retracted: Sequence[Fact], named: Iterable[str] | None = None
@@ -101,17 +112,15 @@ class Predictor(LinkPredictor):
         New entities get their ids in the order in which they are `named`, or else added. Also gives
         those whose rows are now stale: refining takes long, so it waits until they are `placed`.
         """
-        named = (name for fact in added for name in fact[::2]) if named is None else named
+        named = chain(*map(self.vocabulary.entities_in, added)) if named is None else named
         vocabulary, other = extended(self.vocabulary, named), copy.copy(self)
-        facts, count = (
-            [ids_of(vocabulary, own) for own in (added, retracted)],
-            len(self.vocabulary.entities),
-        )
+        links, (given, false) = zip(self._apart(added), self._apart(retracted), strict=True)
+        facts, count = [ids_of(vocabulary, own) for own in links], len(self.vocabulary.entities)
         knowledge = self.knowledge.changed(vocabulary, *facts)
-        other.ranker = self.ranker.having(knowledge=knowledge)
-        touched = np.union1d(
-            np.concatenate(facts)[:, ::2], np.arange(count, knowledge.entity_count)
-        )
+        new = np.arange(count, knowledge.entity_count)
+        side, described = self.ranker.side.changed(vocabulary.entities, given, false, new)
+        other.ranker = self.ranker.having(knowledge=knowledge, side=side)
+        touched = np.union1d(np.concatenate(facts)[:, ::2], described)
         touched = touched[knowledge.is_new[touched]]
         can_wait = (touched < count) & (knowledge.degrees(touched) >= REFINED_FROM)
         return other.placed(touched[~can_wait]), touched[can_wait]
@@ -122,7 +131,7 @@ class Predictor(LinkPredictor):
             return self
         with self.intact():
             rows, other = placer.rows(self.scorer, self.knowledge, entities), copy.copy(self)
-        other.scorer = self.scorer.with_rows(entities, rows, self.knowledge.degrees(entities) > 0)
+        other.scorer = self.scorer.with_rows(entities, rows, self.ranker.is_there(entities))
         other.ranker = self.ranker.having(other.scorer)
         return other
 
@@ -281,7 +290,14 @@ class Predictor(LinkPredictor):
 
     @property
     def _catalogue(self) -> Catalogue:
-        return Catalogue(self.scorer, self.knowledge)
+        return Catalogue(self.ranker)
+
+    def _apart(self, facts: Sequence[Fact]) -> tuple[Sequence[Fact], Sequence[Fact]]:
+        """Links between entities, and values of attributes."""
+        if not (attributes := set(self.vocabulary.attributes)):
+            return facts, ()
+        values = [fact for fact in facts if fact.relation in attributes]
+        return [fact for fact in facts if fact.relation not in attributes], values
 
     def _network(self, name: str) -> Network:
         size = _RERANKER_BATCH_SIZE if name in RERANKERS else _CALIBRATOR_BATCH_SIZE

@@ -65,7 +65,8 @@ def decode(value: Any) -> Any:
         case pb.Path():
             facts, labelled = tuple(decode(value.facts)), tuple(decode(value.labelled))
             record = value.support, value.cases, value.sampled
-            return Evidence(facts, *record, labelled, value.kind or PATH, value.weak)
+            kind = value.kind or PATH
+            return Evidence(facts, *record, labelled, kind, value.weak, value.comparison)
         case pb.QueryResult() if value.HasField("error"):
             return types.Answer([], error_for_status(value.error.status, value.error.message))
         case pb.QueryResult():

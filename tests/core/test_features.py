@@ -105,6 +105,40 @@ def test_the_graphs_features_follow_their_definitions(model, top):
     assert most_shared > 0
 
 
+def test_peers_and_known_answers_follow_their_definitions(model, top):
+    links, count = links_of(model), model.knowledge.relation_count
+    near, most = [{answer for _, answer in own} for own in links], np.zeros(2)
+
+    def holders(relation, answer):
+        return {own for kind, own in links[answer] if kind == (relation + count) % (2 * count)}
+
+    for entity, relation, _, ids, features in described(model, top):
+        known = {answer for kind, answer in links[entity] if kind == relation}
+        peers = [holders(*link) - {entity} for link in links[entity]]
+        assert len(peers) < 32  # or they would be sampled
+        confidences = np.array(
+            [
+                [0, 0, *(len(own & holders(relation, c)) / (len(own) + 4) for own in peers)]
+                for c in ids
+            ]
+        )
+        shares = [
+            [len(near[one] & known) / (len(near[one]) + 4) for one in near[c] - {entity}]
+            for c in ids
+        ]
+        best_shares = np.array([max(own, default=0) for own in shares])
+        most = np.maximum(most, (confidences.max(), best_shares.max()))
+        assert_features(
+            features,
+            log_peer_best=np.log1p(1000 * confidences.max(axis=1)),
+            log_peer_second=np.log1p(1000 * np.sort(confidences)[:, -2]),
+            log_peer_sum=np.log1p(1000 * confidences.sum(axis=1)),
+            log_known_best=np.log1p(1000 * best_shares),
+            log_known_sum=np.log1p(1000 * np.array([*map(sum, shares)])),
+        )
+    assert most.min() > 0 or len(top.excluded[0])
+
+
 def test_a_new_block_needs_only_its_class_and_leaves_stored_networks_alone(model, top, monkeypatch):
     class Parity(FeatureBlock):
         names = ("is_odd",)

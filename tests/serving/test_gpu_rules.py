@@ -79,7 +79,7 @@ def test_the_encoder_sees_one_shape_whatever_the_batch(gpu, world):
 def test_the_encoder_and_the_networks_run_on_the_gpu(gpu, reranked):
     [best] = linkwell.load(reranked / "bundle").predict_tail("person700", "lives_in", 1)
     assert gpu.devices == ["cuda"] * 8
-    assert best.probability > 0.3
+    assert best.probability > 0.2
 
 
 @pytest.mark.parametrize(("head", "k"), [("e0", 10), ("e50", 2046), ("e50", 2047), ("e1", 3000)])

@@ -61,5 +61,7 @@ def _announce(job: Job, settings: Settings) -> None:
         bounds.append(f"at most {counted(settings.epochs, 'epoch')}")
     verb = "Resuming" if job.resumes else "Training"
     log.info("%s %s on %s: %s.", verb, settings.model, place, ", ".join(bounds))
+    if settings.join:
+        log.info("Time that it does not need goes to %s.", settings.flat()["join"])
     if settings.model == "interstellar":
         log.info("Cell: %s", settings.interstellar.cell)

@@ -24,12 +24,13 @@ from linkwell_training.data.near_misses import announce_new_names
 from linkwell_training.data.revision import Retraction, Revision, revise
 from linkwell_training.fit.trainer import train_run
 from linkwell_training.fit.warm_start import WarmStart, carried_over
-from linkwell_training.models.model import Model
+from linkwell_training.models.joined import AnyModel, members_of
 from linkwell_training.runs.job import Job
 from linkwell_training.runs.options import UpdateOptions
 from linkwell_training.runs.results import TrainingResult
 from linkwell_training.runs.settings import Settings
 from linkwell_training.runs.storage import VALIDATED, Lineage, Run
+from linkwell_training.side import reading
 
 if TYPE_CHECKING:
     from linkwell_core.journal.database import Journal
@@ -76,9 +77,12 @@ def _update(
     # New names learn at the first training's rate.
     new_rate, kept = max(1, lineage.learning_rate / run.settings.learning_rate), None
     found = old.result().reranking
-    if lineage.changed_since_fit and found and (reranking := old.load_reranking()):
+    reranking = old.load_reranking() if lineage.changed_since_fit else None
+    # A text model may have learnt an erased fact by heart.
+    if found and reranking and not (revision.erased and reranking.side.text):
         rules = Counter(dataset.knowledge.base.links).counted(reranking.rules)
-        kept = replace(reranking, rules=rules), found
+        side = reading.carried_over(reranking.side, reranking.text_network, old.dataset, dataset)
+        kept = replace(reranking, rules=rules, side=side), found
     result = train_run(
         job, run, start=WarmStart(weights, revision.unseen, new_rows, new_rate, kept)
     )
@@ -143,9 +147,9 @@ def _announce(old: Run, revision: Revision) -> None:
     announce_data(revision.dataset)
 
 
-def _identity_by_weights(model: Model, revision: Revision) -> str:
+def _identity_by_weights(model: AnyModel, revision: Revision) -> str:
     """Tells a resumed update that it has the same start, from weights that it keeps anyway."""
-    relations = model.relations.detach().numpy().tobytes()
+    relations = members_of(model)[0].model.relations.detach().numpy().tobytes()
     return hashlib.sha256(b"%d %b" % (len(revision.relearnt), relations)).hexdigest()
 
 

@@ -28,8 +28,6 @@ _HIDDEN = (
     Fact("Perth", "currency", "Australian dollar"),
 )
 _NEW, _OF_THE_NEW = Fact("Kobe", "country", "Japan"), Fact("Kobe", "currency", "yen")
-# A small graph needs no more than a small model.
-_SETTINGS = {"epochs": 60, "batch_size": 64, "acre": {"width": 50, "channels": 16}}
 
 
 def run_demo(out: Path | None, keeps_serving: bool) -> None:
@@ -44,7 +42,7 @@ def run_demo(out: Path | None, keeps_serving: bool) -> None:
         say(f"   and left out {len(_HIDDEN)} true ones.")
 
         with progress_display() as on_progress:
-            result = linkwell.train(data, run, config=_SETTINGS, on_progress=on_progress)
+            result = linkwell.train(data, run, model="complex", on_progress=on_progress)
         test = result.evaluations["test"]
         say(f"2. Trained a model. On {test.facts} test facts, it put the right answer first")
         say(f"   {test.as_served.hits_at_1:.0%} of the time (MRR {test.as_served.mrr:.3f}).")

@@ -11,6 +11,7 @@ from linkwell_core.journal.marks import Mark
 from linkwell_core.newcomers.placing import Placer
 from linkwell_core.ranking.network import Layout
 from linkwell_core.rules.rules import Rules
+from linkwell_core.side.information import NOTHING_BESIDE, SideInformation
 
 
 @dataclass(frozen=True)
@@ -73,7 +74,7 @@ class Contents:
     model: str
     vocabulary: Vocabulary
     table: Floats  # [E, D]
-    embedding_width: int  # the table's leading columns that are the entity's vector, not a bias
+    embedding_width: int  # the table's leading columns that are the first model's vector
     learnt_facts: Ids  # [N, 3]
     other_known_facts: Ids
     retracted_facts: Ids
@@ -83,6 +84,7 @@ class Contents:
     networks: dict[str, Layout] = field(default_factory=dict)
     placer: Placer | None = None
     journal: Mark | None = None  # how far the model has learnt from one
+    side: SideInformation = NOTHING_BESIDE
 
     def knowledge(self) -> Knowledge:
         base = Knowledge.of(self.vocabulary, self.learnt_facts)
@@ -105,6 +107,8 @@ class Contents:
             return "its probes do not fit the names"
         if self.placer and not self.placer.fit(table, relations):
             return "its map for new entities does not fit the table"
+        if not self.side.fit(entities):
+            return "its text or attributes do not fit the names"
         if self.rules is None:
             return "it has networks but no rules" if self.networks else None
         return None if self.rules.fit(relations) else "a rule has an id that belongs to no relation"

@@ -4,7 +4,7 @@ import io
 import os
 import weakref
 from dataclasses import asdict, dataclass
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -29,7 +29,10 @@ from linkwell_core.journal.marks import Mark
 from linkwell_core.newcomers.placing import Placer
 from linkwell_core.ranking.network import CALIBRATORS, RERANKERS, Layout
 from linkwell_core.rules.rules import Rules
+from linkwell_core.side import storage as side_storage
+from linkwell_core.side.information import NOTHING_BESIDE
 from linkwell_core.system.files import FolderKind, make_read_only
+from linkwell_core.system.sessions import open_session
 
 MANIFEST = "manifest.json"
 ENCODER = "encoder.onnx"
@@ -42,9 +45,12 @@ _PROBES = "probes.safetensors"
 _RULES = "rules.safetensors"
 _LISTS = "lists.safetensors"
 _PLACER = "newcomers.safetensors"
+_SIDE = "side.safetensors"
+TEXT_NETWORK = "text.onnx"
 FILES = (
     *(MANIFEST, ENCODER, TABLE, _NAMES, _FACTS, _PROBES),
-    *(_RULES, *NETWORKS.values(), _PLACER, FAST_ENCODER, _LISTS),  # only where they are used
+    # Only where they are used:
+    *(_RULES, *NETWORKS.values(), _PLACER, _SIDE, TEXT_NETWORK, FAST_ENCODER, _LISTS),
 )
 BUNDLE = FolderKind("bundle", (*FILES, *format4.BUNDLE_FILES), [MANIFEST])
 # From this size the table stays in its file, which all the workers on a machine share.
@@ -61,6 +67,7 @@ class _Manifest(msgspec.Struct):
     metrics: dict[str, float]
     networks: dict[str, Layout]
     journal: Mark | None = None
+    side: side_storage.Schema | None = None
     approximation: Approximation | None = None
 
 
@@ -114,8 +121,12 @@ def write_bundle(folder: Path, contents: Contents) -> None:
         (folder / _RULES).write_bytes(pack_arrays(vars(contents.rules)))
     if contents.placer is not None:
         (folder / _PLACER).write_bytes(pack_arrays(contents.placer.to_arrays()))
+    schema = None
+    if contents.side:
+        arrays, schema = side_storage.to_stored(contents.side)
+        (folder / _SIDE).write_bytes(pack_arrays(arrays))
     about = contents.embedding_width, contents.metrics, contents.networks, contents.journal
-    _seal(folder, msgspec.to_builtins(_Manifest(contents.model, "", *about)))
+    _seal(folder, msgspec.to_builtins(_Manifest(contents.model, "", *about, schema)))
 
 
 def add_approximation(folder: Path, approximation: Approximation, lists: Lists | None) -> str:
@@ -162,6 +173,14 @@ def _read(folder: Path, stored: dict[str, Any]) -> Bundle:
         return load(source)  # type: ignore[arg-type]
 
     manifest, facts = msgspec.convert(stored, _Manifest), arrays(_FACTS)
+    side = NOTHING_BESIDE
+    if manifest.side:
+        session = cache(lambda: open_session(files[TEXT_NETWORK](), "cpu", 1))
+
+        def network(vectors: Any, relations: Any) -> Any:
+            return session().run(None, {"in_vectors": vectors, "in_relations": relations})[0]
+
+        side = side_storage.from_stored(arrays(_SIDE), manifest.side, network)
     contents = Contents(
         model=manifest.model,
         vocabulary=Vocabulary.from_json((folder / _NAMES).read_bytes()),
@@ -176,6 +195,7 @@ def _read(folder: Path, stored: dict[str, Any]) -> Bundle:
         networks=manifest.networks,
         placer=Placer.from_arrays(arrays(_PLACER)) if _PLACER in files else None,
         journal=manifest.journal,
+        side=side,
     )
     if misfit := contents.misfit():
         raise ValueError(misfit)

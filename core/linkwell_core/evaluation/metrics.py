@@ -22,6 +22,12 @@ def filtered_rank(scores: Floats, answers: Ids, skipped: Pairs) -> Ranks:
     return np.where(target > -np.inf, count_rivals(scores, target) + 0.5, np.inf)
 
 
+def shows_gain(before: Ranks, after: Ranks) -> bool:
+    """Whether MRR rose by more than the standard error of the rise."""
+    gains = 1 / after - 1 / before
+    return bool(gains.mean() > gains.std() / np.sqrt(len(gains)))
+
+
 def check_finite(scores: Floats) -> Floats:
     if not np.isfinite(scores).all():
         raise ModelError("the model gave a NaN or infinite score, so it cannot be measured")

@@ -43,3 +43,10 @@ def merged(layers: Iterable[Sequence[Any]], entities: Sequence[str]) -> Any:
     if len(table):
         table = table.filter(pc.is_in(table["entity"], pa.array(entities, pa.large_string())))
     return table.sort_by([(name, "ascending") for name in _SCHEMA.names])
+
+
+def without(table: Any, values: Sequence[Sequence[str]]) -> Any:
+    """Each of `values` is an entity, an attribute's name and its value."""
+    gone = as_table(Attribute(entity, name, "", value) for entity, name, value in values)
+    keys = ["entity", "name", "value"]
+    return table.join(gone.select(keys), keys, join_type="left anti")

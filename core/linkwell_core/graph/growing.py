@@ -9,7 +9,7 @@ import numpy as np
 from linkwell_core.arrays import Ids
 from linkwell_core.errors import InputError, UnknownNameError, quoted
 from linkwell_core.graph.facts import Fact
-from linkwell_core.graph.vocabulary import Vocabulary
+from linkwell_core.graph.vocabulary import MAX_NAME_LENGTH, Vocabulary
 
 
 def by_name(vocabulary: Vocabulary, facts: Iterable[Fact], *, may_be_new: bool) -> list[Fact]:
@@ -22,22 +22,34 @@ def by_name(vocabulary: Vocabulary, facts: Iterable[Fact], *, may_be_new: bool) 
         except UnknownNameError:
             if not may_be_new:
                 raise
-        if "\x00" in text or text != text.encode(errors="replace").decode():
-            raise InputError(f"the new entity {quoted(text)} has a character that no name may have")
-        return str(text)
+        return _storable(text, "new entity")
 
     @cache
     def relation(text: str) -> str:
+        if text in vocabulary.attributes:
+            return text
         try:
             return relations.names[relations.id(text)]
         except UnknownNameError as error:
             remedy = "to add a relation, give a file of its facts to linkwell update"
             raise UnknownNameError(f"{error}; {remedy}" if may_be_new else error) from None
 
-    named = (
-        Fact(entity(h), relation(r if isinstance(r, str) else ""), entity(t)) for h, r, t in facts
-    )
-    return [*dict.fromkeys(named)]
+    def named(head: str, kind: str, tail: str) -> Fact:
+        head, kind = entity(head), relation(kind if isinstance(kind, str) else "")
+        is_value = kind in vocabulary.attributes
+        return Fact(head, kind, _storable(tail, "value") if is_value else entity(tail))
+
+    return [*dict.fromkeys(named(*fact) for fact in facts)]
+
+
+def _storable(text: str, role: str) -> str:
+    if not isinstance(text, str) or not 0 < len(text) <= MAX_NAME_LENGTH:
+        raise InputError(
+            f"a {role} is a text of 1 to {MAX_NAME_LENGTH:,} characters, not {text!r:.120}"
+        )
+    if "\x00" in text or text != text.encode(errors="replace").decode():
+        raise InputError(f"the {role} {quoted(text)} has a character that no name may have")
+    return str(text)
 
 
 def extended(vocabulary: Vocabulary, entities: Iterable[str]) -> Vocabulary:

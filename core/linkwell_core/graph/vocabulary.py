@@ -199,6 +199,7 @@ class Vocabulary:
     entities: Names
     relations: Names
     types: Types = field(default_factory=lambda: Types({}))
+    attributes: tuple[str, ...] = ()  # whose values a bundle takes like facts; none is a relation
 
     @classmethod
     def of(cls, facts: Sequence[Fact]) -> Self:
@@ -215,6 +216,7 @@ class Vocabulary:
             Names("entity", stored["entities"], labels),
             Names("relation", stored["relations"], labels | stored.get("relation_labels", {})),
             Types(stored.get("types", {}), labels),
+            tuple(stored.get("attributes", ())),
         )
 
     def to_json(self) -> bytes:
@@ -225,6 +227,7 @@ class Vocabulary:
             "labels": self._labels(),
             "relation_labels": self._relation_labels(),
             "types": {name: ids.tolist() for name, ids in members},
+            "attributes": self.attributes,
         }
         return json.dumps({k: v for k, v in stored.items() if v}, ensure_ascii=False).encode()
 
@@ -266,6 +269,10 @@ class Vocabulary:
         """The ids of names or labels, or an error."""
         entity = partial(self.entities.id, suggest=suggest)
         return entity(head), self.relations.id(relation, suggest=suggest), entity(tail)
+
+    def entities_in(self, fact: Fact) -> Sequence[str]:
+        """Both ends of a fact, but only the first of (entity, attribute, value)."""
+        return fact[:1] if fact.relation in self.attributes else fact[::2]
 
     def encode(self, facts: Sequence[Fact]) -> Ids:
         """Ids [N, 3] of `facts`, with UNKNOWN for a name that is not here."""

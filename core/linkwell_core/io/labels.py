@@ -1,5 +1,8 @@
 """Reads what --labels gives: tables, node files or RDF that describe a graph's names."""
 
+from collections import ChainMap
+from collections.abc import Sequence
+
 from linkwell_core.errors import InputError, quoted
 from linkwell_core.graph.facts import Descriptions, counted
 from linkwell_core.graph.vocabulary import Vocabulary
@@ -42,8 +45,26 @@ def read_labels(
                 f"{source} describes none of the graph's names: {example}; put the name in the "
                 "first column and its label in the second, or add the header id, label"
             )
-        report.notes.append(f"{source}: passed over {counted(len(strangers), 'name')}; {example}")
+    if unused := sorted({*strangers} - only_described(vocabulary, [found])):
+        example = f"{quoted(unused[0])} is not in the graph"
+        report.notes.append(f"{source}: passed over {counted(len(unused), 'name')}; {example}")
     return found
+
+
+def only_described(vocabulary: Vocabulary, layers: Sequence[Descriptions]) -> set[str]:
+    """Entities that have no fact, but more than a label. If they outnumber the graph's own, they
+    are a catalogue of something larger, and none is taken.
+    """
+    labels = ChainMap(*(own.labels for own in layers))
+    kinds = vocabulary.entities, vocabulary.relations, vocabulary.types.names
+    found = set[str]()
+    for table in (table for own in layers for table in own.attributes):
+        for name, value in zip(
+            *table.select(["entity", "value"]).to_pydict().values(), strict=True
+        ):
+            if not any(name in kind.ids for kind in kinds) and value not in labels.get(name, ()):
+                found.add(name)
+    return found if len(found) <= len(vocabulary.entities) else set()
 
 
 def _add_labels(

@@ -28,7 +28,9 @@ class ReadOptions(Options, frozen=True, kw_only=True):
 
 
 class DataOptions(ReadOptions, frozen=True, kw_only=True):
-    labels: Annotated[Input | None, about("A file of ids with labels, and maybe types.")] = None
+    labels: Annotated[
+        Input | None, about("A file of ids with labels, types, text and attributes.")
+    ] = None
     target_relation: Annotated[
         str | None, about("Validate and measure on this relation alone.")
     ] = None

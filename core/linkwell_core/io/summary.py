@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -15,7 +16,7 @@ from linkwell_core.graph import attributes
 from linkwell_core.graph.facts import Fact, Facts, counted
 from linkwell_core.graph.vocabulary import Names, Vocabulary
 from linkwell_core.io.columns.content import DATE, MEASUREMENT
-from linkwell_core.io.labels import read_labels
+from linkwell_core.io.labels import only_described, read_labels
 from linkwell_core.io.opening.inputs import Input
 from linkwell_core.io.opening.rows import mask
 from linkwell_core.io.options import DataOptions
@@ -81,6 +82,13 @@ def read_graph(data: Input, options: DataOptions) -> Reading:
     if options.labels is not None:
         layers.append(read_labels(options.labels, vocabulary, options.encoding, report))
         vocabulary = vocabulary.described(layers[1])
+    if described := only_described(vocabulary, layers):
+        names = Names("entity", sorted([*vocabulary.entities.names, *described]))
+        vocabulary = reduce(Vocabulary.described, layers, Vocabulary(names, vocabulary.relations))
+        report.notes.append(
+            f"{counted(len(described), 'entity')}, such as {quoted(min(described))}, "
+            "will be known by a description alone, with no fact"
+        )
     entities, relations, types = vocabulary.entities, vocabulary.relations, vocabulary.types
     train, values = (
         vocabulary.encode(facts),

@@ -1,4 +1,4 @@
-"""The entities that a network gets to order: the model's best, and then the rules' best others."""
+"""The entities that a network gets to order: the model's best, those by text or place, the rules'."""
 
 from typing import NamedTuple, Self
 
@@ -6,10 +6,13 @@ import numpy as np
 
 from linkwell_core.arrays import Floats, Ids, Mask
 from linkwell_core.graph.links import Links
+from linkwell_core.ranking.network import Layout
 from linkwell_core.ranking.scorer import Scorer
 from linkwell_core.ranking.top_k import NO_ENTITY, TopK
 from linkwell_core.rules.support import QueryRules, walk_rules
 from linkwell_core.rules.walking import Records
+from linkwell_core.side.information import SideInformation
+from linkwell_core.side.nearby import nearest
 
 
 class Candidates(NamedTuple):
@@ -24,18 +27,42 @@ class Candidates(NamedTuple):
     scores: Floats  # [B, P]: the model's; 0 for padding
     gaps: Floats  # [B, P]: each score less the best; 0 for padding
     rule_support: Records | None  # [B, P], if rules were walked
+    text_vectors: Floats | None = None  # [B, W]: the queries, as the text model encodes them
 
     @classmethod
     def of_model(cls, top: TopK, count: int) -> Self:
         return cls._of(top, count, top.ids[:, :count].copy(), top.scores[:, :count], None)
 
-    def with_rules(
-        self, top: TopK, count: int, scorer: Scorer, links: Links, rules: QueryRules
+    def with_others(
+        self,
+        top: TopK,
+        layout: Layout,
+        scorer: Scorer,
+        links: Links,
+        rules: QueryRules,
+        side: SideInformation,
     ) -> Self:
-        ids = np.hstack([self.ids, np.full((len(self.ids), count), NO_ENTITY)])
+        """The rules fill all the places that are left."""
+        ids, vectors, parts = np.full((len(self.ids), layout.candidates), NO_ENTITY), None, []
+        ids[:, : self.from_model] = self.ids
+        if layout.from_text and side.text:
+            vectors = side.text.encode(top.entities, top.relations)
+            parts.append(side.text.best(vectors, layout.from_text, top.excluded))
+        if layout.from_nearby and side.attributes:
+            parts.append(nearest(side.attributes, top.entities, layout.from_nearby, top.excluded))
+        if parts:
+            ids[:, self.from_model : -layout.from_rules] = self._new_among(np.hstack(parts))
         support = walk_rules(links, rules, (top.entities, top.relations), top.excluded, ids)
         scores = np.hstack([self.scores, scorer.score(top.vectors, ids[:, self.from_model :])])
-        return self._of(top, self.from_model, ids, scores, support)
+        return self._of(top, self.from_model, ids, scores, support)._replace(text_vectors=vectors)
+
+    def _new_among(self, ids: Ids) -> Ids:
+        """Each once, and then padding."""
+        ids.sort(axis=1)
+        is_spare = (ids[:, :, None] == self.ids[:, None]).any(axis=2)
+        is_spare[:, 1:] |= ids[:, 1:] == ids[:, :-1]
+        is_spare |= self.ids[:, -1:] == NO_ENTITY  # the model has offered all that there are
+        return -np.sort(-np.where(is_spare, NO_ENTITY, ids))
 
     @classmethod
     def _of(

@@ -5,17 +5,31 @@ import numpy as np
 from linkwell_core.arrays import Floats, Ids
 from linkwell_core.graph.knowledge import Knowledge
 from linkwell_core.graph.vocabulary import Names, Vocabulary
-from linkwell_core.ranking.features import CANDIDATE_BLOCKS, SUMMARY_BLOCKS, names_of
+from linkwell_core.ranking.features import SUMMARY_BLOCKS, names_of, reranker_layout
 from linkwell_core.ranking.network import Layout
 from linkwell_core.ranking.ranker import Ranker
 from linkwell_core.ranking.scorer import TableScorer
 from linkwell_core.ranking.top_k import in_order
 from linkwell_core.rules.mining import mine_rules
+from linkwell_core.side.attributes import Attributes
+from linkwell_core.side.columns import PLACE, Column
+from linkwell_core.side.information import SideInformation
+from linkwell_core.side.rows import Rows
+from linkwell_core.side.sentences import SentenceEncoder
+from linkwell_core.side.text import Text
+from linkwell_core.side.words import BUCKETS, WORDS
 
 
 class _OwnRow(TableScorer):
     def encode_rows(self, rows: Floats, relations: Ids) -> Floats:
         return rows
+
+
+def _some_side_information() -> SideInformation:
+    codes, floats, words = (Rows.of(np.ones((5, WORDS), kind)) for kind in ("i1", "f4", "i4"))
+    rows = codes, floats, words, np.ones(BUCKETS, np.float32)
+    text = Text(SentenceEncoder(b"", b""), lambda vectors, _: vectors, *rows)
+    return SideInformation(Attributes((Column(PLACE, ("at",)),), floats), text)
 
 
 def compile_all() -> None:
@@ -24,11 +38,14 @@ def compile_all() -> None:
     knowledge = Knowledge.of(Vocabulary(Names("entity", "abcd"), Names("relation", "rs")), facts)
     rules = mine_rules(knowledge.base.links, facts)
     scorer = _OwnRow(np.eye(4, dtype=np.float32), 4)
-    ranker = Ranker(scorer, knowledge, rules)
+    side = _some_side_information()
+    ranker = Ranker(scorer, knowledge, rules, side=side)
     layout = Layout(
         from_model=2,
         from_rules=1,
-        features=names_of(CANDIDATE_BLOCKS),
+        from_text=1,
+        from_nearby=1,
+        features=reranker_layout(side).features,
         query_features=names_of(SUMMARY_BLOCKS),
     )
     queries = np.arange(2), np.arange(2)

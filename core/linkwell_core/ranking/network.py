@@ -27,8 +27,14 @@ class Layout(Struct, frozen=True, kw_only=True):
 
     from_model: Annotated[int, Meta(ge=2, le=4096)]  # candidates; for a calibrator, best answers
     from_rules: Annotated[int, Meta(ge=0, le=4096)]
+    from_text: Annotated[int, Meta(ge=0, le=4096)] = 0
+    from_nearby: Annotated[int, Meta(ge=0, le=4096)] = 0
     features: tuple[str, ...]  # for a calibrator: the re-ranker's, of the best answer alone
     query_features: tuple[str, ...]
+
+    @property
+    def candidates(self) -> int:
+        return self.from_model + self.from_text + self.from_nearby + self.from_rules
 
 
 class Inputs(NamedTuple):

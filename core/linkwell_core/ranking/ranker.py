@@ -16,7 +16,7 @@ from linkwell_core.errors import InputError
 from linkwell_core.graph.knowledge import Kind, Knowledge
 from linkwell_core.newcomers.frequency import FrequencyScorer
 from linkwell_core.ranking.candidates import Candidates
-from linkwell_core.ranking.features import BLOCKS, names_of
+from linkwell_core.ranking.features import BLOCKS
 from linkwell_core.ranking.features.block import FeatureBlock
 from linkwell_core.ranking.network import (
     CALIBRATOR,
@@ -38,6 +38,7 @@ from linkwell_core.rules.explainer import Explainer
 from linkwell_core.rules.paths import PathFinder
 from linkwell_core.rules.rules import Rules
 from linkwell_core.rules.support import QueryRules
+from linkwell_core.side.information import NOTHING_BESIDE, SideInformation
 
 
 class Lookup(NamedTuple):
@@ -80,10 +81,11 @@ class Ranker:
         knowledge: Knowledge,
         rules: Rules | None = None,
         networks: Mapping[str, Network] | None = None,
+        side: SideInformation = NOTHING_BESIDE,
     ) -> None:
         """Of the `networks`, the re-ranker orders the answers if there is one."""
         self.scorer, self.knowledge, self.rules = scorer, knowledge, rules
-        self.networks = dict(networks or {})
+        self.networks, self.side = dict(networks or {}), side
         self._prepared = _Prepared(rules, knowledge.relation_count)
         self._of_kind: dict[Kind, Ranker] = {}
 
@@ -99,11 +101,13 @@ class Ranker:
         scorer: Scorer | None = None,
         knowledge: Knowledge | None = None,
         networks: Mapping[str, Network] | None = None,
+        side: SideInformation | None = None,
     ) -> Self:
         """Another, with these in place of its own."""
         knowledge = self.knowledge if knowledge is None else knowledge
         networks = self.networks if networks is None else networks
-        other = type(self)(scorer or self.scorer, knowledge, self.rules, networks)
+        side = self.side if side is None else side
+        other = type(self)(scorer or self.scorer, knowledge, self.rules, networks, side)
         other._prepared = self._prepared
         return other
 
@@ -126,6 +130,13 @@ class Ranker:
             scorer = FrequencyScorer(self.knowledge) if kind == Kind.STRANGER else self.scorer
             self._of_kind[kind] = self.having(scorer, networks=networks)
         return self._of_kind[kind]
+
+    def is_there(self, entities: Ids) -> Mask:
+        """A new entity is there only while it has a fact or a value."""
+        is_there = ~self.knowledge.is_new[entities]
+        new = entities[~is_there]
+        is_there[~is_there] = (self.knowledge.degrees(new) > 0) | self.side.describes(new)
+        return is_there
 
     @property
     def calibrator(self) -> Network | None:
@@ -205,7 +216,7 @@ class Ranker:
         candidates = Candidates.of_model(top, layout.from_model)
         if layout.from_rules:
             walked = self.knowledge.links, self._prepared.for_queries
-            candidates = candidates.with_rules(top, layout.from_rules, self.scorer, *walked)
+            candidates = candidates.with_others(top, layout, self.scorer, *walked, self.side)
         columns = self._columns(candidates, layout.query_features + layout.features)
         # Where the model ran out of candidates, there are no other entities.
         has_others = candidates.is_present[:, layout.from_model - 1, None]
@@ -256,13 +267,13 @@ class Ranker:
 
     @cached_property
     def explainer(self) -> Explainer:
-        return Explainer(self.knowledge, self._prepared.for_evidence)
+        return Explainer(self.knowledge, self._prepared.for_evidence, self.side.attributes)
 
     def _columns(self, candidates: Candidates, names: tuple[str, ...]) -> dict[str, Floats]:
         columns: dict[str, Floats] = {}
         for kind in _blocks_with(names):
-            block = kind(self.scorer, self.knowledge)
-            columns.update(zip(block.names, block(candidates), strict=True))
+            block = kind(self.scorer, self.knowledge, self.side)
+            columns.update(zip(block.own_names, block(candidates), strict=True))
         return columns
 
     def _rank(self, lookups: list[Lookup], entities: Ids, relations: Ids, ks: Ids) -> Rankings:
@@ -318,8 +329,8 @@ class Ranker:
 
 @cache
 def _blocks_with(names: tuple[str, ...]) -> list[type[FeatureBlock]]:
-    kinds = [kind for kind in BLOCKS if not set(names).isdisjoint(kind.names)]
-    if unknown := set(names).difference(names_of(kinds)):
+    kinds = [kind for kind in BLOCKS if any(map(kind.gives, names))]
+    if unknown := [name for name in names if not any(kind.gives(name) for kind in kinds)]:
         raise InputError(f"the model reads the feature {min(unknown)!r}; upgrade linkwell")
     return kinds
 

@@ -7,7 +7,7 @@ from linkwell_core.graph.facts import Fact
 
 DEFAULT_PATHS = 3
 NO_EVIDENCE = "no path of known facts was found to support this"
-PATH, LIKENESS = "path", "likeness"
+PATH, LIKENESS, ATTRIBUTE = "path", "likeness", "attribute"
 CROWD_EXPONENT = -0.15  # a reason that is one of 100 like it is worth half
 
 
@@ -16,6 +16,7 @@ class Evidence(NamedTuple):
 
     A path's facts lead from the head to the tail. A likeness has some facts of one of those two,
     then the same facts of another entity, and last that entity's fact like the one supported.
+    An attribute has the head's value and the tail's, and its cases are the relation's facts.
     """
 
     facts: tuple[Fact, ...]
@@ -25,6 +26,7 @@ class Evidence(NamedTuple):
     labelled: tuple[Fact, ...] = ()  # the facts with labels in place of names, if any has one
     kind: str = PATH
     weak: bool = False  # too little to go on alone
+    comparison: str = ""  # of an attribute's values, in words
 
     @property
     def confidence(self) -> float:
@@ -35,6 +37,8 @@ class Evidence(NamedTuple):
         shown = [f"({', '.join(fact)})" for fact in facts]
         record = f"{self.support:,} of {self.cases:,}{' sampled' if self.sampled else ''}"
         weak = "weak: " if self.weak else ""
+        if self.kind == ATTRIBUTE:
+            return f"{weak}{self.comparison}"
         if self.kind == PATH:
             return f"{weak}{', '.join(shown)}; this pattern held in {record} cases"
         count = len(shown) // 2

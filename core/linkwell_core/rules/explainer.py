@@ -7,6 +7,8 @@ from linkwell_core.graph.knowledge import Knowledge
 from linkwell_core.rules.evidence import DEFAULT_PATHS, Evidence, Link, Reason
 from linkwell_core.rules.likeness import LikenessFinder
 from linkwell_core.rules.paths import PathFinder
+from linkwell_core.side.attributes import Attributes
+from linkwell_core.side.closeness import closeness
 
 _SPARE_PATHS = 4
 _WEAK_BELOW = 0.1
@@ -15,7 +17,10 @@ _WORTHLESS_SHARE = 0.25  # of the best reason's worth; a weak reason under it is
 
 
 class Explainer:
-    def __init__(self, knowledge: Knowledge, paths: PathFinder) -> None:
+    def __init__(
+        self, knowledge: Knowledge, paths: PathFinder, attributes: Attributes | None = None
+    ) -> None:
+        self._knowledge, self._attributes = knowledge, attributes
         self._links, self._vocabulary = knowledge.links, knowledge.vocabulary
         self._count, self._paths = knowledge.relation_count, paths
         self._likeness = LikenessFinder(knowledge.links, knowledge.base.holders)
@@ -23,7 +28,7 @@ class Explainer:
     def explain(
         self, head: int, relation: int, tail: int, limit: int = DEFAULT_PATHS
     ) -> list[Evidence]:
-        """Up to `limit` reasons, the best first."""
+        """Up to `limit` reasons, the best first. The last may compare attributes."""
         reasons = [
             *self._paths.find(self._links, head, relation, tail, _SPARE_PATHS * limit),
             *self._likeness.find(head, relation, tail),
@@ -31,7 +36,11 @@ class Explainer:
         ]
         least = _WORTHLESS_SHARE * max((reason.worth for reason in reasons), default=0)
         reasons = [own for own in reasons if own.strength >= _WEAK_BELOW or own.worth >= least]
-        return [*map(self._named, self._varied(reasons, {head, tail}, limit))]
+        found = [*map(self._named, self._varied(reasons, {head, tail}, limit))]
+        if not self._attributes or (found and limit == 1):
+            return found
+        close = closeness(self._attributes, self._knowledge, head, relation, tail)
+        return [*found[: limit - 1], close] if close else found
 
     def _varied(self, reasons: list[Reason], ends: set[int], limit: int) -> Iterable[Reason]:
         """A reason that brings in no new entity only repeats another."""

@@ -10,8 +10,9 @@ from importlib.metadata import distributions
 from linkwell_core.errors import SetupError
 from linkwell_core.ranking.compiled_code import compile_all
 from linkwell_core.system.devices import check_device, usable_cores
+from linkwell_core.system.sessions import onnxruntime
 from linkwell_serving.backends.driver import NO_DRIVER, NO_GPU, driver_obstacle
-from linkwell_serving.backends.runtime import HAS_FAISS, choose_device, faiss, onnxruntime
+from linkwell_serving.backends.runtime import HAS_FAISS, choose_device, faiss
 from linkwell_serving.backends.scan import compile_scan
 
 _BUILDS = {"cpu": ("onnxruntime", "faiss-cpu"), "gpu": ("onnxruntime-gpu", "faiss-gpu")}

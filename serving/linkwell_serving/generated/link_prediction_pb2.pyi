@@ -23,7 +23,7 @@ class PredictOptions(_message.Message):
     def __init__(self, include_known: _Optional[bool] = ..., explain: _Optional[bool] = ..., types: _Optional[_Iterable[str]] = ..., candidates: _Optional[_Iterable[str]] = ..., seen: _Optional[bool] = ..., given: _Optional[_Iterable[_Union[Triple, _Mapping]]] = ...) -> None: ...
 
 class Path(_message.Message):
-    __slots__ = ("facts", "confidence", "support", "cases", "sampled", "labelled", "kind", "weak")
+    __slots__ = ("facts", "confidence", "support", "cases", "sampled", "labelled", "kind", "weak", "comparison")
     FACTS_FIELD_NUMBER: _ClassVar[int]
     CONFIDENCE_FIELD_NUMBER: _ClassVar[int]
     SUPPORT_FIELD_NUMBER: _ClassVar[int]
@@ -32,6 +32,7 @@ class Path(_message.Message):
     LABELLED_FIELD_NUMBER: _ClassVar[int]
     KIND_FIELD_NUMBER: _ClassVar[int]
     WEAK_FIELD_NUMBER: _ClassVar[int]
+    COMPARISON_FIELD_NUMBER: _ClassVar[int]
     facts: _containers.RepeatedCompositeFieldContainer[Triple]
     confidence: float
     support: int
@@ -40,7 +41,8 @@ class Path(_message.Message):
     labelled: _containers.RepeatedCompositeFieldContainer[Triple]
     kind: str
     weak: bool
-    def __init__(self, facts: _Optional[_Iterable[_Union[Triple, _Mapping]]] = ..., confidence: _Optional[float] = ..., support: _Optional[int] = ..., cases: _Optional[int] = ..., sampled: _Optional[bool] = ..., labelled: _Optional[_Iterable[_Union[Triple, _Mapping]]] = ..., kind: _Optional[str] = ..., weak: _Optional[bool] = ...) -> None: ...
+    comparison: str
+    def __init__(self, facts: _Optional[_Iterable[_Union[Triple, _Mapping]]] = ..., confidence: _Optional[float] = ..., support: _Optional[int] = ..., cases: _Optional[int] = ..., sampled: _Optional[bool] = ..., labelled: _Optional[_Iterable[_Union[Triple, _Mapping]]] = ..., kind: _Optional[str] = ..., weak: _Optional[bool] = ..., comparison: _Optional[str] = ...) -> None: ...
 
 class Evidence(_message.Message):
     __slots__ = ("paths", "text")

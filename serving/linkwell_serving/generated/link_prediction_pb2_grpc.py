@@ -163,7 +163,8 @@ class LinkPredictionServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def FindEntities(self, request, context):
-        """The entities with a text in a name or label, whatever its case and accents.
+        """The entities with a text in a name, label or synonym, whatever its case, accents and word
+        order. A model that uses text then adds those that are near it in meaning.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')
@@ -191,9 +192,9 @@ class LinkPredictionServiceServicer:
         raise NotImplementedError('Method not implemented!')
 
     def AddFacts(self, request, context):
-        """Makes facts known. They may name new entities, but no new relation. A write is atomic, safe to
-        repeat, and durable before its reply. Without a journal or the right to write it is
-        PERMISSION_DENIED, and with a full overlay FAILED_PRECONDITION.
+        """Makes facts or values known. They may name new entities, but no new relation. A write is
+        atomic, safe to repeat, and durable before its reply. Without a journal or the right to write
+        it is PERMISSION_DENIED, and with a full overlay FAILED_PRECONDITION.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -145,6 +145,7 @@ class Follower:
             self.current = before.after(changes, state)
         else:
             self._catch_up()
-        names = dict.fromkeys(name for fact in facts for name in fact[::2])
-        known = before.model.vocabulary.entities.ids
+        vocabulary = before.model.vocabulary
+        names = dict.fromkeys(name for fact in facts for name in vocabulary.entities_in(fact))
+        known = vocabulary.entities.ids
         return Written(self.current, state.revision, [name for name in names if name not in known])

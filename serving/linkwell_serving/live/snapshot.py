@@ -61,7 +61,8 @@ class Snapshot:
                 model.bundle.path,
             )
         if usable:
-            named = (name for is_added, fact in usable if is_added for name in fact[::2])
+            ends = model.vocabulary.entities_in
+            named = (name for is_added, fact in usable if is_added for name in ends(fact))
             model, waiting = model.changed(*net_effect(usable), named)
             model, stale = model.tidied(), (*dict.fromkeys((*stale, *waiting.tolist())),)
         overlay = self.overlay + len(changes)
@@ -79,9 +80,9 @@ class Snapshot:
         vocabulary, new, usable = self.model.vocabulary, set[str](), []
         can_grow = self.model.bundle.contents.placer is not None
         for change in changes:
-            head, relation, tail = change.fact
-            if relation in vocabulary.relations.ids:
-                new.update((head, tail) if change.is_added and can_grow else ())
-                if all(name in new or name in vocabulary.entities.ids for name in (head, tail)):
+            relation, ends = change.fact.relation, vocabulary.entities_in(change.fact)
+            if relation in vocabulary.relations.ids or relation in vocabulary.attributes:
+                new.update(ends if change.is_added and can_grow else ())
+                if all(name in new or name in vocabulary.entities.ids for name in ends):
                     usable.append(change)
         return usable

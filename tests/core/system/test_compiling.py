@@ -77,7 +77,8 @@ def test_compiling_in_advance_leaves_nothing_to_compile_later(labelled, reranked
         and found.targetoptions.get("nogil")
         and found.py_func.__module__.startswith("linkwell")
     ]
-    assert {len(loop.signatures) for loop in loops} == {1}
+    compiled = [len(loop.signatures) for loop in loops]
+    assert min(compiled) == 1 and sum(compiled) == len(loops) + 1  # one takes rows of two types
     monkeypatch.setattr(storage, "MAPPED_FROM_BYTES", 0)
     for exact in (False, True):
         model = linkwell.load(labelled, exact=exact)
@@ -85,4 +86,4 @@ def test_compiling_in_advance_leaves_nothing_to_compile_later(labelled, reranked
         model.explain("person1", "lives_in", "city3")
         model.similar_entities("city3", types="city")
     linkwell.evaluate(reranked / "run")
-    assert {len(loop.signatures) for loop in loops} == {1}
+    assert [len(loop.signatures) for loop in loops] == compiled

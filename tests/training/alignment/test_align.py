@@ -7,6 +7,7 @@ import pytest
 import linkwell
 from linkwell.cli.main import app
 from linkwell_training.alignment import aligner, evidence, ranker
+from linkwell_training.fit.loop import TrainingLoop
 from linkwell_training.runs.settings import Settings, read_settings_file
 from support import write_facts
 
@@ -75,6 +76,18 @@ def test_the_command_matches_every_other_entity_and_measures_what_it_wrote(twins
     assert f"{right_share:.3f}" in capsys.readouterr().out
     assert set(summary["checks"]) == {"propagation", "cell", "both"}
     assert summary["checks"][summary["method"]]["mrr"] >= summary["checks"]["propagation"]["mrr"]
+
+
+def test_a_cell_that_adds_nothing_in_a_short_trial_gets_no_more_time(twins, monkeypatch):
+    lasting, limits = TrainingLoop.lasting, []
+
+    def spy(*arguments):
+        limits.append(arguments[-1])
+        return lasting(*arguments)
+
+    monkeypatch.setattr(TrainingLoop, "lasting", spy)
+    assert twins.align("auto", config=SMALL_CELL | {"epochs": 1}).method == "propagation"
+    assert len(limits) == 1 and limits[0] <= 60  # of ten minutes
 
 
 def test_the_cell_alone_aligns(twins):

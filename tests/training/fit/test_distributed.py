@@ -33,6 +33,7 @@ OUTCOMES = {
 SPARSE = {"sparse_updates": True, "negatives": 16, "batch_size": 32}
 # Nothing here is drawn at random for each process.
 EVEN = {"model": "complex", "rerank": False, "complex": {"width": 16, "n3": 0, "relation_loss": 0}}
+EVEN["mixed_precision"] = False  # which would round the two halves of a batch apart
 UNDER_TORCHRUN = """
 import atexit, gc, json, os, pathlib, sys, linkwell
 gc.disable()  # PyTorch loads sooner without it

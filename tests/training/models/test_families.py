@@ -41,4 +41,4 @@ def test_a_new_family_is_one_file_and_a_line_in_a_list(cities, tmp_path):
     assert mrr > 0.3  # chance is 0.04
     assert default == [4, len({name for fact in geography() for name in fact[::2]}) // 4, 0.1]
     assert [0.2 <= spread <= 0.3 for _, _, spread in tuned] == [True, True]
-    assert linkwell.load(tmp_path / "bundle").model_info().model == "toy"
+    assert linkwell.load(tmp_path / "bundle").model_info().model.startswith("toy")

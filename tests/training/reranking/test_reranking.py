@@ -6,8 +6,7 @@ import numpy as np
 import pytest
 
 import linkwell
-from linkwell_core.evaluation.metrics import calibration_bins, calibration_error
-from linkwell_training.reranking.building import shows_gain
+from linkwell_core.evaluation.metrics import calibration_bins, calibration_error, shows_gain
 from linkwell_training.runs.storage import Run
 from support import SMALL_MODEL, WEAK_MODEL, read_facts, workplaces, write_facts, write_splits
 

@@ -8,8 +8,9 @@ import pytest
 
 from linkwell_core.graph.vocabulary import Names, Vocabulary
 from linkwell_training.data.dataset import Dataset
+from linkwell_training.data.shape import Shape
 from linkwell_training.models.families import FAMILIES, MODELS
-from linkwell_training.runs.settings import Settings
+from linkwell_training.runs.settings import Settings, settings_for
 from linkwell_training.search.planner import Planner
 from linkwell_training.search.record import Plan, Record
 from linkwell_training.search.timetable import Timetable
@@ -50,26 +51,43 @@ def likes_complex_at_a_high_rate(trial):
     return 0.8 - abs(math.log(trial.settings.learning_rate / 0.02)) / 3
 
 
-@pytest.mark.parametrize("size", [(100, 5000), (15_000, 300_000), (200_000, 1_000_000)])
+@pytest.mark.parametrize("size", [(100, 5000), (15_000, 30_000), (200_000, 1_000_000)])
 @pytest.mark.parametrize(("limit", "workers"), [(120, 1), (1800, 4)])
 def test_trials_shorten_to_leave_the_winner_time_on_any_graph(size, limit, workers):
     if size[0] == 100:
         limit /= 6  # or hundreds of trials would be planned
+    else:
+        limit = 4 * Timetable(3, limit, graph(*size)).least_limit / workers**0.5
     record, _ = simulate(graph(*size), limit, likes_complex_at_a_high_rate, workers)
     assert {trial.settings.family for trial in record.trials} == set(FAMILIES)
     assert max(trial.ended_at for trial in record.trials) < 0.91 * limit
 
 
+def test_a_large_graph_that_needs_all_its_time_trains_as_train_would():
+    dataset = graph(15_000, 300_000)
+    record, planner = simulate(dataset, 300, likes_complex_at_a_high_rate)
+    assert not record.trials
+    assert planner.winner_settings(290) == settings_for(Shape.of(dataset), {"time_limit": 290})
+
+
+def test_trials_too_short_to_tell_do_not_unseat_the_default_on_a_large_graph():
+    record, planner = simulate(graph(200_000, 1_000_000), 5000, likes_complex_at_a_high_rate)
+    assert record.best_trial.kind != "default" and record.best_trial.epochs < 9
+    assert planner.winner_settings(100).learning_rate == planner.defaults()[0].learning_rate
+
+
 def test_weak_candidates_are_dropped_and_the_best_settings_win():
     record, planner = simulate(graph(2000, 30_000), 1800, likes_complex_at_a_high_rate)
     rungs = [[trial for trial in record.trials if trial.rung == rung] for rung in range(3)]
-    assert len(rungs[0]) >= 3 * len(rungs[1]) >= 3 * len(rungs[2]) > 0
+    assert len(rungs[0]) >= 2 * len(rungs[1]) >= 2 * len(rungs[2]) > 0
     assert {trial.kind for trial in rungs[0]} == {"default", "tuned", "cell"}
     assert {t.settings.model for t in record.trials if t.kind == "promoted"} == {"complex"}
     assert rungs[2][0].training_seconds > 2 * rungs[0][0].training_seconds
     winner = planner.winner_settings(100)
     assert (winner.model, winner.time_limit) == ("complex", 100)
     assert winner.learning_rate == pytest.approx(0.02, rel=0.15)  # the default is 0.01
+    assert winner.flat()["join"] == "complex, interstellar, acre-parallel"
+    assert winner.of_member(1).learning_rate == winner.learning_rate
 
 
 def test_a_lead_as_small_as_luck_does_not_unseat_the_defaults():

@@ -19,6 +19,7 @@ import linkwell
 from linkwell.cli import reports
 from linkwell.demo.geography import geography
 from linkwell_training.models.families import FAMILIES
+from linkwell_training.models.joined import members_of
 from linkwell_training.runs.folder import run_folder
 from linkwell_training.runs.storage import FINAL, RUN, VALIDATED, Run
 from linkwell_training.search import trial as trial_module
@@ -125,9 +126,12 @@ def test_the_winner_has_learnt_the_graph_and_its_bundle_scores_as_it_does(search
     assert result.training.valid_mrr >= result.trials[0].mrr - result.winner.tolerance
     assert result.training.evaluations["test"].overall.mrr > 0.4  # chance is 0.04
     predictor = linkwell.load(linkwell.export(out, tmp_path / "bundle").bundle)
-    assert predictor.model_info().model == result.winner.model
+    joined = [own.model for own in result.training.joining.values() if own.is_joined]
+    assert predictor.model_info().model.split(" + ") == [result.winner.model, *joined]
     ids = np.arange(100), np.arange(100) % 10
-    expected = trained_scores(Run.open(out).load_model(FINAL), *ids)
+    members = members_of(Run.open(out).load_model(FINAL))
+    scores = [trained_scores(own.model, *ids) for own in members]
+    expected = np.average(scores, axis=0, weights=[own.say for own in members])
     np.testing.assert_allclose(served_scores(predictor, *ids), expected, atol=1e-3)
 
 

@@ -21,11 +21,13 @@ from linkwell_training.alignment.joint_cell import JointTask, check_cell_fits
 from linkwell_training.alignment.matching import Matching, match_by_cosine
 from linkwell_training.alignment.neighbourhoods import unit_rows
 from linkwell_training.alignment.propagation import Propagation
+from linkwell_training.data.dataset import chance_difference
 from linkwell_training.fit.hardware import training_on
 from linkwell_training.runs.settings import Settings
 from linkwell_training.search.cells import SEARCH_WIDTH, CellTrial, Draw, score_cell, search_cells
 
 _MAX_ROUNDS = 6
+_TRIAL_SHARE = 0.1  # of the time, at most, in which the cell must show that it helps
 _SEARCH_SHARE = 0.5
 _SEARCH_TRIALS = 12
 _MIN_TRIAL_SECONDS = 0.5
@@ -91,11 +93,9 @@ class Aligner:
             log.warning("there is no time to try the cell; a longer --time-limit would allow it")
         elif tries_cell and len(hidden):
             try:
-                combined = Propagation(self.sides, self.settings.seed)
-                both = self._pass_with_cell(combined, rounds, reserve)
-                if self.checks["both"].mrr > self.checks["propagation"].mrr:
+                if found := self._with_cell(rounds, reserve, a_pass):
                     vectors = self._cell_on_all_seeds(hidden, reserve=a_pass)
-                    method, propagation, best = "both", combined, both
+                    method, (propagation, best) = "both", found
             except (ModelError, SetupError) as error:  # propagation's matches are still good
                 log.warning("the cell is left out: %s", error)
 
@@ -123,14 +123,27 @@ class Aligner:
                 return matching
         raise AssertionError("the rounds do not end")
 
-    def _pass_with_cell(self, propagation: Propagation, rounds: int, reserve: float) -> Matching:
-        shown = self.seeds.shown
+    def _with_cell(
+        self, rounds: int, reserve: float, a_pass: float
+    ) -> tuple[Propagation, Matching] | None:
+        """None unless it beats propagation alone. A short training must earn a longer one."""
+        trial = max(_MIN_CELL_SECONDS, min(a_pass, _TRIAL_SHARE * self.clock.left))
+        if not self.strategy and self.clock.left - 2 * reserve > 2 * trial:
+            self._pass_with_cell(rounds, self.clock.left - trial)
+            by_chance = chance_difference(len(self.seeds.checking)) / 2
+            if self.checks["both"].mrr <= self.checks["propagation"].mrr + by_chance:
+                return None
+        found = self._pass_with_cell(rounds, reserve)
+        return found if self.checks["both"].mrr > self.checks["propagation"].mrr else None
+
+    def _pass_with_cell(self, rounds: int, reserve: float) -> tuple[Propagation, Matching]:
+        shown, propagation = self.seeds.shown, Propagation(self.sides, self.settings.seed)
         vectors = self._train_cell(shown, reserve)
         self._check("cell", self._by_cosine(vectors, shown))
         self._task = "propagating with the cell"
         both = _after(propagation.rounds(shown, vectors, self._report, self.seeds.fitting), rounds)
         self._check("both", both)
-        return both
+        return propagation, both
 
     def _train_cell(self, shown: Ids, reserve: float) -> Vectors:
         check_cell_fits(self.sides, self.settings, self.device)

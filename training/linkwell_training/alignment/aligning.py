@@ -57,7 +57,7 @@ def align(
     """Its folder is no run, and appears whole or not at all, so the job is never opened."""
     _check_options(job, asked)
     check_not_input(job.out, *graphs, known, asked.reference)
-    with new_folder(job.out, _ALIGNMENT, asked.force) as scratch:
+    with new_folder(job.out, _ALIGNMENT, asked.force) as scratch, job.sharing_cores():
         rng = np.random.default_rng(alignment_settings(job.chosen).seed)
         left, right = (Side.read(graph, asked, rng) for graph in graphs)
         seeds = _read_seeds(known, (left, right), asked, rng)

@@ -33,6 +33,7 @@ from linkwell_training.audit.findings import REASONS, Findings, made_up_mistakes
 from linkwell_training.audit.folds import FOLDS, blind_rankers, deal_folds
 from linkwell_training.audit.suspicion import log_odds_of_truth, tell_apart
 from linkwell_training.data.dataset import Dataset
+from linkwell_training.fit.cores import sharing_cores
 from linkwell_training.fit.hardware import choose_device
 from linkwell_training.runs.options import AuditOptions
 from linkwell_training.runs.storage import Run
@@ -89,7 +90,11 @@ def audit(
     clock = clock.limited_to(limit).having_used(-compiling.used)
 
     schema = _table(layout, _Verdicts(nothing, np.empty(0, np.float32), *nothing.T), []).schema
-    with layout.writer(out, options.force, schema) as write, torch.random.fork_rng([]):
+    with (
+        layout.writer(out, options.force, schema) as write,
+        torch.random.fork_rng([]),
+        sharing_cores(on_progress) as on_progress,
+    ):
         rules = _rules(run, whole, clock)
         verdicts = _judged(whole, rules, device, clock, on_progress)
         count = min(len(facts), options.top or len(facts))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from typing import cast
 
 import numpy as np
@@ -15,20 +16,16 @@ from linkwell_core.rules.rules import Rules
 from linkwell_core.system.clock import Clock
 from linkwell_core.system.progress import OnProgress, Progress
 from linkwell_training.data.dataset import Dataset
-from linkwell_training.data.shape import Shape
-from linkwell_training.fit.hardware import check_memory, outline, training_on
-from linkwell_training.fit.loop import TrainingLoop
-from linkwell_training.models.building import build_examples, new_model
-from linkwell_training.models.scorer import TorchScorer
+from linkwell_training.fit.quick import quick_scorer
 from linkwell_training.reranking.building import fit_networks
 from linkwell_training.reranking.stored import Reranking
-from linkwell_training.runs.settings import settings_for
+from linkwell_training.runs.settings import Settings
 
 FOLDS = 5
 # Of the time: for each model, for each of two fits of the networks, and for after the last fold.
 _TRAINING_SHARE, _FITTING_SHARE, _LAST_SHARE = 0.1, 0.07, 0.06
 _COUNTING_WORK = MAX_WORK // 8
-_WIDTH = 128  # a short training gains more from steps than from width
+_WIDTH = 128
 
 
 def deal_folds(facts: Ids, seed: int) -> Ids:
@@ -59,12 +56,17 @@ def blind_rankers(
     for fold in range(FOLDS):
         is_hidden = folds == fold
         dataset = replace(whole, train=whole.train[~is_hidden], valid=whole.train[is_hidden])
-        scorer = _trained(dataset, device, Clock(_TRAINING_SHARE * seconds), fold, on_progress)
+        report = partial(_report, on_progress, f"training for part {fold + 1} of {FOLDS}")
+        scorer = quick_scorer(
+            dataset, _WIDTH, 1, device, fold, Clock(_TRAINING_SHARE * seconds), report
+        )
         own = Counter(dataset.knowledge.base.links).counted(rules, _COUNTING_WORK)
         rankers[fold] = Ranker(scorer, dataset.knowledge, own)
         if fold < 2:
             fitting = Clock(_FITTING_SHARE * seconds)
-            fitted.append(fit_networks(scorer, dataset, own, True, 0, fitting, on_progress)[0])
+            fitted.append(
+                fit_networks(Reranking(own), scorer, dataset, Settings(), fitting, on_progress)[0]
+            )
         for ready in [*rankers] if fold else []:
             ranker = rankers.pop(ready)
             reranking = replace(fitted[ready == 0], rules=cast(Rules, ranker.rules))
@@ -76,20 +78,5 @@ def blind_rankers(
             )
 
 
-def _trained(
-    dataset: Dataset, device: torch.device, clock: Clock, fold: int, on_progress: OnProgress
-) -> TorchScorer:
-    """ComplEx, which learns the fastest."""
-    shape = Shape.of(dataset)
-    narrow = {"complex": {"width": _WIDTH}} if not shape.is_dense else {}
-    settings = settings_for(shape, {"model": "complex", "seed": fold}, narrow)
-    check_memory(settings, outline(settings, dataset.vocabulary), device)
-    with training_on(device, settings):
-        examples = build_examples(dataset, settings, ("train",))
-        model = new_model(settings, dataset.vocabulary, examples).to(device)
-        loop = TrainingLoop.lasting(
-            model, examples, settings, settings.epochs or 1, max(0.1, clock.left)
-        )
-        task = f"training for part {fold + 1} of {FOLDS}"
-        loop.run(on_step=lambda: on_progress(Progress(task, loop.progress)))
-    return TorchScorer(model.eval())
+def _report(on_progress: OnProgress, task: str, fraction: float) -> None:
+    on_progress(Progress(task, fraction))

@@ -8,13 +8,17 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
 from linkwell_core.errors import UnknownNameError
-from linkwell_core.graph.facts import Fact, counted
+from linkwell_core.graph.attributes import Attribute, as_table
+from linkwell_core.graph.facts import Descriptions, Fact, counted
 from linkwell_core.graph.vocabulary import Names
 from linkwell_core.io.sources import Source
 from linkwell_core.journal.marks import Change, Mark, net_effect
+from linkwell_core.side.columns import TYPE
+from linkwell_core.side.words import LABEL
 from linkwell_training.data.dataset import Dataset
 from linkwell_training.data.revision import Retraction
 from linkwell_training.runs.storage import Run
+from linkwell_training.side.describing import Description
 
 if TYPE_CHECKING:
     from linkwell_core.journal.database import Journal
@@ -84,6 +88,13 @@ class LiveChanges:
         }
         kept = (own for own in self.changes if not (is_erased(own.fact) or own.fact in overruled))
         added, retracted = net_effect(kept)
+        # A server took these for values, since its bundle had no such relation.
+        attributes = {*Description(old).names} - relations.ids.keys()
+        values = [[f for f in own if f.relation in attributes] for own in (added, retracted)]
+        added, retracted = (
+            [f for f in own if f.relation not in attributes] for own in (added, retracted)
+        )
+        _describe(new.descriptions, old, values[0])
 
         # A name that only the journal has is no mistake, though the run has nothing to forget.
         run_has = {*entities.ids, *(name for fact in old.retracted for name in fact[::2])}
@@ -95,6 +106,7 @@ class LiveChanges:
             facts=[*map(by_name, asked.facts), *retracted],
             entities=sorted(gone - only_live),
             erased=[fact for fact in sorted(erased) if only_live.isdisjoint(fact[::2])],
+            values=values[1],
             unchecked={*only_live, *(name for fact in retracted for name in fact)},
         )
         splits = new.splits | {"train": [*new.splits.get("train", ()), *added]}
@@ -105,6 +117,18 @@ class LiveChanges:
         if self.journal and self._is_erased:
             count = self.journal.erase(self._is_erased)
             log.info("Erased %s from %s.", counted(count, "change"), self.journal)
+
+
+def _describe(into: Descriptions, old: Dataset, values: list[Fact]) -> None:
+    kinds = {name: own.type for name, own in Description(old).attributes.items()} if values else {}
+    rows = []
+    for entity, name, value in values:
+        if name == TYPE:
+            into.add(entity, [], [value])
+        else:
+            into.add(entity, [value] * (name == LABEL), [])
+            rows.append(Attribute(entity, name, kinds.get(name, "text"), value))
+    into.attributes.append(as_table(rows))
 
 
 def _mark_of(run: Run | None) -> Mark | None:

@@ -9,12 +9,13 @@ import numpy as np
 
 from linkwell_core.arrays import Ids, Mask
 from linkwell_core.errors import InputError, quoted
-from linkwell_core.graph.attributes import merged
+from linkwell_core.graph.attributes import merged, without
 from linkwell_core.graph.facts import Descriptions, Fact, counted
 from linkwell_core.graph.formulas import without_guard
 from linkwell_core.graph.mirrors import mirror_groups
 from linkwell_core.graph.sorting import distinct_rows, rows_in
 from linkwell_core.graph.vocabulary import UNKNOWN, Names, Vocabulary, fully_known
+from linkwell_core.io.labels import only_described
 from linkwell_core.io.rdf import RDF_TYPE
 from linkwell_core.io.sources import Source
 from linkwell_training.data.dataset import SPLITS, Dataset, describe_unknown_names
@@ -31,6 +32,7 @@ class Retraction:
     entities: Sequence[str] = ()
     relations: Sequence[str] = ()
     erased: Sequence[Fact] = ()
+    values: Sequence[Fact] = ()  # of attributes
     unchecked: Collection[str] = ()  # names from a journal, which the run need not have
 
     def covers(self, facts: Ids, names: Vocabulary) -> Mask:
@@ -83,10 +85,13 @@ def revise(old: Dataset, new: Source, retraction: Retraction, seed: int) -> Revi
         raise InputError("no fact would be left to train on")
     _return_to_training(splits, old.auto_held_out)
 
+    gone, relations = {*retraction.entities}, np.unique(splits["train"][:, 1])
+    linked = [names.entities.names[at] for at in np.unique(splits["train"][:, [0, 2]])]
+    vocabulary = _of_names(linked, (names.relations.names[at] for at in relations))
     vocabulary = _of_names(
-        (names.entities.names[at] for at in np.unique(splits["train"][:, [0, 2]])),
-        (names.relations.names[at] for at in np.unique(splits["train"][:, 1])),
-    ).described(_descriptions(old.vocabulary, new.descriptions, removed, {*retraction.entities}))
+        {*linked, *_only_described(old, vocabulary, new.descriptions) - gone},
+        vocabulary.relations.names,
+    ).described(_descriptions(old.vocabulary, new.descriptions, removed, gone))
     if target is not None and target not in vocabulary.relations.ids:
         raise InputError("the run's target relation would have no fact left")
     for split in SPLITS[1:]:
@@ -102,13 +107,23 @@ def revise(old: Dataset, new: Source, retraction: Retraction, seed: int) -> Revi
         notes=tuple(notes),
         retracted=tuple(compress(false, ~is_forgotten)),
         attributes=merged(
-            [[old.attributes], new.descriptions.attributes], vocabulary.entities.names
+            [[without(old.attributes, retraction.values)], new.descriptions.attributes],
+            vocabulary.entities.names,
         ),
     )
     relearnt = np.setdiff1d(vocabulary.encode([*erased])[:, [0, 2]], UNKNOWN)
     is_learnt = rows_in(dataset.train, _renumbered(old.train, old.vocabulary, vocabulary))
     is_learnt &= ~np.isin(dataset.train[:, [0, 2]], relearnt).any(axis=1)
     return Revision(dataset, added, len(removed), len(erased), relearnt, dataset.train[~is_learnt])
+
+
+def _only_described(old: Dataset, linked: Vocabulary, new: Descriptions) -> set[str]:
+    """Those that never had a fact. One that loses its last goes, with all that was said of it."""
+    entities = old.vocabulary.entities
+    degrees = np.bincount(old.train[:, ::2].ravel(), minlength=len(entities))
+    return {entities.names[at] for at in np.flatnonzero(degrees == 0).tolist()} | only_described(
+        linked, [new]
+    )
 
 
 def new_ids(old: Names, new: Names) -> Ids:
@@ -174,7 +189,7 @@ def _by_name(retraction: Retraction, old: Dataset) -> Retraction:
         for listed in (retraction.facts, retraction.erased)
     )
     entities, relations = map(entity, retraction.entities), map(relation, retraction.relations)
-    return Retraction(facts, [*entities], [*relations], erased)
+    return Retraction(facts, [*entities], [*relations], erased, retraction.values)
 
 
 def _retract(

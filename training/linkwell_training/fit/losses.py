@@ -13,6 +13,8 @@ from linkwell_training.runs.settings import Settings
 
 # From this many entities for each one drawn, few are drawn twice, and a shuffle costs too much.
 _DRAWN_FREELY_FROM = 64
+# A product in bfloat16 is compiled for each new shape, so a large sample takes one of few sizes.
+_SIZE_STEP = 128
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,9 @@ class Candidates:
             entity_count / negatives
         )
         stands_for[columns[: len(answers)]] = 1
+        if len(ids) > _SIZE_STEP:
+            padding = 0, -len(ids) % _SIZE_STEP
+            ids, stands_for = functional.pad(ids, padding), functional.pad(stands_for, padding)
         return cls(ids, stands_for, columns[: len(answers)])
 
 
@@ -54,14 +59,18 @@ def batch_loss(
     device = batch.answers.device
     with torch.autocast(device.type, torch.bfloat16, settings.mixed_precision and mixes(device)):
         scores = model(batch.entities, batch.relations, candidates.ids)  # [B, N]
+        penalty = model.penalty(batch)
     loss = softmax_loss if settings.loss == "softmax" else bce_loss
     losses = loss(scores.float(), batch.rows, candidates, entity_count, settings.label_smoothing)
-    return share * ((losses * batch.weights).mean() + model.penalty(batch))
+    return share * ((losses * batch.weights).mean() + penalty)
 
 
 def mixes(device: torch.device) -> bool:
     """Whether products are faster in bfloat16, which has the range to need no loss scaling."""
-    return device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+    if device.type == "cuda":
+        return bool(torch.cuda.is_bf16_supported(including_emulation=False))
+    capabilities = torch.cpu.get_capabilities()
+    return any(capabilities.get(name) for name in ("avx512_bf16", "amx_bf16"))
 
 
 def bce_loss(

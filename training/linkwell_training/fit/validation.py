@@ -1,14 +1,15 @@
 """Measures a run's model on its held-out facts."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
+import torch
 
-from linkwell_core.arrays import Ids
+from linkwell_core.arrays import Ids, Ranks
 from linkwell_core.errors import InputError
 from linkwell_core.evaluation.evaluator import Evaluator
-from linkwell_core.evaluation.metrics import Metrics
+from linkwell_core.evaluation.metrics import Metrics, check_finite, filtered_rank
 from linkwell_core.evaluation.results import Evaluation
 from linkwell_core.graph.vocabulary import fully_known
 from linkwell_core.ranking.ranker import Ranker
@@ -20,7 +21,7 @@ from linkwell_training.data.dataset import (
     Dataset,
 )
 from linkwell_training.fit.hardware import choose_device
-from linkwell_training.models.model import Model
+from linkwell_training.models.joined import AnyModel
 from linkwell_training.models.scorer import TorchScorer
 from linkwell_training.reranking.stored import Reranking
 from linkwell_training.runs.storage import VALIDATED, Run
@@ -47,10 +48,22 @@ class Validator:
         self.is_trusted = can_validate(dataset)
         self._knowledge, self._held_out = dataset.knowledge, dataset.joined("valid")
 
-    def metrics(self, model: Model) -> Metrics:
+    def metrics(self, model: AnyModel) -> Metrics:
         """Of the model's own order of what may be offered."""
         ranker = Ranker(TorchScorer(model, as_exported=False), self._knowledge)
         return Metrics.of(Evaluator(ranker, self._held_out).model_ranks(self.facts))
+
+    def mixed_ranks(self, first: AnyModel, second: AnyModel, shares: Sequence[float]) -> Ranks:
+        """[S, 2N], with each of the `shares` of the score from the second."""
+        scorers = [TorchScorer(model, as_exported=False) for model in (first, second)]
+        evaluator = Evaluator(Ranker(scorers[0], self._knowledge), self._held_out)
+        ranks = np.full((len(shares), 2 * len(self.facts)), np.inf)
+        for asked in evaluator.questions(evaluator.queries_of(self.facts)):
+            own, other = (s.score_all(s.encode(asked.entities, asked.relations)) for s in scorers)
+            for row, share in zip(ranks, shares, strict=True):
+                mixed = torch.from_numpy(own).lerp(torch.from_numpy(check_finite(other)), share)
+                row[asked.places] = filtered_rank(mixed.numpy(), asked.answers, asked.excluded)
+        return ranks
 
 
 def evaluator_for(

@@ -12,6 +12,7 @@ from linkwell_core.graph.vocabulary import UNKNOWN, Vocabulary
 from linkwell_training.data.dataset import Dataset
 from linkwell_training.data.revision import Revision, new_ids
 from linkwell_training.models.building import build_model
+from linkwell_training.models.joined import AnyModel, members_of, stored_as
 from linkwell_training.models.model import Model, Weights
 from linkwell_training.reranking.stored import Reranking
 from linkwell_training.runs.results import RerankingResult
@@ -28,21 +29,32 @@ _CHUNK = 256
 class WarmStart:
     """What an update takes over: weights, and perhaps the rules and networks that go with them."""
 
-    weights: Weights
+    weights: Weights  # of every model that is joined
     unseen: Ids  # the training facts that the weights have not learnt from
-    new_rows: dict[str, Tensor]  # by the name of their table
+    new_rows: dict[str, Tensor]  # by the name of their table, in any of the models
     new_rate: float  # theirs, as a multiple of the others'
     reranking: tuple[Reranking, RerankingResult] | None
 
 
-@torch.no_grad()
 def carried_over(
-    model: Model, old: Vocabulary, revision: Revision, settings: Settings
+    model: AnyModel, old: Vocabulary, revision: Revision, settings: Settings
 ) -> tuple[Weights, dict[str, Tensor]]:
     """And each table's new rows. A relation starts at random, and an entity from its neighbours.
 
     Nothing is read from the rows of an entity that is dropped, or is to be learnt again.
     """
+    weights, new_rows = Weights(), Weights()
+    for number, member, say in members_of(model):
+        own, rows = _carried_over(member, old, revision, settings.of_member(number))
+        weights |= stored_as(number, own, say)
+        new_rows |= rows
+    return weights, new_rows
+
+
+@torch.no_grad()
+def _carried_over(
+    model: Model, old: Vocabulary, revision: Revision, settings: Settings
+) -> tuple[Weights, dict[str, Tensor]]:
     dataset, vocabulary = revision.dataset, revision.dataset.vocabulary
     entities = new_ids(vocabulary.entities, old.entities)  # the old id of each
     entities[revision.relearnt] = UNKNOWN

@@ -6,6 +6,7 @@ from linkwell_core.graph.vocabulary import Vocabulary
 from linkwell_training.data.batches import Examples, Queries
 from linkwell_training.data.dataset import Dataset
 from linkwell_training.data.walks import Bias, Walker, Walks
+from linkwell_training.models.joined import AnyModel, Member, by_member, joined
 from linkwell_training.models.model import Model, Weights
 from linkwell_training.runs.settings import Settings
 
@@ -30,9 +31,12 @@ def new_model(settings: Settings, vocabulary: Vocabulary, examples: Examples) ->
     return model
 
 
-def model_from(weights: Weights, settings: Settings, vocabulary: Vocabulary) -> Model:
+def model_from(weights: Weights, settings: Settings, vocabulary: Vocabulary) -> AnyModel:
     """A model on the CPU that holds `weights`, ready to score."""
-    with torch.device("meta"):
-        model = build_model(settings, vocabulary)
-    model.load_state_dict(weights, assign=True)
-    return model.eval()
+    members = []
+    for number, (own, say) in by_member(weights).items():
+        with torch.device("meta"):
+            model = build_model(settings.of_member(number), vocabulary)
+        model.load_state_dict(own, assign=True)
+        members.append(Member(number, model, say))
+    return joined(members).eval()

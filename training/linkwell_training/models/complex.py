@@ -13,7 +13,7 @@ from torch.nn import functional
 
 from linkwell_training.data.batches import Batch
 from linkwell_training.data.shape import Shape
-from linkwell_training.models.family import Family, Ranges, around, bilinear_defaults
+from linkwell_training.models.family import Family, Ranges, around, bilinear_defaults, usual_epochs
 from linkwell_training.models.model import Model, rows_of
 from linkwell_training.runs.values import Changes, EvenSize, Share, Table, Weight, about
 
@@ -73,12 +73,14 @@ def _defaults(shape: Shape, _: Any) -> Changes:
     own = {"n3": round(min(0.1, max(0.01, 0.0004 * math.sqrt(shape.entities))), 3)}
     if shape.is_dense:  # two entities are then often linked, and the question is how
         own = {"width": 1024, "n3": 0.02, "relation_loss": 2.0, "dropout": 0.3}
+    elif shape.is_large:  # twice the width gains less there than a second model does
+        own["width"] = 256
     rates = {"learning_rate": 0.01}
     if shape.is_huge:
         # Relations get a gradient at every step, and a high rate lets the penalty wipe them out.
         rates = {"learning_rate": 0.002, "embedding_rate": 50.0}
         own |= {"width": 128, "n3": 0.002}
-    return bilinear_defaults(shape, epochs=30) | rates | {"complex": own}
+    return bilinear_defaults(shape, epochs=usual_epochs(shape)) | rates | {"complex": own}
 
 
 def _ranges(defaults: Any) -> Ranges:

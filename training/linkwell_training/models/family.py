@@ -41,6 +41,13 @@ def tolerance_for(shape: Shape) -> float:
     return round(chance_difference(shape.validation_facts), 4)
 
 
+def usual_epochs(shape: Shape) -> int:
+    """Past these, validation gains next to nothing."""
+    if shape.is_huge:
+        return 30
+    return 10 if shape.is_large and not shape.is_thin else 15
+
+
 def bilinear_defaults(shape: Shape, epochs: int) -> Changes:
     """For a model that spends most of a step on scoring, so that sampling pays early."""
     batch_size = shape.fitted_batch_size(1024 if shape.is_large else 256)

@@ -14,7 +14,7 @@ from torch.nn import functional
 from linkwell_training.data.shape import Shape
 from linkwell_training.models.cell import Cell
 from linkwell_training.models.complex import complex_product
-from linkwell_training.models.family import Family, Ranges, around, bilinear_defaults
+from linkwell_training.models.family import Family, Ranges, around, bilinear_defaults, usual_epochs
 from linkwell_training.models.model import Model
 from linkwell_training.runs.values import Changes, EvenSize, Positive, Share, Table, about
 
@@ -145,9 +145,13 @@ def _defaults(shape: Shape, chosen: Any) -> Changes:
         "walk_length": 3 if chosen.interstellar.cell.reads_state else 1,
         "score_scale": 5.0 if shape.is_large else 10.0,
     }
-    defaults = bilinear_defaults(shape, epochs=30 if chosen.walk_length == 1 else 8)
+    defaults = bilinear_defaults(
+        shape, epochs=usual_epochs(shape) if chosen.walk_length == 1 else 8
+    )
     if shape.is_huge:
         defaults["embedding_rate"], own["width"] = 20.0, 64
+    elif shape.is_large:
+        own["width"] = 128
     return defaults | {"learning_rate": 0.005, "interstellar": own}
 
 

@@ -51,6 +51,10 @@ class Model(nn.Module, ABC):
         return self.entities.shape[1]
 
     @property
+    def table_width(self) -> int:
+        return self.embedding_width + (self.bias is not None)
+
+    @property
     def values_per_query(self) -> int:
         """About how many values the encoder holds for each query of a training batch."""
         return 4 * self.embedding_width
@@ -70,9 +74,12 @@ class Model(nn.Module, ABC):
             return self.entities.detach()
         return torch.cat([self.entities, self.bias[:, None]], dim=1).detach()
 
-    def exported_encoder(self) -> nn.Module:
-        """`Encoder`, or a faster form of it."""
+    def encoder(self) -> nn.Module:
         return Encoder(self).eval()
+
+    def exported_encoder(self) -> nn.Module:
+        """`encoder`, or a faster form of it."""
+        return self.encoder()
 
 
 class Encoder(nn.Module):

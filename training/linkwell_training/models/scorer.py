@@ -4,16 +4,16 @@ import torch
 
 from linkwell_core.arrays import Floats, Ids, row_norms
 from linkwell_core.ranking.scorer import TableScorer
-from linkwell_training.models.model import Encoder, Model
+from linkwell_training.models.joined import AnyModel
 
 
 class TorchScorer(TableScorer):
-    def __init__(self, model: Model, as_exported: bool = True) -> None:
+    def __init__(self, model: AnyModel, as_exported: bool = True) -> None:
         """The encoder that is exported is faster to run, but takes a moment to build."""
         self._on_device = model.table()
         super().__init__(self._on_device.cpu().numpy(), model.embedding_width)
         with self._on_device.device:
-            self._encoder = model.exported_encoder() if as_exported else Encoder(model).eval()
+            self._encoder = model.exported_encoder() if as_exported else model.encoder()
 
     @torch.no_grad()
     def encode_rows(self, rows: Floats, relations: Ids) -> Floats:

@@ -13,9 +13,11 @@ import numpy as np
 from linkwell_core.arrays import Ids
 from linkwell_core.graph.adjacency import Graph
 from linkwell_core.graph.knowledge import Kind
+from linkwell_core.ranking.features import reranker_layout
 from linkwell_core.ranking.network import NEW_NETWORKS
 from linkwell_core.ranking.ranker import Ranker
 from linkwell_core.ranking.suggestions import USUAL_SHARE
+from linkwell_core.side.information import NOTHING_BESIDE
 from linkwell_core.system.clock import Clock
 from linkwell_training.data.dataset import Dataset
 from linkwell_training.newcomers.pretending import Pretender, World
@@ -28,6 +30,7 @@ from linkwell_training.reranking.stored import Reranking
 
 _MAX_EXAMPLES = 6000  # for a network; twice that for a re-ranker that starts from nothing
 _MAX_WORLDS, _MAX_REPEATS = 8, 3  # in which strangers are asked the same validation facts
+_ADAPTING_RATE = 0.008  # high, since a newcomer's row deserves far less trust than a learnt one
 _MAX_GRID = 2**19  # queries that a calibrator's sample is drawn from
 _ODD_SHARE = 0.25  # senseless queries are quickly learnt
 # Of the time that is left when each step starts.
@@ -53,9 +56,10 @@ def fit_for_new_entities(
     on_progress: Callable[[float], None],
 ) -> dict[str, SmallNetwork]:
     """From validation `facts`. The networks are by name."""
-    ranker = Ranker(pretender.scorer, pretender.dataset.knowledge, reranking.rules)
     networks: dict[str, SmallNetwork] = {}
     for kind, share in ((Kind.STRANGER, _STRANGER_SHARE), (Kind.NEWCOMER, 1)):
+        side = reranking.side if kind == Kind.NEWCOMER else NOTHING_BESIDE
+        ranker = Ranker(pretender.scorer, pretender.dataset.knowledge, reranking.rules, side=side)
         own, step = _Fitting(pretender, ranker, kind, facts, on_progress), clock.share(share)
         start = reranking.reranker if kind == Kind.NEWCOMER else None
         reranker = own.reranker(start, step.share(_RERANKING_SHARE))
@@ -75,6 +79,7 @@ class _Fitting:
     def reranker(self, start: Reranker | None, clock: Clock) -> Reranker:
         asks_taken, parts = start is None, list[Examples]()
         wanted = _example_count(self.pretender.dataset) * (1 + asks_taken)
+        layout = reranker_layout(self.ranker.side)
         deadline, rng = clock.share(_GATHERING_SHARE).deadline, self.pretender.rng
         for turn in range(_MAX_WORLDS):
             among = np.unique(self.facts[:, ::2])
@@ -83,15 +88,15 @@ class _Fitting:
                 facts = [self.facts] * (not is_repeat) + [world.taken] * asks_taken
                 links = rng.permutation(world.links_in(np.concatenate(facts)))[:wanted]
                 if len(links):
-                    evaluator, layout = world.evaluator(self._valid), Reranker.usual_layout
+                    evaluator = world.evaluator(self._valid)
                     parts.append(
                         gather_examples(evaluator, layout, links, deadline, self.on_progress)
                     )
             if parts and ((wanted := wanted - len(links)) <= 0 or time.monotonic() > deadline):
                 break
-        fitter = Fitter(Examples.joined(parts), self.ranker.knowledge.relation_count, 0)
+        fitter = Fitter(Examples.joined(parts), layout, self.ranker.knowledge.relation_count, 0)
         chosen = rng.permutation(len(fitter.examples))
-        return fitter.fit(chosen, clock.deadline, self.on_progress, start)
+        return fitter.fit(chosen, clock.deadline, self.on_progress, start, _ADAPTING_RATE)
 
     def calibrator(self, reranker: Reranker, clock: Clock) -> Calibrator:
         """A newcomer lacks what was taken from it. Strangers lack the validation facts."""

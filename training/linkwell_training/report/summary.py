@@ -1,8 +1,10 @@
 """How a training went, in the same sentences for the terminal and the report."""
 
+from collections.abc import Iterator
+
 from linkwell_core.graph.facts import counted
 from linkwell_core.system.durations import format_duration
-from linkwell_training.runs.results import RerankingResult, TrainingResult
+from linkwell_training.runs.results import JoiningResult, RerankingResult, TrainingResult
 
 
 def summary(result: TrainingResult) -> list[str]:
@@ -11,10 +13,33 @@ def summary(result: TrainingResult) -> list[str]:
     if not result.evaluations:
         return [*lines, "No facts could be held out, so nothing was measured."]
     lines.append(_kept(result))
+    lines += map(_joining, result.joining.values())
     if result.reranking:
         rules = counted(result.reranking.rules, "rule")
         lines.append(f"Evidence for answers comes from {rules}. {_use(result.reranking)}")
+        lines += _side_information(result.reranking)
     return lines
+
+
+def _joining(found: JoiningResult) -> str:
+    trained = f"{found.model} for {_epochs(found.epochs)}"
+    if not found.cost:  # an update's, which was not judged again
+        return f"Also trained {trained}."
+    worth = f"{found.gain:z.3f} to that MRR, for {found.cost:.0%} more work in a query"
+    if found.is_joined:
+        return f"Also trained {trained}, and joined it: it adds {worth}."
+    return f"Also trained {trained}, and left it out: it would add {worth}."
+
+
+def _side_information(result: RerankingResult) -> Iterator[str]:
+    if result.attributes and result.is_on:
+        yield f"It compares these attributes: {'; '.join(result.attributes)}."
+    if text := result.text:
+        mrrs = f"{text.without_text.mrr:.3f} without it, and {text.with_text.mrr:.3f} with it"
+        yield (
+            f"Text is {'on, also in the figures below' if text.is_on else 'off'}: on validation "
+            f"facts, the re-ranked MRR was {mrrs}."
+        )
 
 
 def _kept(result: TrainingResult) -> str:

@@ -9,6 +9,7 @@ import numpy as np
 
 from linkwell_core.arrays import Floats, Ids, Ranks
 from linkwell_core.evaluation.evaluator import Evaluator
+from linkwell_core.graph.knowledge import Knowledge
 from linkwell_core.ranking.candidates import Candidates
 from linkwell_core.ranking.network import Inputs, Layout
 from linkwell_core.ranking.top_k import count_rivals
@@ -44,6 +45,11 @@ class Examples:
     @property
     def candidate_count(self) -> int:
         return int(self.inputs.features.shape[1])
+
+
+def both_queries(facts: Ids, knowledge: Knowledge) -> Ids:
+    """[2N, 3], with each fact's two together."""
+    return np.stack([facts, knowledge.reversed(facts)], axis=1).reshape(-1, 3)
 
 
 def gather_examples(

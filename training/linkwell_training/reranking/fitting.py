@@ -11,17 +11,18 @@ from torch import Tensor
 from torch.nn import functional
 
 from linkwell_core.arrays import Ids, Ranks
-from linkwell_core.ranking.network import Inputs
+from linkwell_core.ranking.network import Inputs, Layout
 from linkwell_core.ranking.top_k import count_rivals
 from linkwell_training.fit.schedule import Schedule
 from linkwell_training.reranking.examples import Examples
 from linkwell_training.reranking.networks import Reranker
 
-_BATCH_SIZE = 64
+# With many examples, larger batches end nearer the best weights, and sooner.
+_BATCH_SIZE, _LARGE_BATCH_SIZE, _MANY_EXAMPLES = 64, 192, 15_000
 # More epochs overfit a small validation set.
-_EPOCHS, _EPOCHS_IF_MANY, _MANY_EXAMPLES = 5, 8, 10_000
-_MIN_STEPS = 40
-_LEARNING_RATE, _ADAPTING_RATE = 0.012, 0.002
+_EPOCHS, _ADAPTING_EPOCHS = 5, 3
+_MIN_STEPS, _MIN_SECONDS = 40, 0.3
+_LEARNING_RATE, _ADAPTING_RATE = 0.013, 0.002
 _WEIGHT_DECAY = 0.2
 _OVERALL_RATE = 8
 _SAMPLED_EXAMPLES = 2048
@@ -32,8 +33,8 @@ _TEMPERING_PRIOR = 0.5  # toward no change
 
 
 class Fitter:
-    def __init__(self, examples: Examples, relation_count: int, seed: int) -> None:
-        self.examples = examples
+    def __init__(self, examples: Examples, layout: Layout, relation_count: int, seed: int) -> None:
+        self.examples, self._layout = examples, layout
         self._relation_count, self._seed = relation_count, seed
 
     def fit(
@@ -42,10 +43,11 @@ class Fitter:
         deadline: float,
         on_progress: Callable[[float], None],
         start: Reranker | None = None,
+        adapting_rate: float = _ADAPTING_RATE,
     ) -> Reranker:
         """From the `chosen` examples alone, or gently on from a network to `start` with."""
         network = copy.deepcopy(start) if start else self._first_network(chosen)
-        rng, most = np.random.default_rng(self._seed), _ADAPTING_RATE if start else _LEARNING_RATE
+        rng, most = np.random.default_rng(self._seed), adapting_rate if start else _LEARNING_RATE
         weights = dict(network.named_parameters())
         overall = [weights.pop(name) for name in network.overall_weights]
         groups = [
@@ -53,8 +55,10 @@ class Fitter:
             {"params": overall, "scale": _OVERALL_RATE, "weight_decay": 0.0},
         ]
         optimiser = torch.optim.AdamW(groups, weight_decay=_WEIGHT_DECAY, fused=True)
-        steps_per_epoch = math.ceil(len(chosen) / _BATCH_SIZE)
-        epochs = _EPOCHS_IF_MANY if len(chosen) >= _MANY_EXAMPLES else _EPOCHS
+        size = _LARGE_BATCH_SIZE if len(chosen) >= _MANY_EXAMPLES else _BATCH_SIZE
+        steps_per_epoch = math.ceil(len(chosen) / size)
+        epochs = _ADAPTING_EPOCHS if start else _EPOCHS
+        deadline = max(deadline, time.monotonic() + _MIN_SECONDS)
         schedule = Schedule(max(_MIN_STEPS, epochs * steps_per_epoch), time.monotonic(), deadline)
         step = 0
         while (done := schedule.progress(step, time.monotonic())) < 1:
@@ -112,8 +116,8 @@ class Fitter:
 
     def _first_network(self, chosen: Ids) -> Reranker:
         torch.manual_seed(self._seed)
-        network = Reranker(Reranker.usual_layout, self._relation_count)
-        sample = chosen[:_SAMPLED_EXAMPLES]
+        network = Reranker(self._layout, self._relation_count)
+        sample = chosen[: _SAMPLED_EXAMPLES // 4]
         _, query_features, features, is_present = self._inputs(sample)
         with torch.no_grad():
             network.scale_inputs(query_features, features[is_present[:, :-1]])

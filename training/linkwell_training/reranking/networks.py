@@ -7,12 +7,11 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from linkwell_core.arrays import Floats
-from linkwell_core.ranking.features import CANDIDATE_BLOCKS, QUERY_BLOCKS, SUMMARY_BLOCKS, names_of
+from linkwell_core.ranking.features import SUMMARY_BLOCKS, names_of
 from linkwell_core.ranking.features.model_score import SCORE_GAP
 from linkwell_core.ranking.network import (
     LEAST_PROBABILITY,
     MOST_PROBABILITY,
-    RERANKED_DEPTH,
     Inputs,
     Layout,
     Network,
@@ -52,12 +51,6 @@ class Reranker(SmallNetwork):
     It starts as the softmax of the model's own scores.
     """
 
-    usual_layout = Layout(
-        from_model=RERANKED_DEPTH,
-        from_rules=32,
-        features=names_of(CANDIDATE_BLOCKS),
-        query_features=names_of(QUERY_BLOCKS),
-    )
     # These few weights act on every query, so even a small validation set may move them far.
     overall_weights = ("rest_bias", "linear")
 
@@ -90,7 +83,7 @@ class Reranker(SmallNetwork):
 
     def example(self) -> dict[str, Tensor]:
         layout = self.layout
-        size = layout.from_model + layout.from_rules
+        size = layout.candidates
         return Inputs(
             torch.zeros(_BATCH, dtype=torch.int64),
             torch.zeros(_BATCH, len(layout.query_features)),

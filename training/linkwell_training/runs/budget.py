@@ -6,26 +6,28 @@ from typing import Self
 
 import msgspec
 
-from linkwell_core.evaluation.evaluator import Evaluator
-from linkwell_core.ranking.ranker import Ranker
 from linkwell_core.system.clock import Clock
 from linkwell_core.system.durations import format_duration
 from linkwell_training.data.dataset import MAX_VALIDATION_FACTS, Dataset
+from linkwell_training.data.shape import Shape
+from linkwell_training.fit.schedule import Schedule
 from linkwell_training.models.model import Model
 from linkwell_training.models.scorer import TorchScorer
-from linkwell_training.reranking.building import SECONDS_PER_QUERY, indexing_seconds, seconds_wanted
+from linkwell_training.newcomers.pretending import Pretender
+from linkwell_training.reranking.building import SECONDS_PER_QUERY, Plan, indexing_seconds
 from linkwell_training.runs.settings import Settings
 
 # Training on all facts gets this many steps, or seconds, for each one before it.
 FINAL_SHARE = 0.15
 _MAX_MEASURING_SHARE = 0.15
-MAX_RERANKING_SHARE = 0.3
+# Of the time, for re-ranking: usually; where the model needs it more; and with text.
+_MAX_SHARE, _MAX_HUGE_SHARE, _MAX_TEXT_SHARE = 0.5, 0.3, 0.68
+_JOINED_SCORING = 0.25  # what a model that may be joined is expected to add to that of the first
 _MAX_SHARE_WITHOUT_RERANKER = 0.05  # for rules and probabilities
 # A test fact is scored for its ranks, for its candidates, for calibration, and for new entities.
 _SCORINGS, _RERANKINGS = 2.8, 3.8
-_MIN_TRAINING_SHARE = 0.25
+_MIN_TRAINING_SHARE = 0.15
 _MAX_CHECK_SHARE = 0.02
-_TIMED_FACTS = 128
 _MIN_VALIDATION_FACTS = 100
 _PACE_MARGIN = 0.9
 _SAFETY = 1.3
@@ -43,16 +45,20 @@ class Budget(msgspec.Struct, frozen=True):
     validation_facts: int = msgspec.field(name="steering_facts")
     measured_share: float
     reranking_reserve: float = math.inf  # seconds
+    full_measuring: float = math.inf  # the seconds that all the held-out facts would take
 
     @classmethod
     def plan(
-        cls, settings: Settings, clock: Clock, model: Model, dataset: Dataset, *, mines: bool
+        cls, settings: Settings, clock: Clock, model: Model, dataset: Dataset, plan: Plan | None
     ) -> Self:
+        """There is no `plan` if the rules and networks are there already."""
         if (limit := settings.time_limit) is None:
             return cls(None, None, len(dataset.valid), 1.0)
         per_fact = _seconds_per_fact(model, dataset) * _SAFETY
-        most = MAX_RERANKING_SHARE if settings.rerank else _MAX_SHARE_WITHOUT_RERANKER
-        reranking = min(seconds_wanted(dataset, settings, per_fact), most * limit) if mines else 0
+        reranking = (
+            min(sum(plan.wanted(per_fact).values()), most_share(plan) * limit) if plan else 0
+        )
+        per_fact *= 1 + _JOINED_SCORING * len(settings.join)
         per_test_fact = _SCORINGS * per_fact
         if settings.rerank:
             per_test_fact += _RERANKINGS * SECONDS_PER_QUERY
@@ -78,7 +84,8 @@ class Budget(msgspec.Struct, frozen=True):
         if dataset.has_final_training:
             training /= 1 + FINAL_SHARE
         share = measuring / full_measuring if full_measuring else 1.0
-        return cls(clock.used + training, end, validation_facts, share, reranking + indexing / 2)
+        reserve = reranking + indexing / 2
+        return cls(clock.used + training, end, validation_facts, share, reserve, full_measuring)
 
     def reranking_seconds(self, now: float) -> float:
         """Its reserve and what training left; after an interrupt, half the reserve at least."""
@@ -88,18 +95,36 @@ class Budget(msgspec.Struct, frozen=True):
             self.training_deadline + self.reranking_reserve - now, self.reranking_reserve / 2
         )
 
-    def final_steps(self, wanted: int, now: float, steps_per_second: float) -> int:
-        """As many of the `wanted` steps as should end before the deadline."""
-        if self.final_deadline is None:
-            return wanted
-        affordable = _PACE_MARGIN * (self.final_deadline - now) * steps_per_second
-        return max(1, min(wanted, int(affordable)))
+    def share_to_measure(self, now: float, has_final_training: bool) -> float:
+        """More than was planned, if the steps before have left time for it."""
+        if self.final_deadline is None or self.training_deadline is None:
+            return self.measured_share
+        left = self.final_deadline - now - has_final_training * FINAL_SHARE * self.training_deadline
+        return min(1.0, max(self.measured_share, left / max(self.full_measuring, 1e-9)))
+
+    def training_until(self, now: float, share: float) -> float | None:
+        """For a model that gets a `share` of the training time that is left."""
+        return _part(now, self.training_deadline, share)
+
+    def final_schedule(self, steps: int, pace: float, now: float, share: float) -> Schedule:
+        """As many of the `steps` as should fit in a `share` of the time, at a `pace` a second."""
+        if (deadline := _part(now, self.final_deadline, share)) is not None:
+            steps = max(1, min(steps, int(_PACE_MARGIN * (deadline - now) * pace)))
+        return Schedule(steps, now, deadline)
+
+
+def _part(now: float, deadline: float | None, share: float) -> float | None:
+    return None if deadline is None else now + share * (deadline - now)
+
+
+def most_share(plan: Plan) -> float:
+    """Of a time limit, that the rules and networks may take."""
+    if not plan.settings.rerank:
+        return _MAX_SHARE_WITHOUT_RERANKER
+    if Shape.of(plan.dataset).is_huge:
+        return _MAX_HUGE_SHARE
+    return _MAX_TEXT_SHARE if plan.reader else _MAX_SHARE
 
 
 def _seconds_per_fact(model: Model, dataset: Dataset) -> float:
-    ranker = Ranker(TorchScorer(model, as_exported=False), dataset.knowledge)
-    evaluator, facts = Evaluator(ranker, dataset.joined("valid")), dataset.train[:_TIMED_FACTS]
-    evaluator.model_ranks(facts[:8])  # the first call pays for start-up
-    clock = Clock()
-    evaluator.model_ranks(facts)
-    return max(clock.used, 1e-6) / len(facts)
+    return Pretender(TorchScorer(model, as_exported=False), dataset).seconds_per_fact()

@@ -12,11 +12,12 @@ from linkwell_training.runs.budget import Budget
 from linkwell_training.runs.results import TrainingResult
 from linkwell_training.runs.storage import CHECKPOINT, Run, as_stored
 
-_GROUPS = ("weights", "optimiser", "best")
+_GROUPS = ("weights", "optimiser", "best", "final")
 
 
 class Phase(StrEnum):
     TRAINING = "fitting"
+    JOINING = "joining"
     MEASURING = "measuring"
     FINAL_TRAINING = "finishing"
 
@@ -31,7 +32,10 @@ class Checkpoint:
     phase: Phase = Phase.TRAINING
     weights: Weights = field(default_factory=dict)
     optimiser: Weights = field(default_factory=dict)
-    best: Weights = field(default_factory=dict)
+    best: Weights = field(default_factory=dict)  # of every model that validation has chosen
+    final: Weights = field(default_factory=dict)  # of those that have trained on all facts
+    member: int = 0  # the model that `weights` and `optimiser` belong to
+    member_position: Position | None = None  # in place of `position`, for any but the first
 
     def save(self, run: Run) -> None:
         state = dict(vars(self))
@@ -41,7 +45,7 @@ class Checkpoint:
     @classmethod
     def load(cls, run: Run) -> Self:
         tensors, state = run.load_tensors(CHECKPOINT)
-        checkpoint = msgspec.convert(state, cls)
+        checkpoint = msgspec.convert(state, cls, str_keys=True)
         for key, tensor in tensors.items():
             group, name = key.split("/", 1)
             getattr(checkpoint, group)[name] = tensor

@@ -4,7 +4,7 @@ import logging
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from os import PathLike
+from os import PathLike, fspath
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +18,7 @@ from linkwell_core.system.files import FolderKind, writing
 from linkwell_core.system.interrupts import deferred_interrupts
 from linkwell_core.system.progress import OnProgress
 from linkwell_training.data.dataset import Dataset
+from linkwell_training.fit.cores import sharing_cores
 from linkwell_training.fit.distributed import ProcessGroup
 from linkwell_training.fit.hardware import check_memory, choose_device, outline
 from linkwell_training.runs.folder import run_folder
@@ -25,6 +26,7 @@ from linkwell_training.runs.options import JobOptions
 from linkwell_training.runs.settings import Settings, read_settings_file
 from linkwell_training.runs.storage import RUN, SEARCH, VALIDATED, Lineage, Run
 from linkwell_training.runs.values import Changes
+from linkwell_training.side.fetching import fetch_encoder
 
 log = logging.getLogger(__name__)
 
@@ -35,6 +37,8 @@ class Job:
         self.out, self.options, self.clock, self.on_progress = out, options, clock, on_progress
         self.chosen = _chosen_settings(options)
         self.device = choose_device(options.device)
+        if name := self.chosen.get("text_model"):  # the usual one may be done without, but not this
+            fetch_encoder(Settings().updated({"text_model": name}).text_model)
         self.group = ProcessGroup()
         self.stop_requested = threading.Event()
 
@@ -85,6 +89,13 @@ class Job:
             return Run.create(self.path, settings, data, columns, lineage)
 
     @contextmanager
+    def sharing_cores(self) -> Iterator[None]:
+        plain = self.on_progress
+        with sharing_cores(plain) as self.on_progress:
+            yield
+        self.on_progress = plain
+
+    @contextmanager
     def stoppable(self) -> Iterator[None]:
         """Ctrl-C only sets `stop_requested`. The work saves, and raises KeyboardInterrupt."""
         try:
@@ -100,6 +111,8 @@ def _chosen_settings(options: JobOptions) -> Changes:
     """Those of the `config`, under those that were given as options."""
     config, given = options.config, structs.asdict(options)
     base = read_settings_file(Path(config)) if isinstance(config, str | PathLike) else config or {}
+    if isinstance(options.text_model, PathLike):
+        given["text_model"] = fspath(options.text_model)
     names = [name for name in Settings.__struct_fields__ if given.get(name) is not None]
     return {**base, **{name: given[name] for name in names}}
 

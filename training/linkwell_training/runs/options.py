@@ -26,6 +26,11 @@ class JobOptions(DataOptions, frozen=True, kw_only=True):
     seed: Annotated[int | None, about("Seeds the split and the training.")] = None
     config: Annotated[Config, about("A TOML file of settings.")] = None
     rerank: Annotated[bool | None, about("Fit a re-ranker.")] = None
+    text: Annotated[bool | None, about("Learn from the entities' text too.")] = None
+    text_model: Annotated[
+        str | Path | None,
+        about("Another sentence encoder, on the hub or in a folder.", is_text=True),
+    ] = None
     device: Annotated[str, about("auto, cpu or cuda.")] = "auto"
     resume: Annotated[bool, about("Continue the work in --out.")] = False
     force: Annotated[bool, about("Replace the output if it exists.")] = False
@@ -33,7 +38,7 @@ class JobOptions(DataOptions, frozen=True, kw_only=True):
 
 class TrainOptions(JobOptions, frozen=True, kw_only=True):
     model: Annotated[
-        str | None, about("The model to train; by default one that suits the graph.")
+        str | None, about("The model to train; by default auto, the best that the time buys.")
     ] = None
     time_limit: Annotated[Duration, _limit("20m")] = None
     cell: Annotated[
@@ -56,7 +61,8 @@ class SearchOptions(JobOptions, frozen=True, kw_only=True):
 
 
 class UpdateOptions(JobOptions, frozen=True, kw_only=True):
-    not_taken = ("seed", "config", "rerank", "target_relation")  # the old run's hold
+    # The old run's hold.
+    not_taken = ("seed", "config", "rerank", "text", "text_model", "target_relation")
 
     retract: Annotated[Input | None, about("False facts to remove, and never offer.")] = None
     retract_entities: Annotated[
@@ -74,7 +80,7 @@ class UpdateOptions(JobOptions, frozen=True, kw_only=True):
 
 
 class AlignOptions(JobOptions, frozen=True, kw_only=True):
-    not_taken = ("labels", "target_relation", "epochs", "rerank", "resume")
+    not_taken = ("labels", "target_relation", "epochs", "rerank", "text", "text_model", "resume")
 
     reference: Annotated[Input | None, about("Other known pairs, only to measure the matches.")] = (
         None

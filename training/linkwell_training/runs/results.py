@@ -18,6 +18,27 @@ class Validation:
 
 
 @dataclass(frozen=True)
+class JoiningResult:
+    """A further model that was trained, and what it would add to those before it."""
+
+    model: str
+    epochs: float
+    seconds: float
+    gain: float  # in the validation MRR of the embeddings only
+    cost: float  # as a share of a query's work
+    is_joined: bool
+
+
+@dataclass(frozen=True)
+class TextResult:
+    """Two re-rankers, on validation facts that they were not fitted on."""
+
+    without_text: Metrics
+    with_text: Metrics
+    is_on: bool
+
+
+@dataclass(frozen=True)
 class RerankingResult:
     rules: int
     fitting_facts: int = 0  # the validation facts that the networks were fitted on
@@ -26,6 +47,8 @@ class RerankingResult:
     after: Metrics | None = None
     is_on: bool = False
     seconds: float = 0.0
+    text: TextResult | None = None  # if it was tried
+    attributes: list[str] = field(default_factory=list)  # that are compared
 
     @property
     def gain(self) -> float:
@@ -63,6 +86,8 @@ class TrainingResult:
     stopped_early: bool = False
     finished_on_facts: int | None = None  # how many the final weights learnt from
     history: list[Validation] = field(default_factory=list)
+    # By their place in the `join` setting, from 1. The fields above are of the first model alone.
+    joining: dict[int, JoiningResult] = field(default_factory=dict)
     evaluations: dict[str, Evaluation] = field(default_factory=dict)
     reranking: RerankingResult | None = None
     # On test facts, for entities that are asked about as if they were new, by their facts.

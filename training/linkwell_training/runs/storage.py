@@ -26,7 +26,8 @@ from linkwell_core.journal.marks import Mark
 from linkwell_core.system.files import FolderKind, new_file, write_bytes
 from linkwell_training.data.dataset import Dataset
 from linkwell_training.models.building import model_from
-from linkwell_training.models.model import Model, Weights
+from linkwell_training.models.joined import AnyModel
+from linkwell_training.models.model import Weights
 from linkwell_training.reranking.stored import Reranking
 from linkwell_training.runs.results import TrainingResult
 from linkwell_training.runs.settings import Settings
@@ -76,12 +77,12 @@ class _Manifest(msgspec.Struct, rename={"auto_held_out": "borrowed"}):
 
 
 def as_stored(record: object) -> Any:
-    return msgspec.to_builtins(record, enc_hook=float)  # for NumPy's floats
+    return msgspec.to_builtins(record, str_keys=True, enc_hook=float)  # for NumPy's floats
 
 
 def from_stored(stored: dict[str, Any], kind: type[Stored], path: Path) -> Stored:
     try:
-        return msgspec.convert(stored, kind)
+        return msgspec.convert(stored, kind, str_keys=True)
     except msgspec.ValidationError as error:  # such as a model that came later
         raise InputError(f"{path} needs a newer linkwell: {error}") from error
 
@@ -194,7 +195,7 @@ class Run:
             raise DamagedError(f"{path} is damaged or belongs to another run")
         return tensors, json.loads(seal["state"])
 
-    def load_model(self, name: str) -> Model:
+    def load_model(self, name: str) -> AnyModel:
         """The VALIDATED or FINAL model, on the CPU."""
         result = self.result()
         if result.best_epoch is None:

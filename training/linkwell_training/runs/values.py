@@ -67,6 +67,10 @@ def in_words(kind: inspect.Type) -> str:
             return f"a number, {lower} and below {below:g}" if below else f"a number, {lower}"
         case inspect.VarTupleType(item_type=item, min_length=least):
             return f"a list of {'one or more' if least else 'values'}, each {in_words(item)}"
+        case inspect.DictType():
+            return "a table of settings"
+        case inspect.StrType():
+            return "a name"
     return "true or false"
 
 

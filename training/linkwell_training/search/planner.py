@@ -14,14 +14,14 @@ from msgspec import structs
 from linkwell_training.data.dataset import chance_difference
 from linkwell_training.data.shape import Shape
 from linkwell_training.models.cell import Cell
-from linkwell_training.models.families import FAMILIES
+from linkwell_training.models.families import FAMILIES, MODELS
 from linkwell_training.models.family import Family, Ranges
-from linkwell_training.runs.settings import Settings, settings_for
+from linkwell_training.runs.settings import AS_MEMBER, Settings, settings_for
 from linkwell_training.runs.values import Changes, flattened
 from linkwell_training.search.cells import SEARCH_SETTINGS, CellTrial, draw_cell
 from linkwell_training.search.record import Record
 from linkwell_training.search.space import ranges_for, suggest
-from linkwell_training.search.timetable import WINNER_EPOCHS, Timetable
+from linkwell_training.search.timetable import Timetable
 from linkwell_training.search.trial import Trial
 
 # New candidates go to the families in these proportions, from the leading one down; others get 1.
@@ -29,6 +29,7 @@ _FAMILY_SHARES = (8, 2)
 _CELLS_PER_TUNED_TRIAL = 3
 _PROMOTED_SHARE = 1 / 3
 _MIN_PROMOTED = 2
+_TELLING_SHARE = 0.3  # of its epochs, that a trial on a large graph needs to unseat the default
 _MIN_TRIALS_TO_LEARN_FROM = 8
 
 
@@ -61,6 +62,8 @@ class Planner:
     ) -> Trial | None:
         """None when no trial would end in time, or nothing is left to try."""
         timetable, begun = self._timetable, [*self._record.trials, *running]
+        if timetable.limit < timetable.least_limit:
+            return None
         end = timetable.end_of_trials(self._record.best_trial)
         number = max((trial.number for trial in begun), default=0) + 1
         rung = max([timetable.rung_at(now, end, workers), *(trial.rung for trial in begun)])
@@ -80,13 +83,41 @@ class Planner:
         trial = replace(trial, number=number, max_epochs=epochs, max_seconds=seconds)
         return replace(trial, head_start=self._head_start(trial, begun), worker=worker)
 
+    @property
+    def winner(self) -> Trial | None:
+        """The best trial, unless it was cut so short that it shows only what learns fastest."""
+        if (best := self._record.best_trial) is None:
+            return None
+        least = min(best.max_epochs, _TELLING_SHARE * (best.settings.epochs or 1))
+        return best if best.epochs >= least or not self._shape.is_large else None
+
     def winner_settings(self, seconds: float) -> Settings:
-        """The best trial's, for as long a training as `seconds` allow."""
-        best = self._record.best_trial
-        settings = best.settings if best else self.defaults()[0]
-        lengths = {"epochs": settings.epochs or 1, "patience": settings.patience}
-        longer = {name: WINNER_EPOCHS * n for name, n in lengths.items() if name not in self._fixed}
-        return structs.replace(settings.updated(longer), time_limit=seconds)
+        """The winner's, or the first default. A search of all models joins others as `auto` does,
+        with the best settings that it has found for each.
+        """
+        settings = self.winner.settings if self.winner else self.defaults()[0]
+        if len(self._models) == len(FAMILIES) and "join" not in self._fixed:
+            models = [own["model"] for own in settings_for(self._shape).join]
+            models[:1] = [settings.model] * bool(models)  # again, from other weights
+            others = [self._best_of(MODELS[own]) for own in dict.fromkeys([*models, "complex"])]
+            join = (
+                structs.replace(own, seed=own.seed ^ number).as_member()
+                for number, own in enumerate(others[: len(models)], 1)
+            )
+            settings = structs.replace(settings, join=tuple(join))
+        return structs.replace(settings, time_limit=seconds)
+
+    def _best_of(self, family: Family) -> Settings:
+        ranked = self._record.ranked if self.winner else []
+        best = next((trial for trial in ranked if trial.settings.family == family), None)
+        found = self._in_full(best) if best else self._default(self._models[family][0])
+        return found.updated(AS_MEMBER.get(found.model, {}) | self._plan.fixed)
+
+    def _in_full(self, trial: Trial) -> Settings:
+        """A cell is tried at less than its full width."""
+        if trial.kind != "cell":
+            return trial.settings
+        return self._default(trial.settings.model, trial.draw.cell.as_settings())
 
     def _head_start(self, trial: Trial, begun: list[Trial]) -> float:
         """Of many trials, some score well by luck. Longer ones and defaults win the close calls."""
@@ -124,10 +155,7 @@ class Planner:
         promoted = {trial.candidate for trial in begun if trial.rung == rung}
         for trial in best:
             if trial.candidate not in promoted:
-                settings = trial.settings
-                if trial.kind == "cell":  # back to the full width
-                    settings = self._default(settings.model, trial.draw.cell.as_settings())
-                return Trial(0, "promoted", trial.candidate, rung, settings, 0, 0)
+                return Trial(0, "promoted", trial.candidate, rung, self._in_full(trial), 0, 0)
         return None
 
     def _new_candidate(self, number: int, rung: int, begun: list[Trial]) -> Trial | None:

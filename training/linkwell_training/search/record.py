@@ -19,7 +19,7 @@ from linkwell_training.fit.trainer import BestTrial
 from linkwell_training.models.families import FAMILIES, MODELS
 from linkwell_training.runs.job import Job
 from linkwell_training.runs.options import SearchOptions
-from linkwell_training.runs.settings import Settings
+from linkwell_training.runs.settings import AUTO, Settings
 from linkwell_training.runs.storage import SEARCH, as_stored, from_stored
 from linkwell_training.runs.values import Changes, checked, flattened
 from linkwell_training.search.cells import Strategy
@@ -57,6 +57,7 @@ def plan_for(job: Job, asked: SearchOptions, earlier: Plan | None) -> Plan:
     """On resuming, what is left out comes from the `earlier` plan, and a change is refused."""
     base, fixed = earlier or Plan(30 * 60, 0, tuple(sorted(MODELS)), "warm", {}), dict(job.chosen)
     choices = {model: (model,) for model in MODELS} | {f.name: f.models for f in FAMILIES}
+    choices[AUTO] = tuple(sorted(MODELS))
     model = checked("model", fixed.pop("model", None), Literal[tuple(choices)] | None)
     given = Settings(seed=base.seed, time_limit=base.time_limit).updated(fixed)
     fixed = {name: value for name, value in fixed.items() if name not in ("seed", "time_limit")}

@@ -87,7 +87,7 @@ class _Search:
     def __init__(self, job: Job, record: Record, dataset: Dataset) -> None:
         self._job, self._record, self._dataset = job, record, dataset
         self._clock = job.clock.having_used(record.seconds).limited_to(record.plan.time_limit)
-        self._timetable = Timetable(record.loaded_at, self._clock.limit, dataset)
+        self._timetable = Timetable(record.loaded_at, self._clock.limit, dataset, record.plan.fixed)
         self.planner = Planner(record, self._timetable)
 
     def workers(self, cluster: str | None) -> Workers:
@@ -134,8 +134,16 @@ class _Search:
     def new_run(self) -> Run:
         """The winner's, which has the time that is left on a clock of its own."""
         job, record = self._job, self._record
-        if record.best_trial is None:
+        if not record.trials and self._clock.limit < (least := self._timetable.least_limit):
+            log.warning(
+                "the defaults need all of this time, so they are trained with no trial; a search "
+                "of this graph needs a --time-limit above %s",
+                format_duration(least),
+            )
+        elif record.best_trial is None:
             log.warning("no trial ended in time, so the first family's defaults are trained")
+        elif self.planner.winner is None:
+            log.warning("the trials were too short to tell, so the defaults are trained")
         record.save(job.path, self._clock.used)
         seconds = max(self._clock.left - _REPORTING_SECONDS, _REPORTING_SECONDS)
         settings, job.clock = self.planner.winner_settings(seconds), Clock()
@@ -148,7 +156,8 @@ class _Search:
         descriptions = {trial.number: self._describe(trial.settings) for trial in trials}
         leaderboard.write_leaderboard(job.path / _TABLE, trials, descriptions)
         write_settings_file(job.path / SETTINGS_FILE, run.settings)
-        training = train_run(job, run, record.best_weights(job.path))
+        best = record.best_weights(job.path) if self.planner.winner else None
+        training = train_run(job, run, best)
         complete = [trial for trial in record.trials if trial.status == "complete"]
         leaderboard.write_plot(job.path / _PLOT, complete, training.history, record.seconds)
         (job.path / BEST_WEIGHTS).unlink(missing_ok=True)

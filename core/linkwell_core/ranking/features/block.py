@@ -1,7 +1,9 @@
 """What every block of features is."""
 
+import threading
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
@@ -11,25 +13,46 @@ from linkwell_core.arrays import Floats
 from linkwell_core.graph.knowledge import Knowledge
 from linkwell_core.ranking.candidates import Candidates
 from linkwell_core.ranking.scorer import Scorer
+from linkwell_core.side.information import SideInformation
 
 Columns = Sequence[NDArray[Any]]
+
+_threads = threading.local()
 
 
 class FeatureBlock(ABC):
     """Features that are computed together, by the same code in fitting and in serving."""
 
-    names: ClassVar[tuple[str, ...]]
+    names: ClassVar[tuple[str, ...]] = ()
+    prefix: ClassVar[str | None] = None  # of its names, where those depend on the graph
 
-    def __init__(self, scorer: Scorer, knowledge: Knowledge) -> None:
-        self.scorer, self.knowledge = scorer, knowledge
+    def __init__(self, scorer: Scorer, knowledge: Knowledge, side: SideInformation) -> None:
+        self.scorer, self.knowledge, self.side = scorer, knowledge, side
         self.links = knowledge.links
+
+    @classmethod
+    def gives(cls, name: str) -> bool:
+        return name.startswith(cls.prefix) if cls.prefix else name in cls.names
+
+    @cached_property
+    def own_names(self) -> tuple[str, ...]:
+        return self.names
 
     @abstractmethod
     def __call__(self, candidates: Candidates) -> Columns:
-        """An array for each of `names`: [B, P] of the candidates, or [B] of the queries.
+        """An array for each of `own_names`: [B, P] of the candidates, or [B] of the queries.
 
         Padding may get any finite value. Threads may call this at the same time.
         """
+
+
+def zeroed(count: int, kind: type[np.generic]) -> NDArray[Any]:
+    """This thread's array of at least `count` zeros. Whoever changes one must put it back."""
+    arrays = vars(_threads)
+    if len(arrays.get(kind.__name__, ())) < count:
+        arrays[kind.__name__] = np.zeros(count + count // 8, kind)  # for entities to come
+    zeros: NDArray[Any] = arrays[kind.__name__]
+    return zeros
 
 
 def stretched(values: Floats) -> Floats:

@@ -1,21 +1,17 @@
 """Rules miss a likeness that is spread over many rare paths. Shared neighbours show it."""
 
-import threading
-
 import numpy as np
 
 from linkwell_core.arrays import Floats, Ids
 from linkwell_core.graph.links import Links, neighbours_of
 from linkwell_core.graph.searching import at, holds
 from linkwell_core.ranking.candidates import Candidates
-from linkwell_core.ranking.features.block import Columns, FeatureBlock, log_count, stretched
+from linkwell_core.ranking.features.block import Columns, FeatureBlock, log_count, stretched, zeroed
 from linkwell_core.ranking.top_k import NO_ENTITY
 from linkwell_core.system.compiling import compiled
 
 _MAX_SAMPLED = 256  # of the query's neighbours
 _SEARCH_COST = 64  # of looking one up among a candidate's neighbours, in steps of reading them all
-
-_threads = threading.local()
 
 
 class SharedNeighbours(FeatureBlock):
@@ -25,10 +21,8 @@ class SharedNeighbours(FeatureBlock):
 
     def __call__(self, candidates: Candidates) -> Columns:
         entities, ids = candidates.entities, candidates.ids
-        if len(getattr(_threads, "rarities", ())) < self.links.entity_count:
-            _threads.rarities = np.zeros(2 * self.links.entity_count, np.float32)
         is_linked, count, rarity = found = np.zeros((3, *ids.shape), np.float32)
-        _share(self.links, _threads.rarities, entities, ids, found)
+        _share(self.links, zeroed(self.links.entity_count, np.float32), entities, ids, found)
         return is_linked, ids == entities[:, None], log_count(count), stretched(rarity)
 
 

@@ -187,6 +187,7 @@ function reason(path, head) {
   const record = `${counted(path.support, "of")} ${counted(path.cases, path.sampled ? "sampled cases" : "cases")}`;
   const weak = path.weak ? "Weak evidence. " : "";
   const caption = (text) => element("figcaption", { class: "faint" }, weak + text);
+  if (path.kind === "attribute") return element("figure", {}, caption(`${path.comparison[0].toUpperCase()}${path.comparison.slice(1)}.`));
   if (path.kind !== "likeness") return element("figure", {}, drawn(path, head), caption(`This pattern held in ${record}.`));
   // The entity's own facts, then a peer's, which are the same, and last what else that peer has.
   const count = (path.facts.length - 1) / 2;

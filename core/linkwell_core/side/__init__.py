@@ -1,0 +1,1 @@
+"""Side information: what a re-ranker knows of entities beside their links."""

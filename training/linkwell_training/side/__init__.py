@@ -1,0 +1,1 @@
+"""Prepares attributes and text for the re-ranker."""
