@@ -4,7 +4,7 @@ import pytest
 
 from linkwell_core.rules.rules import Rules
 from linkwell_core.system import clock
-from linkwell_training.fit import trainer
+from linkwell_training.phases import trainer
 from linkwell_training.reranking.stored import Reranking
 from linkwell_training.runs.results import RerankingResult
 

@@ -12,7 +12,7 @@ from linkwell_core.system.durations import format_duration
 from linkwell_training.data.dataset import announce_data, load_dataset
 from linkwell_training.data.shape import Shape
 from linkwell_training.fit.replicas import on_rank_zero
-from linkwell_training.fit.trainer import train_run
+from linkwell_training.phases.trainer import train_run
 from linkwell_training.runs.job import Job
 from linkwell_training.runs.options import TrainOptions
 from linkwell_training.runs.results import TrainingResult

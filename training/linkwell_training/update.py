@@ -22,9 +22,9 @@ from linkwell_training.data.dataset import announce_data
 from linkwell_training.data.live_changes import LiveChanges, opened_journal
 from linkwell_training.data.near_misses import announce_new_names
 from linkwell_training.data.revision import Retraction, Revision, revise
-from linkwell_training.fit.trainer import train_run
 from linkwell_training.fit.warm_start import WarmStart, carried_over
 from linkwell_training.models.joined import AnyModel, members_of
+from linkwell_training.phases.trainer import train_run
 from linkwell_training.runs.job import Job
 from linkwell_training.runs.options import UpdateOptions
 from linkwell_training.runs.results import TrainingResult
@@ -65,7 +65,7 @@ def _update(
     _announce(old, revision)
     dataset, (settings, lineage) = revision.dataset, _plan(job, old, revision)
     lineage = replace(lineage, journal=live.mark or lineage.journal)
-    if asked.erase or asked.retract_entities or asked.retract_relations:
+    if forgets := asked.erase or asked.retract_entities or asked.retract_relations:
         # Notes quote names, and the old run's identity would confirm a guess at what it held.
         dataset = replace(dataset, notes=())
         lineage = replace(lineage, parent=_identity_by_weights(model, revision))
@@ -76,16 +76,15 @@ def _update(
     weights, new_rows = carried_over(model, old.dataset.vocabulary, revision, settings)
     # New names learn at the first training's rate.
     new_rate, kept = max(1, lineage.learning_rate / run.settings.learning_rate), None
-    found = old.result().reranking
-    reranking = old.load_reranking() if lineage.changed_since_fit else None
-    # A text model may have learnt an erased fact by heart.
-    if found and reranking and not (revision.erased and reranking.side.text):
+    found, reranking = old.result().reranking, old.load_reranking()
+    reader = reading.Reader.after(old.dataset, reranking.side) if reranking else None
+    # A category may be a name to forget, and a text model may have learnt a fact by heart.
+    if lineage.changed_since_fit and found and reranking and not (forgets and reranking.side):
         rules = Counter(dataset.knowledge.base.links).counted(reranking.rules)
-        side = reading.carried_over(reranking.side, reranking.text_network, old.dataset, dataset)
+        side = reading.carried_over(reranking.side, reranking.text_network, reader, dataset)
         kept = replace(reranking, rules=rules, side=side), found
-    result = train_run(
-        job, run, start=WarmStart(weights, revision.unseen, new_rows, new_rate, kept)
-    )
+    start = WarmStart(weights, revision.unseen, new_rows, new_rate, kept, reader)
+    result = train_run(job, run, start=start)
     live.erase()
     return result
 

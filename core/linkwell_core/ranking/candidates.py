@@ -1,4 +1,4 @@
-"""The entities that a network gets to order: the model's best, those by text or place, the rules'."""
+"""The entities that a network orders: the best by the model, by text or place, and by rules."""
 
 from typing import NamedTuple, Self
 

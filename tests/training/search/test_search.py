@@ -229,7 +229,7 @@ def test_a_failing_trial_or_winner_costs_only_itself_and_no_trial_is_given_test_
     given = []
     after_starting(monkeypatch, lambda workers, *_: given.append(workers._data.dataset))
     winner = Planner.winner_settings
-    monkeypatch.setattr("linkwell_training.fit.trainer._FINAL_RATE", 0)
+    monkeypatch.setattr("linkwell_training.phases.final._FINAL_RATE", 0)
     monkeypatch.setattr(
         Planner, "winner_settings", lambda *a: structs.replace(winner(*a), learning_rate=1e30)
     )

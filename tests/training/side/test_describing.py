@@ -43,6 +43,16 @@ def test_each_attribute_is_taken_for_what_it_holds(tmp_path):
     assert schema.texts == ("notes", "description")
 
 
+def test_types_that_are_facts_are_no_attribute(tmp_path):
+    """Or a held-out type would be known from its own attribute."""
+    rows = (f"<x:e{n}> a <x:kind{n % 3}> ; <x:next> <x:e{n + 1}> ." for n in range(90))
+    (tmp_path / "graph.ttl").write_text("\n".join(rows))
+    dataset = load_dataset(tmp_path / "graph.ttl", 0)
+    assert len(dataset.vocabulary.types.members) == 3 and not Description(dataset).schema.columns
+    typed = described(tmp_path, ["id", "type"], lambda n: [f"kind{n % 3}"])
+    assert [column.title for column in Description(typed).schema.columns] == ["type"]
+
+
 @pytest.mark.parametrize(("count", "entities"), [(63, 63), (500, 60)])
 def test_described_entities_need_no_fact_unless_the_file_is_a_catalogue(tmp_path, count, entities):
     dataset = described(tmp_path, ["id", "label", "description"], lambda n: ["x", "y"], count)

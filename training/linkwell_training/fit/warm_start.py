@@ -17,6 +17,7 @@ from linkwell_training.models.model import Model, Weights
 from linkwell_training.reranking.stored import Reranking
 from linkwell_training.runs.results import RerankingResult
 from linkwell_training.runs.settings import Settings
+from linkwell_training.side.reading import Reader
 
 _LOOKALIKES = 8
 # Lookalikes are popular, and full copies of them would crowd the top of every answer.
@@ -34,6 +35,7 @@ class WarmStart:
     new_rows: dict[str, Tensor]  # by the name of their table, in any of the models
     new_rate: float  # theirs, as a multiple of the others'
     reranking: tuple[Reranking, RerankingResult] | None
+    reader: Reader | None = None  # of the text, if the old run has any
 
 
 def carried_over(

@@ -64,9 +64,10 @@ class Plan:
     reader: Reader | None = None
 
     @classmethod
-    def of(cls, dataset: Dataset, settings: Settings) -> Self:
+    def of(cls, dataset: Dataset, settings: Settings, reader: Reader | None = None) -> Self:
         description = Description(dataset)
-        return cls(dataset, settings, description, Reader.of(dataset, description, settings))
+        reader = reader or Reader.of(dataset, description, settings)
+        return cls(dataset, settings, description, reader)
 
     @cached_property
     def folds(self) -> list[Mask]:

@@ -15,8 +15,8 @@ from linkwell_core.errors import InputError
 from linkwell_core.system.durations import format_duration
 from linkwell_core.system.files import write_bytes
 from linkwell_training.data.dataset import Dataset
-from linkwell_training.fit.trainer import BestTrial
 from linkwell_training.models.families import FAMILIES, MODELS
+from linkwell_training.phases.tracking import BestTrial
 from linkwell_training.runs.job import Job
 from linkwell_training.runs.options import SearchOptions
 from linkwell_training.runs.settings import AUTO, Settings

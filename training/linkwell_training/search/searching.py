@@ -15,8 +15,8 @@ from linkwell_core.system.files import FolderKind
 from linkwell_core.system.progress import Progress
 from linkwell_training.data.dataset import Dataset, announce_data, load_dataset
 from linkwell_training.fit.hardware import check_memory, free_memory, memory_needed, outline
-from linkwell_training.fit.trainer import train_run
 from linkwell_training.fit.validation import can_validate
+from linkwell_training.phases.trainer import train_run
 from linkwell_training.runs.job import Job
 from linkwell_training.runs.options import SearchOptions
 from linkwell_training.runs.results import TrainingResult

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from linkwell_core.io.rdf import RDF_TYPE
 from linkwell_core.side.attributes import Attributes
 from linkwell_core.side.columns import (
     CATEGORY,
@@ -71,7 +72,7 @@ class Description:
         types, typed = self._dataset.vocabulary.types, defaultdict(list)
         for entity, kind in zip(*(own.tolist() for own in types.pairs), strict=True):
             typed[entity].append(types.names.names[kind])
-        return found | ({TYPE: Attribute("text", typed)} if typed else {})
+        return found | ({TYPE: Attribute("text", typed)} if self._has_types else {})
 
     @cached_property
     def schema(self) -> Schema:
@@ -104,7 +105,14 @@ class Description:
     @property
     def names(self) -> tuple[str, ...]:
         """Of all that a new entity may be given a value of."""
-        return (*dict.fromkeys([*self.attributes, LABEL, SYNONYMS, DESCRIPTION]),)
+        own = sorted(self._dataset.attributes["name"].unique().to_pylist())
+        return (*dict.fromkeys([*own, *[TYPE] * self._has_types, LABEL, SYNONYMS, DESCRIPTION]),)
+
+    @property
+    def _has_types(self) -> bool:
+        """In RDF they are facts, and as an attribute would give away those that are held out."""
+        vocabulary = self._dataset.vocabulary
+        return bool(vocabulary.types.members) and RDF_TYPE not in vocabulary.relations.ids
 
     def compared(self, columns: Sequence[Column]) -> Attributes | None:
         if not columns:

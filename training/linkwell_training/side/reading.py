@@ -1,8 +1,8 @@
 """Turns the entities' text into a `Text` for the re-ranker, if there is any worth its time."""
 
 import logging
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
@@ -34,6 +34,7 @@ log = logging.getLogger(__name__)
 class Reader:
     encoder: SentenceEncoder
     seconds: float  # that it will take over all the entities
+    known: Mapping[Passage, Codes] = field(default_factory=dict)  # from an earlier run
 
     @classmethod
     def of(cls, dataset: Dataset, description: Description, settings: Settings) -> Self | None:
@@ -61,9 +62,23 @@ class Reader:
             return None
         return cls(encoder, seconds)
 
+    @classmethod
+    def after(cls, old: Dataset, side: SideInformation) -> Self | None:
+        """For an update of a run that has text. Only what has changed is encoded."""
+        if not side.text:
+            return None
+        passages = Description(old).passages(side.texts)
+        return cls(
+            side.text.encoder, 0, dict(zip(passages, side.text.sentences.base, strict=False))
+        )
+
     def codes(self, passages: Sequence[Passage], on_progress: Callable[[float], None]) -> Codes:
         """With a blank row at the end."""
-        return self.encoder([*map(str, passages), ""], on_progress)
+        unread = ("" if own in self.known else str(own) for own in passages)
+        codes = self.encoder([*unread, ""], on_progress)
+        for row, passage in zip(codes, passages, strict=False):
+            row[:] = self.known.get(passage, row)
+        return codes
 
 
 def text_of(
@@ -79,16 +94,12 @@ def text_of(
 
 
 def carried_over(
-    side: SideInformation, network: TextNetwork | None, old: Dataset, new: Dataset
+    side: SideInformation, network: TextNetwork | None, reader: Reader | None, dataset: Dataset
 ) -> SideInformation:
-    """The same columns and text model, for a changed graph. Only new text is encoded."""
-    description = Description(new)
+    """The same columns and text model, for a changed graph."""
+    description, text = Description(dataset), None
     attributes = description.compared(side.attributes.columns if side.attributes else ())
-    if not (side.text and network):
-        return replace(side, attributes=attributes)
-    known = {own: at for at, own in enumerate(Description(old).passages(side.texts))}
-    passages, encoder = description.passages(side.texts), side.text.encoder
-    places = np.array([*(known.get(own, -1) for own in passages), -1])
-    codes, unread = side.text.sentences.base[places], np.flatnonzero(places[:-1] < 0)
-    codes[unread] = encoder([str(passages[at]) for at in unread])
-    return replace(side, attributes=attributes, text=text_of(encoder, network, passages, codes))
+    if reader and network:
+        passages = description.passages(side.texts)
+        text = text_of(reader.encoder, network, passages, reader.codes(passages, lambda _: None))
+    return replace(side, attributes=attributes, text=text)

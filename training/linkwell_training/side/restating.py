@@ -14,16 +14,18 @@ from linkwell_training.side.describing import Attribute, Description
 _MIN_FACTS, _SAMPLED = 10, 5000  # of a relation
 _NEARLY_ALL, _MOST = 0.95, 0.4
 _USUALLY = 0.7  # a value's entities have the fact, of which some are held out
-_MAX_WARNINGS = 5
+_MAX_CHECKED, _MAX_WARNINGS = 20, 5  # the largest relations, and the fullest attributes
 
 
 def restatements(dataset: Dataset, description: Description) -> list[str]:
     """Warnings, for the relations that are measured."""
     relations, found = dataset.vocabulary.relations, []
-    for relation in np.unique(dataset.measured("valid")[:, 1]).tolist():
+    measured = Counter(dataset.measured("valid")[:, 1].tolist())
+    fullest = sorted(description.attributes.items(), key=lambda own: -len(own[1].values))
+    for relation, _ in measured.most_common(_MAX_CHECKED):
         facts = dataset.train[dataset.train[:, 1] == relation]
         facts = facts[np.isin(facts[:, 0], facts[:_SAMPLED, 0])][: 2 * _SAMPLED]
-        for name in _restating(facts[:, ::2], description.attributes):
+        for name in _restating(facts[:, ::2], dict(fullest[:_MAX_CHECKED])):
             found.append(
                 f"The attribute {quoted(short_name(name))} restates "
                 f"{quoted(relations.shown(relation))}: its value gives the other end away. The "

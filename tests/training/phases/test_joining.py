@@ -9,9 +9,9 @@ import torch
 import linkwell
 from linkwell_training.data.dataset import load_dataset
 from linkwell_training.data.shape import Shape
-from linkwell_training.fit import joining, trainer
 from linkwell_training.fit.validation import Validator
 from linkwell_training.models.joined import Member, members_of
+from linkwell_training.phases import joining
 from linkwell_training.runs.settings import (
     Settings,
     read_settings_file,
@@ -29,7 +29,7 @@ JOINED = POOR | {"join": [GOOD, {"model": "acre-parallel", "epochs": 2} | SMALL_
 
 @pytest.fixture
 def always_joined(monkeypatch):
-    monkeypatch.setattr(trainer, "judge", lambda *_: joining.Verdict(0.5, 0.1, 0.1))
+    monkeypatch.setattr(joining, "judge", lambda *_: joining.Verdict(0.5, 0.1, 0.1))
 
 
 def models_of(shape, chosen):

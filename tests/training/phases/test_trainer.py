@@ -11,9 +11,10 @@ from linkwell.demo.geography import geography
 from linkwell_core.graph.adjacency import with_reciprocals
 from linkwell_core.ranking.scorer import TableScorer
 from linkwell_training.data.dataset import load_dataset
-from linkwell_training.fit import hardware, loop, trainer, validation
+from linkwell_training.fit import hardware, loop, validation
 from linkwell_training.fit.schedule import Schedule
 from linkwell_training.models.scorer import TorchScorer
+from linkwell_training.phases import final, tracking
 from linkwell_training.runs import budget
 from linkwell_training.runs.storage import CHECKPOINT, FINAL, VALIDATED, Run
 from support import SMALL_MODEL, facts_of, trained_scores, write_facts, write_splits
@@ -95,8 +96,8 @@ def test_ctrl_c_leaves_a_usable_run_that_resumes_to_the_unbroken_model(
 
 def test_a_crash_resumes_from_the_last_periodic_checkpoint(cities, tmp_path, monkeypatch):
     train(cities, tmp_path / "whole", epochs=3)
-    monkeypatch.setattr(trainer, "_CHECKPOINT_SECONDS", 0)
-    monkeypatch.setattr(trainer, "_MAX_SAVING_SHARE", float("inf"))
+    monkeypatch.setattr(tracking, "_CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr(tracking, "_MAX_SAVING_SHARE", float("inf"))
     with pytest.raises(ZeroDivisionError):
         train(cities, tmp_path / "run", epochs=3, on_progress=when("training", 0.5, lambda: 1 / 0))
     seen = []
@@ -124,8 +125,8 @@ def test_resuming_remembers_the_columns_and_keeps_the_run_usable(tmp_path, monke
     data = write_facts(tmp_path / "f.tsv", [("0", *fact) for fact in geography()])
     with pytest.raises(KeyboardInterrupt):
         train(data, tmp_path / "run", epochs=2, columns="2,3,4", on_progress=when("training", 0))
-    monkeypatch.setattr(trainer, "_CHECKPOINT_SECONDS", 0)
-    monkeypatch.setattr(trainer, "_MAX_SAVING_SHARE", float("inf"))
+    monkeypatch.setattr(tracking, "_CHECKPOINT_SECONDS", 0)
+    monkeypatch.setattr(tracking, "_MAX_SAVING_SHARE", float("inf"))
     with pytest.raises(ZeroDivisionError):
         train(data, tmp_path / "run", resume=True, on_progress=when("training", 0.3, lambda: 1 / 0))
     assert linkwell.evaluate(tmp_path / "run").overall.queries == 70
@@ -158,7 +159,7 @@ def test_the_best_epoch_is_measured_and_the_final_training_starts_from_it(
     cities, tmp_path, monkeypatch
 ):
     seen = script_validation(monkeypatch, [0.1, 0.2, 0.9, 0.3, 0.2, 0.1])
-    monkeypatch.setattr(trainer, "_FINAL_RATE", 0)
+    monkeypatch.setattr(final, "_FINAL_RATE", 0)
     result = train(cities, tmp_path, epochs=6)
     assert (result.epochs, result.best_epoch, result.valid_mrr) == (6, 3, 0.9)
     assert_same(weights(tmp_path), seen[2])

@@ -1,0 +1,1 @@
+"""The phases of a run, which `trainer.py` takes in turn."""
