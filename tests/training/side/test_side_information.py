@@ -103,7 +103,9 @@ def test_a_value_that_cannot_be_used_is_refused(model, value, cause):
 def test_a_given_folder_brings_its_nodes_properties(towns, tmp_path):
     (tmp_path / "new").mkdir()
     (tmp_path / "new/edges.csv").write_text("~from,~to,~label\nnew,z1,in\n")
-    (tmp_path / "new/nodes.csv").write_text(f"~id,description,colour\nnew,{TRADES[7]} tuni,red\n")
+    (tmp_path / "new/nodes.csv").write_text(
+        f"~id,name,description,colour\nnew,T,{TRADES[7]} tuni,red\n"
+    )
     claims = write_facts(tmp_path / "claims.tsv", facts_of("new trade k7 / new trade k8"))
     linkwell.score(towns / "bundle", claims, out=tmp_path / "out.tsv", given=tmp_path / "new")
     header, *rows = (line.split("\t") for line in (tmp_path / "out.tsv").read_text().splitlines())
