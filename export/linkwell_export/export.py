@@ -106,7 +106,9 @@ def _export_into(folder: Path, runs: Sequence[Path], extras: Extras) -> ExportRe
     trained = TorchScorer(model, as_exported=False)
     contents = Contents(
         model=" + ".join(run.settings.of_member(own.number).model for own in members_of(model)),
-        vocabulary=replace(vocabulary, attributes=_attribute_names(run.dataset, reranking)),
+        vocabulary=replace(
+            vocabulary, attributes=Description(run.dataset).names if reranking.side else ()
+        ),
         table=model.table().numpy(),
         embedding_width=model.embedding_width,
         learnt_facts=learnt,
@@ -161,11 +163,6 @@ def _best_run(runs: list[Run]) -> Run:
     return max(usable, key=served_mrr)
 
 
-def _attribute_names(dataset: Dataset, reranking: Reranking) -> tuple[str, ...]:
-    names = Description(dataset).names if reranking.side else ()
-    return tuple(name for name in names if name not in dataset.vocabulary.relations.ids)
-
-
 def _facts(dataset: Dataset, result: TrainingResult) -> tuple[Ids, Ids]:
     """Those that the exported weights have learnt from, and the others that a bundle knows."""
     learnt = dataset.final_splits if result.finished_on_facts else ("train",)
@@ -195,7 +192,9 @@ def _reranking(
         if reranking is None or (could_calibrate and not reranking.calibrators):
             log.info("%s has no probabilities yet; fitting them for the bundle.", run.path)
         if reranking is None:
-            reranking, _ = build_reranking(pretender, Plan.of(dataset, run.settings))
+            reranking, _ = build_reranking(
+                pretender, Plan.of(dataset, run.settings, Description(dataset))
+            )
         if could_calibrate and not reranking.calibrators:
             reranking = calibrated(reranking, validated, dataset, Clock(_CALIBRATING_SECONDS))
         if run.settings.rerank and reranking.calibrators and not reranking.for_new_entities:

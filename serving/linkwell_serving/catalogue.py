@@ -14,13 +14,13 @@ from linkwell_core.graph.vocabulary import MAX_NAME_LENGTH, Names
 from linkwell_core.ranking.ranker import Ranker
 from linkwell_core.ranking.top_k import NO_ENTITY, best_of
 from linkwell_core.side.text import as_vectors
+from linkwell_core.side.words import WORD
 from linkwell_serving.types import Entity, EntityFacts, KnownAnswers
 
 _MAX_KNOWN_ANSWERS = 20
 _MIN_LIKENESS = 70  # of 100, for a text that holds the search only with a typo
 _MAX_FUZZY_LENGTH = 200
 _MIN_COSINE, _MEANING = 0.4, 10  # a match by meaning is graded from there down
-_WORD = re.compile(r"[^\W_]+")
 _ACCENTS = re.compile("[\u0300-\u036f]")
 
 _plain_texts: WeakKeyDictionary[Names, tuple[list[str], Ids]] = WeakKeyDictionary()
@@ -50,7 +50,7 @@ class Catalogue:
         """
         texts, owners = _searchable(self._vocabulary.entities)
         grades = np.full(self._known.entity_count, np.inf)
-        words = sorted({*_WORD.findall(wanted)}, key=len) or [wanted]
+        words = sorted({*WORD.findall(wanted)}, key=len) or [wanted]
         places = [at for at, own in enumerate(texts) if words[-1] in own]
         for word in words[:-1]:
             places = [at for at in places if word in texts[at]]
@@ -117,7 +117,7 @@ def _plain(text: str) -> str:
 def _grade(wanted: str, words: list[str], text: str) -> float:
     at = text.find(wanted)
     if at < 0:
-        own = _WORD.findall(text)
+        own = WORD.findall(text)
         if not (words[1:] and all(any(o.startswith(word) for o in own) for word in words)):
             return np.inf
         return 4 if sorted(own) == sorted(words) else 5

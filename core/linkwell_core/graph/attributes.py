@@ -21,6 +21,11 @@ class Attribute(NamedTuple):
 _SCHEMA = pa.schema(dict.fromkeys(Attribute._fields, pa.large_string()))
 
 
+def is_foreign(language: str | None) -> bool:
+    """Whether a text with this tag is in another language than English."""
+    return (language or "en").split("-")[0] != "en"
+
+
 def as_table(attributes: Iterable[Attribute]) -> Any:
     return pa.table([*zip(*attributes, strict=True)] or [()] * len(_SCHEMA), schema=_SCHEMA)
 

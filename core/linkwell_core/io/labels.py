@@ -45,7 +45,7 @@ def read_labels(
                 f"{source} describes none of the graph's names: {example}; put the name in the "
                 "first column and its label in the second, or add the header id, label"
             )
-    if unused := sorted({*strangers} - only_described(vocabulary, [found])):
+    if strangers and (unused := sorted({*strangers} - only_described(vocabulary, [found]))):
         example = f"{quoted(unused[0])} is not in the graph"
         report.notes.append(f"{source}: passed over {counted(len(unused), 'name')}; {example}")
     return found

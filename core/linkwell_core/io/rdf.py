@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from linkwell_core.bundle.manifest import checksum
 from linkwell_core.errors import InputError
-from linkwell_core.graph.attributes import Attribute, as_table
+from linkwell_core.graph.attributes import Attribute, as_table, is_foreign
 from linkwell_core.graph.facts import Descriptions, counted
 from linkwell_core.io.opening.files import File
 from linkwell_core.io.opening.folders import RDF_SUFFIXES
@@ -76,8 +76,7 @@ def read_rdf(
                 Attribute(name_of(subject), predicate.value, kind, value.value, value.language)
             ] = None
             if predicate.value in _LABELS:
-                is_foreign = (value.language or "en").split("-")[0] != "en"
-                labels[name_of(subject)].add((is_foreign, value.value))
+                labels[name_of(subject)].add((is_foreign(value.language), value.value))
         else:
             counts["nested"] += 1
         if len(facts) + len(literals) >= _STATEMENTS_AT_ONCE:

@@ -13,7 +13,7 @@ NAME_WORDS, WORDS = 6, 32  # that are kept: of the name, and in all
 BUCKETS = 2**19  # words are known by a hash below this; 0 is no word
 _MAX_NAMES, _MAX_LENGTH = 4, 1000
 _STEM = 6  # letters; so that "migrate" is "migration", in most languages with an alphabet
-_TOKEN = re.compile(r"[^\W_]+")
+WORD = re.compile(r"[^\W_]+")
 _CAMEL_HUMP = re.compile(r"(?<=[a-z]{2})(?=[A-Z][a-z])")
 _VOWEL = re.compile(r"[aeiouy]|[^\x00-\x7f]")
 
@@ -38,7 +38,7 @@ class Passage(NamedTuple):
     def hashes(self) -> list[int]:
         """[WORDS]: the name's, and then the others', each in their order and padded with 0."""
         name, rest = (
-            [*dict.fromkeys(map(_hash, _TOKEN.findall(text.casefold()))), *[0] * WORDS]
+            [*dict.fromkeys(map(_hash, WORD.findall(text.casefold()))), *[0] * WORDS]
             for text in self
         )
         return name[:NAME_WORDS] + rest[: WORDS - NAME_WORDS]
@@ -47,7 +47,7 @@ class Passage(NamedTuple):
 def readable_words(name: str) -> list[str]:
     """Those of `Alan_Turing` or `https://schema.org/birthPlace`, but none of `Q42` or `m.06rf7`."""
     name = name if " " in name else unquote(short_name(name))
-    tokens = _TOKEN.findall(_CAMEL_HUMP.sub(" ", name))
+    tokens = WORD.findall(_CAMEL_HUMP.sub(" ", name))
     return [own for own in tokens if own.isalpha() and _VOWEL.search(own.casefold())]
 
 

@@ -17,3 +17,8 @@ OnProgress = Callable[[Progress], None]
 
 def ignore_progress(progress: Progress) -> None:
     """The default for callers that draw nothing."""
+
+
+def reporter(on_progress: OnProgress, task: str) -> Callable[[float], None]:
+    """For work that knows only the fraction that it has done."""
+    return lambda fraction: on_progress(Progress(task, fraction))

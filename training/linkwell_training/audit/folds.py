@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
 from typing import cast
 
 import numpy as np
@@ -14,7 +13,7 @@ from linkwell_core.ranking.ranker import Ranker
 from linkwell_core.rules.counting import MAX_WORK, Counter
 from linkwell_core.rules.rules import Rules
 from linkwell_core.system.clock import Clock
-from linkwell_core.system.progress import OnProgress, Progress
+from linkwell_core.system.progress import OnProgress, reporter
 from linkwell_training.data.dataset import Dataset
 from linkwell_training.fit.quick import quick_scorer
 from linkwell_training.reranking.building import fit_networks
@@ -56,7 +55,7 @@ def blind_rankers(
     for fold in range(FOLDS):
         is_hidden = folds == fold
         dataset = replace(whole, train=whole.train[~is_hidden], valid=whole.train[is_hidden])
-        report = partial(_report, on_progress, f"training for part {fold + 1} of {FOLDS}")
+        report = reporter(on_progress, f"training for part {fold + 1} of {FOLDS}")
         scorer = quick_scorer(
             dataset, _WIDTH, 1, device, fold, Clock(_TRAINING_SHARE * seconds), report
         )
@@ -76,7 +75,3 @@ def blind_rankers(
                 reranking.ranker(ranker.scorer, ranker.knowledge),
                 Clock(spare / (FOLDS - ready)),
             )
-
-
-def _report(on_progress: OnProgress, task: str, fraction: float) -> None:
-    on_progress(Progress(task, fraction))

@@ -89,7 +89,7 @@ class LiveChanges:
         kept = (own for own in self.changes if not (is_erased(own.fact) or own.fact in overruled))
         added, retracted = net_effect(kept)
         # A server took these for values, since its bundle had no such relation.
-        attributes = {*Description(old).names} - relations.ids.keys()
+        attributes = {*Description(old).names}
         values = [[f for f in own if f.relation in attributes] for own in (added, retracted)]
         added, retracted = (
             [f for f in own if f.relation not in attributes] for own in (added, retracted)

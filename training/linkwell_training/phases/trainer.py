@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import cached_property
 
 from linkwell_core.system.clock import Clock
-from linkwell_core.system.progress import Progress
+from linkwell_core.system.progress import reporter
 from linkwell_training.fit.hardware import check_memory, outline, training_on
 from linkwell_training.fit.loop import Position
 from linkwell_training.fit.schedule import Schedule
@@ -58,6 +58,7 @@ class Trainer:
         self, job: Job, run: Run, best_trial: BestTrial | None, start: WarmStart | None
     ) -> None:
         self._run, self._start, self._dataset = run, start, run.dataset
+        self._description = Description(run.dataset)
         model, self._examples = starting_model(run, 0, start)
         model.to(job.device)
         resumed = Checkpoint.load(run) if run.has(CHECKPOINT) else None
@@ -90,7 +91,7 @@ class Trainer:
     @cached_property
     def _plan(self) -> Plan:
         reader = self._start.reader if self._start else None
-        return Plan.of(self._dataset, self._run.settings, reader)
+        return Plan.of(self._dataset, self._run.settings, self._description, reader)
 
     @property
     def _to_join(self) -> list[int]:
@@ -137,17 +138,16 @@ class Trainer:
                 "to keep the time limit, only a sample is measured; linkwell evaluate uses all"
             )
         evaluations = measure_held_out(
-            model, reranking, dataset, share, lambda part: report(Progress("measuring", part))
+            model, reranking, dataset, share, reporter(report, "measuring")
         )
         tracker.note(evaluations=evaluations)
         if main := state.result.main_evaluation:
             ranker = evaluator_for(model, reranking, dataset, main.split).ranker
             tracker.note(samples=sample_answers(ranker, dataset.measured(main.split)))
         if main and reranking.for_new_entities and not (self._start and self._start.reranking):
-            task = "measuring new entities"
             found = measure_newcomers(
-                pretender, reranking, main, lambda part: report(Progress(task, part))
+                pretender, reranking, main, reporter(report, "measuring new entities")
             )
             tracker.note(newcomers=found)
-        restated = restatements(dataset, Description(dataset)) if reranking.side else []
+        restated = restatements(dataset, self._description) if reranking.side else []
         tracker.note(warnings=[*doubts(dataset, main), *restated])

@@ -1,7 +1,6 @@
 """Mines rules, reads text, fits the re-ranker, decides what to use, and calibrates, in a time."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -18,7 +17,7 @@ from linkwell_core.ranking.scorer import Scorer
 from linkwell_core.rules.mining import mine_rules, mining_seconds
 from linkwell_core.side.information import SideInformation
 from linkwell_core.system.clock import Clock
-from linkwell_core.system.progress import OnProgress, Progress, ignore_progress
+from linkwell_core.system.progress import OnProgress, ignore_progress, reporter
 from linkwell_training.data.dataset import Dataset
 from linkwell_training.newcomers.fitting import fit_for_new_entities, newcomer_seconds
 from linkwell_training.newcomers.pretending import Pretender
@@ -64,8 +63,13 @@ class Plan:
     reader: Reader | None = None
 
     @classmethod
-    def of(cls, dataset: Dataset, settings: Settings, reader: Reader | None = None) -> Self:
-        description = Description(dataset)
+    def of(
+        cls,
+        dataset: Dataset,
+        settings: Settings,
+        description: Description,
+        reader: Reader | None = None,
+    ) -> Self:
         reader = reader or Reader.of(dataset, description, settings)
         return cls(dataset, settings, description, reader)
 
@@ -122,7 +126,7 @@ def build_reranking(
         _Steps(clock, plan.wanted(pretender.seconds_per_fact())),
         plan.description.schema,
     )
-    links, report = dataset.knowledge.base.links, _reporter(on_progress, "mining rules")
+    links, report = dataset.knowledge.base.links, reporter(on_progress, "mining rules")
     rules = mine_rules(links, dataset.train, torch.get_num_threads(), steps("mining").limit, report)
     reranking = Reranking(rules, side=SideInformation(plan.description.compared(schema.columns)))
     text = start = None
@@ -156,7 +160,7 @@ def for_new_entities(
     facts = _fitting_facts(pretender.dataset, 0)
     if not len(facts) or clock.left < _LEAST_NEWCOMER_TIME * pretender.least_seconds():
         return reranking
-    report = _reporter(on_progress, "preparing for new entities")
+    report = reporter(on_progress, "preparing for new entities")
     return replace(
         reranking, for_new_entities=fit_for_new_entities(pretender, reranking, facts, clock, report)
     )
@@ -175,12 +179,12 @@ def fit_networks(
     facts, before, after = _fitting_facts(dataset, settings.seed), None, None
     if settings.rerank and len(facts):
         step, ranker = clock.share(_RERANKING_SHARE), reranking.ranker(scorer, dataset.knowledge)
-        report = _reporter(on_progress, "checking the re-ranker")
+        report = reporter(on_progress, "checking the re-ranker")
         check = check_reranker(ranker, dataset, facts, start, settings.seed, step, report)
         facts = facts[: len(check.fitter.examples) // 2]
         before, after = Metrics.of(check.before), Metrics.of(check.after)
         if shows_gain(check.before, check.after):
-            report = _reporter(on_progress, "fitting the re-ranker")
+            report = reporter(on_progress, "fitting the re-ranker")
             reranking = replace(reranking, reranker=final_reranker(check, start, step, report))
         else:
             reranking = reranking.without_text()
@@ -202,7 +206,7 @@ def calibrated(
         return reranking
     ranker, report = (
         reranking.ranker(scorer, dataset.knowledge),
-        _reporter(on_progress, "calibrating"),
+        reporter(on_progress, "calibrating"),
     )
     calibrators = fit_calibrators(ranker, reranking.reranker, dataset, clock, report)
     return replace(reranking, calibrators=calibrators)
@@ -214,11 +218,11 @@ def _with_text(
     """The text model learns none of the facts that will be hidden."""
     dataset, texts = plan.dataset, plan.description.schema.texts
     passages = plan.description.passages(texts)
-    codes = reader.codes(passages, _reporter(on_progress, "reading text"))
+    codes = reader.codes(passages, reporter(on_progress, "reading text"))
     facts = dataset.train[~plan.folds[0]] if plan.folds else dataset.train
     graph, report = (
         Graph(facts, dataset.knowledge.relation_count),
-        _reporter(on_progress, "learning from text"),
+        reporter(on_progress, "learning from text"),
     )
     network = fit_text_network(graph, codes[:-1], plan.settings.seed, steps("text model"), report)
     text = text_of(reader.encoder, network, passages, codes)
@@ -239,7 +243,7 @@ def _compare(
     dataset, seed, report = (
         plan.dataset,
         plan.settings.seed,
-        _reporter(on_progress, "checking the text"),
+        reporter(on_progress, "checking the text"),
     )
     facts, checks = _fitting_facts(dataset, seed)[:_COMPARED_FACTS], []
     for own, share in ((read, 0.7), (plain, 1)):
@@ -256,13 +260,13 @@ def _compare(
 def _from_hidden_facts(
     ranker: Ranker, plan: Plan, clock: Clock, on_progress: OnProgress
 ) -> Reranker:
-    report, gathering = _reporter(on_progress, "hiding facts"), clock.share(_HIDDEN_GATHERING_SHARE)
+    report, gathering = reporter(on_progress, "hiding facts"), clock.share(_HIDDEN_GATHERING_SHARE)
     examples = hidden_examples(ranker, plan.dataset, plan.folds, gathering, report)
     count, seed = ranker.knowledge.relation_count, plan.settings.seed
     fitter = Fitter(examples, reranker_layout(ranker.side), count, seed)
     everything = np.random.default_rng(seed).permutation(len(examples))
     return fitter.fit(
-        everything, clock.deadline, _reporter(on_progress, "learning from hidden facts")
+        everything, clock.deadline, reporter(on_progress, "learning from hidden facts")
     )
 
 
@@ -272,7 +276,3 @@ def _fitting_facts(dataset: Dataset, seed: int) -> Ids:
     facts = facts[~dataset.knowledge.bars(facts)]  # an answer that is never offered teaches nothing
     pairs = np.unique(np.sort(facts[:, [0, 2]]), axis=0)
     return facts if len(pairs) >= MIN_FACTS else facts[:0]
-
-
-def _reporter(on_progress: OnProgress, task: str) -> Callable[[float], None]:
-    return lambda fraction: on_progress(Progress(task, fraction))

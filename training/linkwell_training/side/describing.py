@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from linkwell_core.graph.attributes import is_foreign
 from linkwell_core.io.rdf import RDF_TYPE
 from linkwell_core.side.attributes import Attributes
 from linkwell_core.side.columns import (
@@ -59,8 +60,7 @@ class Description:
                 *batch.to_pydict().values(), strict=True
             ):
                 own = values[name][self._entities.ids[entity]]
-                is_foreign = (language or "en").split("-")[0] != "en"
-                own.append(f"\0{value}" if is_foreign else value)
+                own.append(f"\0{value}" if is_foreign(language) else value)
                 kinds[name][kind] += 1
         found = {
             name: Attribute(
@@ -104,9 +104,10 @@ class Description:
 
     @property
     def names(self) -> tuple[str, ...]:
-        """Of all that a new entity may be given a value of."""
+        """Of all that a new entity may be given a value of. A relation keeps its own name."""
         own = sorted(self._dataset.attributes["name"].unique().to_pylist())
-        return (*dict.fromkeys([*own, *[TYPE] * self._has_types, LABEL, SYNONYMS, DESCRIPTION]),)
+        names = dict.fromkeys([*own, *[TYPE] * self._has_types, LABEL, SYNONYMS, DESCRIPTION])
+        return tuple(name for name in names if name not in self._dataset.vocabulary.relations.ids)
 
     @property
     def _has_types(self) -> bool:
