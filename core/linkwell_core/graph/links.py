@@ -16,6 +16,7 @@ from linkwell_core.graph.sorting import run_starts
 from linkwell_core.system.compiling import compiled, inlined, viewing
 
 _ENTITIES_AT_ONCE = 2**15
+_SPARSE_BELOW = 6  # facts for each entity
 
 
 class Layer(NamedTuple):
@@ -69,6 +70,11 @@ class Links(NamedTuple):
             raise DamagedError("a stored fact has an id that belongs to no name")
         near = _neighbours(base.first_answer[base.first_group], base.answers)
         return self._replace(entity_count=entity_count, base=Layer(*base[:4], *near))
+
+    @property
+    def is_sparse(self) -> bool:
+        """Then few paths leave an entity, so that a query can afford to follow them all."""
+        return self.fact_count < _SPARSE_BELOW * self.entity_count
 
     def answer_counts(self, entities: Ids, relations: Ids) -> Ids:
         counts = np.empty(len(entities), np.int64)

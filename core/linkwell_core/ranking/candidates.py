@@ -4,7 +4,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from linkwell_core.arrays import Floats, Ids, Mask
+from linkwell_core.arrays import Floats, Ids
 from linkwell_core.graph.links import Links
 from linkwell_core.ranking.network import Layout
 from linkwell_core.ranking.scorer import Scorer
@@ -13,6 +13,7 @@ from linkwell_core.rules.support import QueryRules, walk_rules
 from linkwell_core.rules.walking import Records
 from linkwell_core.side.information import SideInformation
 from linkwell_core.side.nearby import nearest
+from linkwell_core.system.compiling import inlined
 
 
 class Candidates(NamedTuple):
@@ -23,15 +24,14 @@ class Candidates(NamedTuple):
     vectors: Floats  # [B, D]: the queries, encoded
     from_model: int  # how many of the P are the model's, in its order
     ids: Ids  # [B, P]
-    is_present: Mask  # [B, P]: false for padding
-    scores: Floats  # [B, P]: the model's; 0 for padding
-    gaps: Floats  # [B, P]: each score less the best; 0 for padding
-    rule_support: Records | None  # [B, P], if rules were walked
+    scores: Floats  # [B, P]: the model's; minus infinity for padding
+    rule_support: Records | None = None  # [B, P], if rules were walked
     text_vectors: Floats | None = None  # [B, W]: the queries, as the text model encodes them
 
     @classmethod
     def of_model(cls, top: TopK, count: int) -> Self:
-        return cls._of(top, count, top.ids[:, :count].copy(), top.scores[:, :count], None)
+        ids, scores = top.ids[:, :count].copy(), top.scores[:, :count].copy()
+        return cls(top.entities, top.relations, top.vectors, count, ids, scores)
 
     def with_others(
         self,
@@ -53,8 +53,9 @@ class Candidates(NamedTuple):
         if parts:
             ids[:, self.from_model : -layout.from_rules] = self._new_among(np.hstack(parts))
         support = walk_rules(links, rules, (top.entities, top.relations), top.excluded, ids)
-        scores = np.hstack([self.scores, scorer.score(top.vectors, ids[:, self.from_model :])])
-        return self._of(top, self.from_model, ids, scores, support)._replace(text_vectors=vectors)
+        others = scorer.score(top.vectors, ids[:, self.from_model :])
+        scores = np.concatenate([self.scores, others], axis=1)
+        return self._replace(ids=ids, scores=scores, rule_support=support, text_vectors=vectors)
 
     def _new_among(self, ids: Ids) -> Ids:
         """Each once, and then padding."""
@@ -64,12 +65,9 @@ class Candidates(NamedTuple):
         is_spare |= self.ids[:, -1:] == NO_ENTITY  # the model has offered all that there are
         return -np.sort(-np.where(is_spare, NO_ENTITY, ids))
 
-    @classmethod
-    def _of(
-        cls, top: TopK, from_model: int, ids: Ids, scores: Floats, support: Records | None
-    ) -> Self:
-        is_present = ids != NO_ENTITY
-        scores = np.where(is_present, scores, 0)
-        gaps = np.minimum(scores - scores[:, :1], 0) * is_present
-        queries = top.entities, top.relations, top.vectors
-        return cls(*queries, from_model, ids, is_present, scores, gaps, support)
+
+@inlined
+def gap_of(scores: Floats, place: int) -> np.float32:
+    """How far a candidate's score is below the first's. It is 0 for padding."""
+    is_below = -np.inf < scores[place] < scores[0]
+    return scores[place] - scores[0] if is_below else np.float32(0)  # type: ignore[no-any-return]

@@ -45,7 +45,7 @@ def compile_all() -> None:
         from_rules=1,
         from_text=1,
         from_nearby=1,
-        features=reranker_layout(side).features,
+        features=reranker_layout(side, is_sparse=True).features,
         query_features=names_of(SUMMARY_BLOCKS),
     )
     queries = np.arange(2), np.arange(2)

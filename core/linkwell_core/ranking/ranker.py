@@ -5,7 +5,7 @@ export's gate all call it.
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from functools import cache, cached_property
+from functools import cached_property
 from itertools import chain
 from typing import Any, NamedTuple, Self
 
@@ -16,8 +16,7 @@ from linkwell_core.errors import InputError
 from linkwell_core.graph.knowledge import Kind, Knowledge
 from linkwell_core.newcomers.frequency import FrequencyScorer
 from linkwell_core.ranking.candidates import Candidates
-from linkwell_core.ranking.features import BLOCKS
-from linkwell_core.ranking.features.block import FeatureBlock
+from linkwell_core.ranking.features.reader import Reader
 from linkwell_core.ranking.network import (
     CALIBRATOR,
     NEW_NETWORKS,
@@ -88,6 +87,7 @@ class Ranker:
         self.networks, self.side = dict(networks or {}), side
         self._prepared = _Prepared(rules, knowledge.relation_count)
         self._of_kind: dict[Kind, Ranker] = {}
+        self._readers: dict[tuple[str, ...], Reader] = {}
 
     def without(self, *networks: str) -> Self:
         """Without the re-ranker, nothing is re-ranked."""
@@ -217,25 +217,24 @@ class Ranker:
         if layout.from_rules:
             walked = self.knowledge.links, self._prepared.for_queries
             candidates = candidates.with_others(top, layout, self.scorer, *walked, self.side)
-        columns = self._columns(candidates, layout.query_features + layout.features)
+        is_present = np.empty((len(candidates.ids), layout.candidates + 1), np.bool_)
+        np.not_equal(candidates.ids, NO_ENTITY, out=is_present[:, :-1])
         # Where the model ran out of candidates, there are no other entities.
-        has_others = candidates.is_present[:, layout.from_model - 1, None]
+        is_present[:, -1] = is_present[:, layout.from_model - 1]
         return candidates, Inputs(
             top.relations,
-            _stacked(columns, layout.query_features, top.relations.shape),
-            _stacked(columns, layout.features, candidates.ids.shape),
-            np.hstack([candidates.is_present, has_others]),
+            self._reader(layout.query_features).of_queries(candidates),
+            self._reader(layout.features).of_candidates(candidates),
+            is_present,
         )
 
     def summarise(self, ordering: Ordering, features: Floats, layout: Layout) -> Summary:
         """What a calibrator with this `layout` reads, given what `reorder` found."""
-        top, names = (
-            ordering.top._replace(ids=ordering.ids, scores=ordering.scores),
-            layout.query_features,
-        )
+        top = ordering.top._replace(ids=ordering.ids, scores=ordering.scores)
         best = Candidates.of_model(top, layout.from_model)
-        own = _stacked(self._columns(best, names), names, top.relations.shape)
-        return Summary(top.relations, np.hstack([own, features]), best.scores[:, :1].copy())
+        own = self._reader(layout.query_features).of_queries(best)
+        best_scores = np.where(best.ids[:, :1] == NO_ENTITY, 0, best.scores[:, :1])
+        return Summary(top.relations, np.concatenate([own, features], axis=1), best_scores)
 
     def best(self, ordering: Ordering, k: int, passing: Mask | None = None) -> tuple[Ids, Floats]:
         """The first ids and scores [B, k] of an order, among the entities `passing` [B, E]."""
@@ -269,12 +268,10 @@ class Ranker:
     def explainer(self) -> Explainer:
         return Explainer(self.knowledge, self._prepared.for_evidence, self.side.attributes)
 
-    def _columns(self, candidates: Candidates, names: tuple[str, ...]) -> dict[str, Floats]:
-        columns: dict[str, Floats] = {}
-        for kind in _blocks_with(names):
-            block = kind(self.scorer, self.knowledge, self.side)
-            columns.update(zip(block.own_names, block(candidates), strict=True))
-        return columns
+    def _reader(self, names: tuple[str, ...]) -> Reader:
+        if (reader := self._readers.get(names)) is None:
+            reader = self._readers[names] = Reader(names, self.scorer, self.knowledge, self.side)
+        return reader
 
     def _rank(self, lookups: list[Lookup], entities: Ids, relations: Ids, ks: Ids) -> Rankings:
         most, passing = int(ks.max()), None
@@ -325,18 +322,3 @@ class Ranker:
         wants_head, relation = divmod(lookup.relation, self.knowledge.relation_count)
         head, tail = (answer, lookup.entity) if wants_head else (lookup.entity, answer)
         return self.explainer.explain(head, relation, tail)
-
-
-@cache
-def _blocks_with(names: tuple[str, ...]) -> list[type[FeatureBlock]]:
-    kinds = [kind for kind in BLOCKS if any(map(kind.gives, names))]
-    if unknown := [name for name in names if not any(kind.gives(name) for kind in kinds)]:
-        raise InputError(f"the model reads the feature {min(unknown)!r}; upgrade linkwell")
-    return kinds
-
-
-def _stacked(columns: dict[str, Floats], names: Sequence[str], shape: tuple[int, ...]) -> Floats:
-    values = np.empty((len(names), *shape), np.float32)
-    for at, name in enumerate(names):
-        values[at] = columns[name]
-    return np.ascontiguousarray(values.transpose(*range(1, values.ndim), 0))

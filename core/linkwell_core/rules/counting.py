@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from linkwell_core.arrays import Ids, Ranks, SmallIds
+from linkwell_core.arrays import Floats, Ids, Ranks, SmallIds
 from linkwell_core.graph.links import Links, answers_of, firsts
 from linkwell_core.graph.patching import folded
-from linkwell_core.graph.sorting import sorted_pairs
+from linkwell_core.graph.sorting import run_starts, sorted_pairs
 from linkwell_core.rules.rules import Rules
 from linkwell_core.rules.walking import (
     QUERY_WIDTH,
@@ -17,6 +17,7 @@ from linkwell_core.rules.walking import (
     collect,
     follow,
     length_of,
+    place_of,
     release,
     start_walk,
 )
@@ -27,16 +28,19 @@ MAX_WORK = 30_000  # steps for one rule; past it, the cases are a sample
 _WIDTH = 2048
 
 
-def try_bodies(links: Links, relation: int, bodies: SmallIds, queries: Ids) -> Ranks:
-    """Asks each of `queries` [N, 2], an entity and its weight, with one answer hidden in turn.
+def try_bodies(links: Links, relation: int, bodies: SmallIds, pairs: Ids) -> tuple[Ranks, Floats]:
+    """Asks the queries of sorted `pairs` [N, 2], an entity and an answer, with each of their known
+    answers hidden in turn.
 
-    Gives four weighted sums [4, bodies]: whether the body offered a candidate, whether the hidden
-    answer was one, that answer's share of the flow, and the work.
+    Gives five sums [5, bodies]: whether the body offered a candidate, whether the hidden answer was
+    one, that answer's share of the flow, the steps, and the entities that it reached. Also gives
+    that share [bodies, N] for each pair's own answer.
     """
-    sums = np.zeros((len(bodies), 4))
+    sums, shares = np.zeros((len(bodies), 5)), np.zeros((len(bodies), len(pairs)), np.float32)
     scratch = Walk.of(QUERY_WIDTH), Reach.of_this_thread(links), np.empty(QUERY_WIDTH, np.int32)
-    _try_bodies(links, *scratch, relation, bodies, queries, sums)
-    return sums.T
+    starts = np.flatnonzero(np.append(run_starts(pairs[:, 0]), True))
+    _try_bodies(links, *scratch, relation, bodies, pairs, starts, sums, shares)
+    return sums.T, shares
 
 
 @compiled
@@ -47,28 +51,36 @@ def _try_bodies(
     reached: SmallIds,
     relation: int,
     bodies: SmallIds,
-    queries: Ids,
+    pairs: Ids,
+    starts: Ids,
     sums: Ranks,
+    shares: Floats,
 ) -> None:
-    for query in range(len(queries)):
-        entity, weight = queries[query, 0], queries[query, 1]
-        answers = answers_of(links, entity, relation)
-        start_walk(walk, entity)
+    for query in range(len(starts) - 1):
+        first, weight = starts[query], starts[query + 1] - starts[query]
+        answers = answers_of(links, pairs[first, 0], relation)
+        start_walk(walk, pairs[first, 0])
         clear(reach)
+        for pair in range(first, first + weight):  # so these take the first places
+            place_of(reach, answers, pairs[pair, 1])
         for body in range(len(bodies)):
             work, length = walk.work[0], length_of(bodies[body])
             follow(links, walk, bodies[body], length)
             count, known, new_flow = collect(walk, length, reach, answers, reached)
-            shares = 0.0
-            for one in range(count if known else 0):
-                end = reach.ends[reached[one]]
-                shares += end.flow / (end.flow + new_flow) if end.is_answer else 0.0
+            total = 0.0
+            for place in reached[: count if known else 0]:
+                end = reach.ends[place]
+                share = end.flow / (end.flow + new_flow) if end.is_answer else 0.0
+                total += share
+                if place < weight:
+                    shares[body, first + place] = share
             release(reach, reached, count)
             hits = known / len(answers)
             sums[body, 0] += weight * (1.0 if new_flow > 0 else hits)
             sums[body, 1] += weight * hits
-            sums[body, 2] += weight * shares / len(answers)
+            sums[body, 2] += weight * total / len(answers)
             sums[body, 3] += weight * (walk.work[0] - work)
+            sums[body, 4] += weight * count
 
 
 class Counter:

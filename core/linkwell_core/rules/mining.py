@@ -7,21 +7,19 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
-from linkwell_core.arrays import Floats, Ids, SmallIds
+from linkwell_core.arrays import Ids
 from linkwell_core.graph.facts import counted
 from linkwell_core.graph.links import Links, firsts
 from linkwell_core.graph.sorting import sorted_pairs
-from linkwell_core.rules.counting import MAX_WORK, Counter, try_bodies
+from linkwell_core.rules.choosing import Trial
+from linkwell_core.rules.counting import MAX_WORK, Counter
 from linkwell_core.rules.proposing import propose_bodies
 from linkwell_core.rules.rules import Rules, reversed_bodies, walking_order
 from linkwell_core.system.clock import Clock
 
 _SAMPLED_FACTS = 40_000  # over all relations
 _MIN_FACTS = 16  # of a relation
-_PROPOSALS = 800  # for each relation and direction, like the next two
-_MAX_RULES = 500
-_MAX_MEAN_WORK = 6000  # steps of a query's walk
-_RULE_WORK = 8  # what a rule costs beside its steps
+_PROPOSALS = 800  # for each relation and direction
 _MIN_COUNTING_WORK = 500  # steps for a rule
 
 # Rough costs on one core. They size the samples when time is short.
@@ -98,30 +96,18 @@ def _useful_rules(links: Links, relation: int, proposing: Ids, trying: Ids, cloc
     count = int(np.clip(seconds / 4 / _SECONDS_TO_PROPOSE, _MIN_FACTS, len(proposing)))
     limit = int(np.clip(seconds * _PROPOSALS_PER_SECOND, _MIN_PROPOSALS, _PROPOSALS))
     bodies, best = propose_bodies(links, proposing[:count], limit)
-    hit_rates = np.zeros((len(bodies), 2), np.float32)
+    hit_rates, is_kept = np.zeros((len(bodies), 2), np.float32), np.zeros(len(bodies), np.bool_)
     for side, own in enumerate(best):
         walked = reversed_bodies(bodies[own], links.relation_count) if side else bodies[own]
         order = walking_order(walked)
         directed = relation + side * links.relation_count
-        asking, step = trying[:, 2 * side], clock.limited_to(seconds * (2 + side) / 4)
-        hit_rates[own[order], side] = _hit_rates(links, directed, walked[order], asking, step)
-    rules = Rules.uncounted(np.full(len(bodies), relation), bodies, hit_rates)
-    return rules.select(hit_rates.max(axis=1) > 0)
-
-
-def _hit_rates(links: Links, relation: int, bodies: SmallIds, asking: Ids, clock: Clock) -> Floats:
-    """Each body's hit rate on the queries of `asking`, or 0 if it is not worth its work."""
-    queries = np.random.default_rng(0).permutation(np.stack(np.unique_counts(asking), axis=1))
-    sums, asked = np.zeros((4, len(bodies))), 0
-    for part in np.array_split(queries, math.ceil(len(queries) / _MIN_FACTS)):
-        sums += try_bodies(links, relation, bodies, part)
-        asked += part[:, 1].sum()
-        if clock.left < 0:
-            break
-    offers, hits, merits, steps = sums
-    work = steps / asked + _RULE_WORK
-    best = np.argsort(-merits / np.sqrt(work), kind="stable")[:_MAX_RULES]
-    best = best[work[best].cumsum() <= _MAX_MEAN_WORK]
-    rates = np.zeros(len(bodies), np.float32)
-    rates[best] = hits[best] / (offers[best] + 2)
-    return rates
+        pairs, step = (
+            trying[:, [2, 0] if side else [0, 2]],
+            clock.limited_to(seconds * (2 + side) / 4),
+        )
+        trial = Trial.of(links, directed, walked[order], pairs, step)
+        useful = trial.useful()
+        is_kept[own[order[useful]]] = True
+        chosen = useful if links.is_sparse else trial.worth_walking(useful)
+        hit_rates[own[order[chosen]], side] = trial.hit_rates[chosen]
+    return Rules.uncounted(np.full(len(bodies), relation), bodies, hit_rates).select(is_kept)

@@ -24,7 +24,7 @@ from linkwell_core.rules.walking import (
 )
 from linkwell_core.system.compiling import compiled, inlined
 
-_FIELDS = (
+FIELDS = (
     "best",  # the three highest confidences of the rules that reach the entity
     "second",
     "third",
@@ -39,7 +39,7 @@ _FIELDS = (
     "local_sum",
     "nearness",  # one over the length of the shortest rule
 )
-SUPPORT = np.dtype([(name, "f4") for name in _FIELDS], align=True)
+SUPPORT = np.dtype([(name, "f4") for name in FIELDS], align=True)
 # In a query, a rule's record on the known answers counts beside this many cases of its usual.
 _USUAL_CASES = np.float32(8)
 

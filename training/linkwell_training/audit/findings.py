@@ -7,7 +7,6 @@ import numpy as np
 from linkwell_core.arrays import Floats, Ids
 from linkwell_core.graph.adjacency import with_reciprocals
 from linkwell_core.graph.knowledge import Knowledge
-from linkwell_core.ranking.features.block import log_count
 from linkwell_core.ranking.ranker import Ranker
 from linkwell_core.ranking.top_k import NO_ENTITY
 from linkwell_core.ranking.triples import answered, logits_of, says_of
@@ -75,7 +74,7 @@ class Findings(NamedTuple):
         habits, counts = blind.base.habits, blind.answer_counts(entities, relations)
         growth = habits.growth(relations, counts)
         degrees, shares = blind.degrees(entities), habits.shares(blind.links, entities, relations)
-        known = log_count(counts), counts == 0, log_count(degrees), np.log(growth + 1e-3)
+        known = np.log1p(counts), counts == 0, np.log1p(degrees), np.log(growth + 1e-3)
         features = np.vstack([found, *known, *shares], dtype=np.float32)
 
         is_odd = (counts == 0) & (shares[0] < _ODD_SHARE) & (degrees >= _ODD_FROM_DEGREE)

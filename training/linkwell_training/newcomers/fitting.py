@@ -79,7 +79,7 @@ class _Fitting:
     def reranker(self, start: Reranker | None, clock: Clock) -> Reranker:
         asks_taken, parts = start is None, list[Examples]()
         wanted = _example_count(self.pretender.dataset) * (1 + asks_taken)
-        layout = reranker_layout(self.ranker.side)
+        layout = reranker_layout(self.ranker.side, is_sparse=True)  # as a new entity's links are
         deadline, rng = clock.share(_GATHERING_SHARE).deadline, self.pretender.rng
         for turn in range(_MAX_WORLDS):
             among = np.unique(self.facts[:, ::2])

@@ -11,7 +11,6 @@ import torch
 from linkwell_core.arrays import Ids, Mask
 from linkwell_core.evaluation.metrics import Metrics, shows_gain
 from linkwell_core.graph.adjacency import Graph
-from linkwell_core.ranking.features import reranker_layout
 from linkwell_core.ranking.ranker import Ranker
 from linkwell_core.ranking.scorer import Scorer
 from linkwell_core.rules.mining import mine_rules, mining_seconds
@@ -24,6 +23,7 @@ from linkwell_training.newcomers.pretending import Pretender
 from linkwell_training.reranking.calibrating import fit_calibrators
 from linkwell_training.reranking.calibration_examples import query_count
 from linkwell_training.reranking.checking import check_reranker, final_reranker
+from linkwell_training.reranking.examples import layout_for
 from linkwell_training.reranking.fitting import Fitter
 from linkwell_training.reranking.hiding import hidden_examples, hidden_folds, hiding_seconds
 from linkwell_training.reranking.networks import Reranker
@@ -263,7 +263,7 @@ def _from_hidden_facts(
     report, gathering = reporter(on_progress, "hiding facts"), clock.share(_HIDDEN_GATHERING_SHARE)
     examples = hidden_examples(ranker, plan.dataset, plan.folds, gathering, report)
     count, seed = ranker.knowledge.relation_count, plan.settings.seed
-    fitter = Fitter(examples, reranker_layout(ranker.side), count, seed)
+    fitter = Fitter(examples, layout_for(ranker), count, seed)
     everything = np.random.default_rng(seed).permutation(len(examples))
     return fitter.fit(
         everything, clock.deadline, reporter(on_progress, "learning from hidden facts")

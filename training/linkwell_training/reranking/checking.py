@@ -9,11 +9,10 @@ import torch
 
 from linkwell_core.arrays import Ids, Ranks
 from linkwell_core.evaluation.evaluator import Evaluator
-from linkwell_core.ranking.features import reranker_layout
 from linkwell_core.ranking.ranker import Ranker
 from linkwell_core.system.clock import Clock
 from linkwell_training.data.dataset import Dataset
-from linkwell_training.reranking.examples import both_queries, gather_examples
+from linkwell_training.reranking.examples import both_queries, gather_examples, layout_for
 from linkwell_training.reranking.fitting import Fitter
 from linkwell_training.reranking.networks import Reranker
 
@@ -45,7 +44,7 @@ def check_reranker(
     on_progress: Callable[[float], None],
 ) -> Check:
     """On as many of the validation `facts` as there is time for, leaving some for one more fit."""
-    layout, knowledge = reranker_layout(ranker.side), ranker.knowledge
+    layout, knowledge = layout_for(ranker), ranker.knowledge
     evaluator, queries = Evaluator(ranker, dataset.joined("valid")), both_queries(facts, knowledge)
     deadline = clock.share(_GATHERING_SHARE).deadline
     examples = gather_examples(evaluator, layout, queries, deadline, on_progress)

@@ -11,7 +11,9 @@ from linkwell_core.arrays import Floats, Ids, Ranks
 from linkwell_core.evaluation.evaluator import Evaluator
 from linkwell_core.graph.knowledge import Knowledge
 from linkwell_core.ranking.candidates import Candidates
+from linkwell_core.ranking.features import reranker_layout
 from linkwell_core.ranking.network import Inputs, Layout
+from linkwell_core.ranking.ranker import Ranker
 from linkwell_core.ranking.top_k import count_rivals
 
 _MIN_QUERIES = 256
@@ -45,6 +47,10 @@ class Examples:
     @property
     def candidate_count(self) -> int:
         return int(self.inputs.features.shape[1])
+
+
+def layout_for(ranker: Ranker) -> Layout:
+    return reranker_layout(ranker.side, is_sparse=ranker.knowledge.links.is_sparse)
 
 
 def both_queries(facts: Ids, knowledge: Knowledge) -> Ids:

@@ -47,6 +47,7 @@ class Fitter:
     ) -> Reranker:
         """From the `chosen` examples alone, or gently on from a network to `start` with."""
         network = copy.deepcopy(start) if start else self._first_network(chosen)
+        network.layout = self._layout  # its weights serve any number of candidates
         rng, most = np.random.default_rng(self._seed), adapting_rate if start else _LEARNING_RATE
         weights = dict(network.named_parameters())
         overall = [weights.pop(name) for name in network.overall_weights]

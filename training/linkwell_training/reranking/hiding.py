@@ -10,14 +10,13 @@ import torch
 from linkwell_core.arrays import Mask
 from linkwell_core.evaluation.evaluator import Evaluator
 from linkwell_core.graph.mirrors import mirror_groups
-from linkwell_core.ranking.features import reranker_layout
 from linkwell_core.ranking.ranker import Ranker
 from linkwell_core.system.clock import Clock
 from linkwell_training.data.dataset import Dataset
 from linkwell_training.data.shape import Shape
 from linkwell_training.fit.hardware import free_memory
 from linkwell_training.fit.quick import quick_scorer
-from linkwell_training.reranking.examples import Examples, both_queries, gather_examples
+from linkwell_training.reranking.examples import Examples, both_queries, gather_examples, layout_for
 
 _ENOUGH_VALIDATION = 15_000  # facts; past this, more examples gain nothing
 _MIN_FACTS, _MAX_FACTS, _BYTES_PER_FACT = 500, 36_000, 100_000  # that are hidden
@@ -84,6 +83,8 @@ def hidden_examples(
         evaluator = Evaluator(
             own, np.concatenate([dataset.train[is_hidden], dataset.joined("valid")])
         )
-        queries, layout = both_queries(hidden, own.knowledge), reranker_layout(ranker.side)
-        parts.append(gather_examples(evaluator, layout, queries, step.deadline, on_progress))
+        queries = both_queries(hidden, own.knowledge)
+        parts.append(
+            gather_examples(evaluator, layout_for(ranker), queries, step.deadline, on_progress)
+        )
     return Examples.joined(parts)

@@ -21,7 +21,7 @@ from linkwell_core.ranking.features.shared_words import SharedWords
 from linkwell_core.ranking.features.similarity import Similarity
 from linkwell_core.ranking.features.text import TextSupport
 from linkwell_core.ranking.network import RERANKED_DEPTH, Layout
-from linkwell_core.side.information import NOTHING_BESIDE, SideInformation
+from linkwell_core.side.information import SideInformation
 from linkwell_core.side.nearby import can_search
 
 CANDIDATE_BLOCKS: tuple[type[FeatureBlock], ...] = (
@@ -49,22 +49,25 @@ BLOCKS: tuple[type[FeatureBlock], ...] = tuple(
         )
     )
 )
-_FROM_RULES, _FROM_TEXT, _FROM_NEARBY = 32, 48, 24
+_FROM_TEXT, _FROM_NEARBY = 48, 24
+# From the model and from rules. Among few links, candidates are cheap and the model less sure.
+_FEW, _MANY = (48, 16), (RERANKED_DEPTH, 32)
 
 
 def names_of(blocks: Iterable[type[FeatureBlock]]) -> tuple[str, ...]:
     return tuple(name for block in blocks for name in block.names)
 
 
-def reranker_layout(side: SideInformation = NOTHING_BESIDE) -> Layout:
+def reranker_layout(side: SideInformation, *, is_sparse: bool) -> Layout:
     """All that a new re-ranker can be shown."""
+    from_model, from_rules = _MANY if is_sparse else _FEW
     has_places = can_search(side.attributes)
     features = names_of(
         CANDIDATE_BLOCKS + TEXT_BLOCKS * bool(side.text) + (NearbyAnswers,) * has_places
     )
     return Layout(
-        from_model=RERANKED_DEPTH,
-        from_rules=_FROM_RULES,
+        from_model=from_model,
+        from_rules=from_rules,
         from_text=_FROM_TEXT * bool(side.text),
         from_nearby=_FROM_NEARBY * has_places,
         features=features + (AttributeValues.names_for(side.attributes) if side.attributes else ()),

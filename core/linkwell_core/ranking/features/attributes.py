@@ -8,7 +8,7 @@ import numpy as np
 from linkwell_core.arrays import Floats, Ids, Mask, SmallIds
 from linkwell_core.graph.links import Links, answers_of, reciprocal_of
 from linkwell_core.ranking.candidates import Candidates
-from linkwell_core.ranking.features.block import Columns, FeatureBlock, stretched
+from linkwell_core.ranking.features.block import SHARE, FeatureBlock, put
 from linkwell_core.side.attributes import Attributes
 from linkwell_core.side.columns import CATEGORY, DATE, NUMBER, PLACE
 from linkwell_core.side.rows import Rows, row_at
@@ -43,7 +43,7 @@ class AttributeValues(FeatureBlock):
         assert self.side.attributes
         return self.names_for(self.side.attributes)
 
-    def __call__(self, candidates: Candidates) -> Columns:
+    def fill(self, candidates: Candidates, found: Floats) -> None:
         attributes = self.side.attributes
         assert attributes
         kinds = np.array([column.kind for column in attributes.columns])
@@ -51,11 +51,8 @@ class AttributeValues(FeatureBlock):
         layout = attributes.starts, kinds == CATEGORY, (kinds == CATEGORY) | (kinds == PLACE)
         queries = candidates.entities, candidates.relations
         _measure(self.links, attributes.rows, *layout, *queries, candidates.ids, gaps)
-        found = np.empty((len(self.own_names), *candidates.ids.shape), np.float32)
-        for column, values in zip(found, self._features(attributes, candidates, gaps), strict=True):
-            column[:] = values
+        put(found, self._features(attributes, candidates, gaps))
         found[np.isnan(found)] = 0
-        return [*found]
 
     def _features(
         self, attributes: Attributes, candidates: Candidates, gaps: Floats
@@ -71,7 +68,7 @@ class AttributeValues(FeatureBlock):
                 habits = attributes.habits(self.knowledge.base, at)
                 codes = np.fmin(rows[..., first], habits.shape[1] - 1).astype(np.int64)
                 reciprocals = self.knowledge.reciprocals(candidates.relations)
-                yield stretched(habits[reciprocals[:, None], codes])
+                yield np.log(1 + SHARE * habits[reciprocals[:, None], codes])
             else:
                 yield from (column.placed(values[..., first]) for values in (rows, asking))
                 yield -np.log(own[0] / column.usual_gap + _NEAREST)

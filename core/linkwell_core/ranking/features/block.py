@@ -2,7 +2,7 @@
 
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import Any, ClassVar
 
@@ -15,7 +15,8 @@ from linkwell_core.ranking.candidates import Candidates
 from linkwell_core.ranking.scorer import Scorer
 from linkwell_core.side.information import SideInformation
 
-Columns = Sequence[NDArray[Any]]
+# Scales for `logged`. The second spreads the small values of a share, which are most of them.
+COUNT, SHARE = 1, 1000
 
 _threads = threading.local()
 
@@ -25,6 +26,8 @@ class FeatureBlock(ABC):
 
     names: ClassVar[tuple[str, ...]] = ()
     prefix: ClassVar[str | None] = None  # of its names, where those depend on the graph
+    # A network reads these as log(1 + scale · value). One call takes the logarithms of all blocks.
+    logged: ClassVar[Mapping[str, int]] = {}
 
     def __init__(self, scorer: Scorer, knowledge: Knowledge, side: SideInformation) -> None:
         self.scorer, self.knowledge, self.side = scorer, knowledge, side
@@ -39,8 +42,8 @@ class FeatureBlock(ABC):
         return self.names
 
     @abstractmethod
-    def __call__(self, candidates: Candidates) -> Columns:
-        """An array for each of `own_names`: [B, P] of the candidates, or [B] of the queries.
+    def fill(self, candidates: Candidates, found: Floats) -> None:
+        """`found` has zeros for each of `own_names`: [B, P] for candidates, or [B, 1] for queries.
 
         Padding may get any finite value. Threads may call this at the same time.
         """
@@ -55,11 +58,6 @@ def zeroed(count: int, kind: type[np.generic]) -> NDArray[Any]:
     return zeros
 
 
-def stretched(values: Floats) -> Floats:
-    """Spreads the small values of a share, which are most of them."""
-    return np.log(1 + 1000 * values)
-
-
-def log_count(counts: NDArray[Any]) -> Floats:
-    logs: Floats = np.log(np.add(1, counts, dtype=np.float32))
-    return logs
+def put(found: Floats, columns: Iterable[NDArray[Any]]) -> None:
+    for own, values in zip(found, columns, strict=True):
+        own[:] = values

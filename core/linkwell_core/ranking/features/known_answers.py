@@ -6,7 +6,7 @@ from linkwell_core.arrays import Floats, Ids
 from linkwell_core.graph.links import Links, answers_of, neighbours_of
 from linkwell_core.graph.searching import at
 from linkwell_core.ranking.candidates import Candidates
-from linkwell_core.ranking.features.block import Columns, FeatureBlock, stretched, zeroed
+from linkwell_core.ranking.features.block import SHARE, FeatureBlock, zeroed
 from linkwell_core.ranking.top_k import NO_ENTITY
 from linkwell_core.system.compiling import compiled
 
@@ -18,14 +18,13 @@ class KnownAnswers(FeatureBlock):
     """A neighbour of known answers is a rule, as sure as its share of neighbours that answer."""
 
     names = ("log_known_best", "log_known_sum", "log_known_mean", "log_known_beside")
+    logged = dict.fromkeys(names, SHARE)
 
-    def __call__(self, candidates: Candidates) -> Columns:
-        found = np.zeros((len(self.names), *candidates.ids.shape), np.float32)
+    def fill(self, candidates: Candidates, found: Floats) -> None:
         shares = zeroed(self.links.entity_count, np.float32)
         _compare(
             self.links, shares, candidates.entities, candidates.relations, candidates.ids, found
         )
-        return [*stretched(found)]
 
 
 @compiled

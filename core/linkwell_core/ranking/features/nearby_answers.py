@@ -1,12 +1,10 @@
 """What the entities near the query's own have for answers."""
 
-import numpy as np
-
 from linkwell_core.arrays import Floats, Ids
 from linkwell_core.graph.links import Links, answers_of
 from linkwell_core.graph.searching import holds
 from linkwell_core.ranking.candidates import Candidates
-from linkwell_core.ranking.features.block import Columns, FeatureBlock, stretched
+from linkwell_core.ranking.features.block import SHARE, FeatureBlock
 from linkwell_core.ranking.top_k import NOTHING
 from linkwell_core.side.nearby import nearest
 from linkwell_core.system.compiling import compiled
@@ -20,13 +18,13 @@ class NearbyAnswers(FeatureBlock):
     """
 
     names = ("nearby_share", "log_nearby_share", "log_nearest_share", "log_nearby_flow")
+    logged = dict.fromkeys(names[1:], SHARE)
 
-    def __call__(self, candidates: Candidates) -> Columns:
+    def fill(self, candidates: Candidates, found: Floats) -> None:
         assert self.side.attributes
         near = nearest(self.side.attributes, candidates.entities, _NEIGHBOURS, NOTHING)
-        found = np.zeros((3, *candidates.ids.shape), np.float32)
         _ask(self.links, near, candidates.entities, candidates.relations, candidates.ids, found)
-        return found[0], *stretched(found)
+        found[1] = found[0]
 
 
 @compiled
@@ -41,5 +39,5 @@ def _ask(links: Links, near: Ids, entities: Ids, relations: Ids, ids: Ids, found
             for place in range(ids.shape[1]):
                 if holds(answers, ids[row, place]):
                     found[0, row, place] += 1 / _NEIGHBOURS
-                    found[1, row, place] += 0.25 / count
-                    found[2, row, place] += 1 / _NEIGHBOURS / len(answers)
+                    found[2, row, place] += 0.25 / count
+                    found[3, row, place] += 1 / _NEIGHBOURS / len(answers)

@@ -10,7 +10,7 @@ from linkwell_core.arrays import Floats, Ids, SmallIds
 from linkwell_core.graph.links import Links, answers_in, answers_of, groups_of, reciprocal_of
 from linkwell_core.graph.searching import at
 from linkwell_core.ranking.candidates import Candidates
-from linkwell_core.ranking.features.block import Columns, FeatureBlock, stretched, zeroed
+from linkwell_core.ranking.features.block import SHARE, FeatureBlock, zeroed
 from linkwell_core.ranking.top_k import NO_ENTITY
 from linkwell_core.system.compiling import compiled, inlined
 
@@ -40,8 +40,9 @@ class Peers(FeatureBlock):
         "log_peer_likeness",
         "log_mean_peer",
     )
+    logged = dict.fromkeys(names, SHARE)
 
-    def __call__(self, candidates: Candidates) -> Columns:
+    def fill(self, candidates: Candidates, found: Floats) -> None:
         ids, count = candidates.ids, self.links.entity_count
         scratch = _Scratch(
             zeroed(count, np.int32),
@@ -51,9 +52,7 @@ class Peers(FeatureBlock):
             np.empty((ids.shape[1], _LINKS), np.float32),
             np.empty(_LINKS, np.float32),
         )
-        found = np.zeros((len(self.names), *ids.shape), np.float32)
         _ask_peers(self.links, scratch, candidates.entities, candidates.relations, ids, found)
-        return [*stretched(found)]
 
 
 @compiled

@@ -1,7 +1,5 @@
 """How well connected a candidate is, and how often it answers the query's relation."""
 
-import numpy as np
-
 from linkwell_core.arrays import Floats, Ids
 from linkwell_core.graph.links import (
     Links,
@@ -12,7 +10,7 @@ from linkwell_core.graph.links import (
     reciprocal_of,
 )
 from linkwell_core.ranking.candidates import Candidates
-from linkwell_core.ranking.features.block import Columns, FeatureBlock, log_count
+from linkwell_core.ranking.features.block import COUNT, FeatureBlock
 from linkwell_core.ranking.top_k import NO_ENTITY
 from linkwell_core.system.compiling import compiled
 
@@ -26,22 +24,20 @@ class Popularity(FeatureBlock):
         "never_answers",
         "popularity_share",
     )
+    logged = dict.fromkeys(names[:4], COUNT)
 
-    def __call__(self, candidates: Candidates) -> Columns:
-        degree, _, _, popularity = counts = np.zeros((4, *candidates.ids.shape), np.float32)
-        _count(self.links, candidates.relations, candidates.ids, counts)
-        return *log_count(counts), popularity == 0, popularity / (1 + degree)
+    def fill(self, candidates: Candidates, found: Floats) -> None:
+        _count(self.links, candidates.relations, candidates.ids, found)
 
 
 @compiled
-def _count(links: Links, relations: Ids, ids: Ids, counts: Floats) -> None:
+def _count(links: Links, relations: Ids, ids: Ids, found: Floats) -> None:
     for row in range(len(ids)):
         reciprocal = reciprocal_of(links, relations[row])
         for place in range(ids.shape[1]):
-            entity = ids[row, place]
+            entity, own = ids[row, place], found[:, row, place]
             if entity != NO_ENTITY:
                 _, first, end = groups_of(links, entity)
-                counts[0, row, place] = degree_of(links, entity)
-                counts[1, row, place] = len(neighbours_of(links, entity))
-                counts[2, row, place] = end - first
-                counts[3, row, place] = len(answers_of(links, entity, reciprocal))
+                own[0], own[1] = degree_of(links, entity), len(neighbours_of(links, entity))
+                own[2], own[3] = end - first, len(answers_of(links, entity, reciprocal))
+            own[4], own[5] = own[3] == 0, own[3] / (1 + own[0])

@@ -2,8 +2,11 @@
 
 import numpy as np
 
-from linkwell_core.ranking.candidates import Candidates
-from linkwell_core.ranking.features.block import Columns, FeatureBlock, log_count
+from linkwell_core.arrays import Floats, Ids
+from linkwell_core.graph.links import Links, answers_of, degree_of
+from linkwell_core.ranking.candidates import Candidates, gap_of
+from linkwell_core.ranking.features.block import COUNT, FeatureBlock
+from linkwell_core.system.compiling import compiled
 
 _READ_SCORES = 16
 
@@ -18,16 +21,20 @@ class QueryContext(FeatureBlock):
         "has_no_known_answer",
         "log_own_degree",
     )
+    logged = dict.fromkeys((name for name in names if name.startswith("log_")), COUNT)
 
-    def __call__(self, candidates: Candidates) -> Columns:
-        entities, gaps, links = candidates.entities, candidates.gaps[:, :_READ_SCORES], self.links
-        answers = links.answer_counts(entities, candidates.relations)
-        return (
-            candidates.scores[:, 0],
-            np.log1p(-gaps[:, 1]),
-            np.log1p(-gaps.min(axis=1)),
-            np.log(np.exp(gaps).sum(axis=1)),
-            log_count(answers),
-            answers == 0,
-            log_count(links.degrees(entities)),
-        )
+    def fill(self, candidates: Candidates, found: Floats) -> None:
+        _sum_up(self.links, candidates.entities, candidates.relations, candidates.scores, found)
+
+
+@compiled
+def _sum_up(links: Links, entities: Ids, relations: Ids, scores: Floats, found: Floats) -> None:
+    for row in range(len(entities)):
+        own, lowest, rivals = found[:, row, 0], np.float32(0), np.float32(0)
+        for place in range(1, min(_READ_SCORES, scores.shape[1])):
+            gap = gap_of(scores[row], place)
+            lowest, rivals = min(lowest, gap), rivals + np.exp(gap)
+        own[0] = scores[row, 0] if scores[row, 0] > -np.inf else 0
+        own[1], own[2], own[3] = -gap_of(scores[row], 1), -lowest, rivals
+        answers = len(answers_of(links, entities[row], relations[row]))
+        own[4], own[5], own[6] = answers, answers == 0, degree_of(links, entities[row])

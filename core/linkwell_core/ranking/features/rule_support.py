@@ -2,30 +2,26 @@
 
 import numpy as np
 
+from linkwell_core.arrays import Floats
 from linkwell_core.ranking.candidates import Candidates
-from linkwell_core.ranking.features.block import Columns, FeatureBlock, log_count, stretched
+from linkwell_core.ranking.features.block import COUNT, SHARE, FeatureBlock
+from linkwell_core.rules.support import FIELDS
 
-# Fields of `rules.support.SUPPORT`, as they are and on a logarithmic scale.
+# As they are, and on a logarithmic scale.
 _PLAIN = ("best", "best_chance", "best_local", "nearness")
-_STRETCHED = (
+_SHARES = (
     *("best", "second", "third", "best_of_one_step", "best_of_two_steps"),
     *("confidence_sum", "path_sum", "best_chance", "chance_sum", "best_local", "local_sum"),
 )
+_PLACES = np.array([*map(FIELDS.index, (*_PLAIN, *_SHARES, "rule_count"))])
 
 
 class RuleSupport(FeatureBlock):
-    names = (
-        *(f"rule_{field}" for field in _PLAIN),
-        *(f"log_rule_{field}" for field in _STRETCHED),
-        "log_rule_count",
-    )
+    logged = {f"log_rule_{field}": SHARE for field in _SHARES} | {"log_rule_count": COUNT}
+    names = (*(f"rule_{field}" for field in _PLAIN), *logged)
 
-    def __call__(self, candidates: Candidates) -> Columns:
+    def fill(self, candidates: Candidates, found: Floats) -> None:
         support = candidates.rule_support
         assert support is not None
-        logs = stretched(support.view(np.float32)).view(support.dtype)
-        return (
-            *(support[field] for field in _PLAIN),
-            *(logs[field] for field in _STRETCHED),
-            log_count(support["rule_count"]),
-        )
+        fields = np.ndarray((*support.shape, len(FIELDS)), np.float32, support)
+        found[:] = fields.transpose(2, 0, 1)[_PLACES]

@@ -1,12 +1,14 @@
 """Rules miss a likeness that is spread over many rare paths. Shared neighbours show it."""
 
+from types import MappingProxyType
+
 import numpy as np
 
 from linkwell_core.arrays import Floats, Ids
 from linkwell_core.graph.links import Links, neighbours_of
 from linkwell_core.graph.searching import at, holds
 from linkwell_core.ranking.candidates import Candidates
-from linkwell_core.ranking.features.block import Columns, FeatureBlock, log_count, stretched, zeroed
+from linkwell_core.ranking.features.block import COUNT, SHARE, FeatureBlock, zeroed
 from linkwell_core.ranking.top_k import NO_ENTITY
 from linkwell_core.system.compiling import compiled
 
@@ -18,12 +20,11 @@ class SharedNeighbours(FeatureBlock):
     """Under any relations. In the rarity, each counts one over its own number of neighbours."""
 
     names = ("is_linked", "is_own_entity", "log_shared_count", "log_shared_rarity")
+    logged = MappingProxyType({"log_shared_count": COUNT, "log_shared_rarity": SHARE})
 
-    def __call__(self, candidates: Candidates) -> Columns:
-        entities, ids = candidates.entities, candidates.ids
-        is_linked, count, rarity = found = np.zeros((3, *ids.shape), np.float32)
-        _share(self.links, zeroed(self.links.entity_count, np.float32), entities, ids, found)
-        return is_linked, ids == entities[:, None], log_count(count), stretched(rarity)
+    def fill(self, candidates: Candidates, found: Floats) -> None:
+        rarities = zeroed(self.links.entity_count, np.float32)
+        _share(self.links, rarities, candidates.entities, candidates.ids, found)
 
 
 @compiled
@@ -49,6 +50,7 @@ def _share(links: Links, rarities: Floats, entities: Ids, ids: Ids, found: Float
                     is_shared = np.float32(holds(theirs, near))
                     shared, rarity = shared + is_shared, rarity + is_shared * rarities[near]
             found[0, row, place] = holds(neighbours, ids[row, place])
-            found[1, row, place], found[2, row, place] = stride * shared, stride * rarity
+            found[1, row, place] = ids[row, place] == entities[row]
+            found[2, row, place], found[3, row, place] = stride * shared, stride * rarity
         for near in sample:
             rarities[near] = 0

@@ -4,7 +4,7 @@ import numpy as np
 
 from linkwell_core.arrays import Floats, Ids, SmallIds
 from linkwell_core.ranking.candidates import Candidates
-from linkwell_core.ranking.features.block import Columns, FeatureBlock, zeroed
+from linkwell_core.ranking.features.block import FeatureBlock, zeroed
 from linkwell_core.side.rows import Rows, row_at
 from linkwell_core.side.words import BUCKETS, NAME_WORDS, WORDS
 from linkwell_core.system.compiling import compiled
@@ -23,13 +23,11 @@ class SharedWords(FeatureBlock):
         "words_early_own",
     )
 
-    def __call__(self, candidates: Candidates) -> Columns:
+    def fill(self, candidates: Candidates, found: Floats) -> None:
         text = self.side.text
         assert text
-        found = np.zeros((len(self.names), *candidates.ids.shape), np.float32)
         marks = zeroed(BUCKETS, np.int32)
         _share(text.words, text.rarities, marks, candidates.entities, candidates.ids, found)
-        return [*found]
 
 
 @compiled

@@ -5,7 +5,7 @@ import numpy as np
 from linkwell_core.arrays import Floats, Ids, SmallIds
 from linkwell_core.graph.links import Links, answers_of, reciprocal_of
 from linkwell_core.ranking.candidates import Candidates
-from linkwell_core.ranking.features.block import Columns, FeatureBlock, log_count
+from linkwell_core.ranking.features.block import COUNT, FeatureBlock, put
 from linkwell_core.side.rows import Rows, dot, row_at
 from linkwell_core.side.sentences import CODES_PER_UNIT
 from linkwell_core.system.compiling import compiled, inlined
@@ -26,25 +26,26 @@ class TextSupport(FeatureBlock):
         "text_cosine_to_known",  # the highest, of the candidate with the query's answers
         "text_cosine_to_holders",  # and of the query's entity with those that have this answer
     )
+    logged = dict.fromkeys(["log_text_rank"], COUNT)
 
-    def __call__(self, candidates: Candidates) -> Columns:
-        text, ids, queries = self.side.text, candidates.ids, candidates.text_vectors
-        assert text is not None and queries is not None
-        scores, own = text.table.products(queries, ids), text.vectors(candidates.entities)
+    def fill(self, candidates: Candidates, found: Floats) -> None:
+        text, ids, vectors = self.side.text, candidates.ids, candidates.text_vectors
+        assert text is not None and vectors is not None
+        scores, own = text.table.products(vectors, ids), text.vectors(candidates.entities)
         gaps = scores - scores.max(axis=1, keepdims=True)
         weights = np.exp(_SHARPNESS * gaps) * (scores != 0)
-        found = np.zeros((2, *ids.shape), np.float32)
-        _compare(self.links, text.sentences, candidates.entities, candidates.relations, ids, found)
-        return (
+        columns = (
             scores,
             gaps,
             weights / np.maximum(weights.sum(axis=1, keepdims=True), 1),
-            log_count((-scores).argsort(axis=1, kind="stable").argsort(axis=1)),
+            (-scores).argsort(axis=1, kind="stable").argsort(axis=1),
             scores != 0,
             np.count_nonzero(own, axis=1, keepdims=True) > 0,
             text.cosines(own, ids),
-            *(found / CODES_PER_UNIT**2),
         )
+        put(found[:-2], columns)
+        queries = candidates.entities, candidates.relations
+        _compare(self.links, text.sentences, *queries, ids, found[-2:])
 
 
 @compiled
@@ -67,4 +68,4 @@ def _highest(sentences: Rows, entity: int, others: SmallIds) -> np.float32:
     for one in range(0, len(others), 1 + len(others) // _COMPARED):
         theirs = row_at(sentences, np.int64(others[one]))
         best = max(best, dot(own, theirs))
-    return best
+    return best / np.float32(CODES_PER_UNIT**2)
