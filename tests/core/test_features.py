@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 import linkwell
 from linkwell_core.errors import InputError
-from linkwell_core.ranking import ranker as ranker_module
+from linkwell_core.ranking.features import reader
 from linkwell_core.ranking.features.block import FeatureBlock
 
 
@@ -52,7 +52,7 @@ def assert_features(features, **expected):
 def test_the_models_features_follow_their_definitions(model, top):
     table, links = model.bundle.contents.table.astype(float), links_of(model)
     norms = np.linalg.norm(table, axis=1)
-    units = table / norms[:, None]
+    units, from_model = table / norms[:, None], model.ranker.depth
     for entity, relation, vector, ids, features in described(model, top):
         known = np.array(sorted(answer for kind, answer in links[entity] if kind == relation))
         scores, places = table[ids] @ vector, np.arange(len(ids))
@@ -68,8 +68,8 @@ def test_the_models_features_follow_their_definitions(model, top):
             best_cosine_to_known=cosines.max(axis=1),
             score_over_known=over_known,
             norm=norms[ids],
-            is_from_rules=places >= 96,
-            log_rank=np.log1p(places.clip(max=96)),
+            is_from_rules=places >= from_model,
+            log_rank=np.log1p(places.clip(max=from_model)),
             score_share=np.exp(gaps) / np.exp(gaps).sum(),
             score=scores,
             score_gap=gaps,
@@ -143,8 +143,8 @@ def test_a_new_block_needs_only_its_class_and_leaves_stored_networks_alone(model
     class Parity(FeatureBlock):
         names = ("is_odd",)
 
-        def __call__(self, candidates):
-            return (candidates.ids % 2,)
+        def fill(self, candidates, found):
+            found[0] = candidates.ids % 2
 
     ranker, layout = (
         model.ranker.having(model.scorer),
@@ -153,8 +153,7 @@ def test_a_new_block_needs_only_its_class_and_leaves_stored_networks_alone(model
     wider = replace(layout, features=("is_odd", *layout.features))
     with pytest.raises(InputError, match="'is_odd'; upgrade linkwell"):
         ranker.describe(top, wider)
-    monkeypatch.setattr(ranker_module, "BLOCKS", (Parity, *ranker_module.BLOCKS))
-    monkeypatch.setattr(ranker_module, "_blocks_with", ranker_module._blocks_with.__wrapped__)
+    monkeypatch.setattr(reader, "BLOCKS", (Parity, *reader.BLOCKS))
     candidates, inputs = ranker.describe(top, wider)
     assert (inputs.features[:, :, 0] == candidates.ids % 2).all()
     assert (ranker.order(top).ids == model.ranker.order(top).ids).all()

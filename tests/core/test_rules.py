@@ -13,6 +13,7 @@ from linkwell_core.graph.knowledge import Knowledge
 from linkwell_core.graph.vocabulary import Names, Vocabulary
 from linkwell_core.ranking.top_k import NOTHING
 from linkwell_core.rules import mining, proposing
+from linkwell_core.rules.choosing import Trial
 from linkwell_core.rules.counting import Counter, try_bodies
 from linkwell_core.rules.explainer import Explainer
 from linkwell_core.rules.paths import PathFinder
@@ -169,6 +170,13 @@ def test_a_planted_rule_is_mined_with_its_counts():
     assert rules.hit_rates[planted].min() > 0.9
 
 
+def test_a_rule_that_finds_only_what_another_finds_is_not_worth_walking():
+    shares = np.array([[1, 1, 1, 0, 0], [1, 1, 1, 0, 0], [0, 0, 0, 1, 1], [0] * 5], np.float32)
+    costs, unused = np.array([400.0, 410, 420, 1]), np.zeros(4)
+    trial = Trial(hit_rates=unused, merits=unused, steps=costs, reached=unused, shares=shares)
+    assert trial.worth_walking(np.arange(4)).tolist() == [0, 2]  # there is work for only two
+
+
 def test_rules_offer_no_excluded_or_known_candidate_and_none_twice():
     links = links_of({(0, 0, t) for t in range(1, 8)} | {(0, 1, 1), (0, 1, 2)})
     rules = recounted(links, rules_of((1, [0])))
@@ -188,7 +196,7 @@ def test_work_is_bounded_at_an_entity_with_a_million_links():
     assert rules.sampled.all()
 
     from_hub = rules_of((2, [2, 3, 0, 2, 3])).bodies
-    *_, [work] = try_bodies(links, 2, from_hub, np.array([[0, 1]]))
+    (*_, [work], _), _ = try_bodies(links, 2, from_hub, np.array([[0, 1]]))
     assert 0 < work <= 2 * MAX_LENGTH * QUERY_WIDTH
     candidates, _ = walked(links, rules, 0, 2, [], 8)
     assert (candidates == NONE).all()  # every path ends at a known answer

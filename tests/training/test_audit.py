@@ -26,7 +26,7 @@ def planted(shared):
 
 
 def test_wrong_facts_come_first_with_what_was_expected_and_why(planted, tmp_path):
-    ended = run_cli("audit", planted / "run", "--out", tmp_path / "a.csv", "--time-limit", "40s")
+    ended = run_cli("audit", planted / "run", "--out", tmp_path / "a.csv")
     rows = [*csv.DictReader((tmp_path / "a.csv").read_text().splitlines())]
     facts = [(row["head"], row["relation"], row["tail"]) for row in rows]
     assert f"Wrote {len(facts):,} facts" in ended.stdout

@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 
 from linkwell_core.graph.vocabulary import Names, Vocabulary
-from linkwell_core.ranking.features import reranker_layout
 from linkwell_core.ranking.ranker import Ranker
 from linkwell_core.rules.rules import Rules
 from linkwell_core.system.clock import Clock
 from linkwell_training.data.dataset import Dataset
+from linkwell_training.reranking.examples import layout_for
 from linkwell_training.reranking.hiding import hidden_examples, hidden_folds
 
 
@@ -37,6 +37,6 @@ def test_neither_the_model_nor_the_links_know_a_hidden_fact():
     assert np.median(examples.ranks) > 150  # nothing can be learnt of random facts
     rows = np.flatnonzero(examples.targets < examples.candidate_count)
     linked = examples.inputs.features[
-        rows, examples.targets[rows], reranker_layout().features.index("is_linked")
+        rows, examples.targets[rows], layout_for(ranker).features.index("is_linked")
     ]
     assert linked.mean() < 0.15

@@ -213,9 +213,9 @@ def _constant(values: Tensor) -> nn.Parameter:
 
 def _defaults(shape: Shape, chosen: Any) -> Changes:
     defaults: Changes = {"epochs": 300, "batch_size": shape.fitted_batch_size(256)}
-    if shape.is_thin:  # an entity's few facts must each be learnt well, and noise only delays that
-        defaults |= {"batch_size": 512, "learning_rate": 0.004, "label_smoothing": 0.0}
-        defaults["acre"] = {"input_dropout": 0.0, "channel_dropout": 0.0, "hidden_dropout": 0.1}
+    if shape.is_thin:  # an entity's few facts are soon learnt by heart, unless its vector decays
+        defaults |= {"batch_size": 512, "learning_rate": 0.003, "embedding_rate": 4.0}
+        defaults |= {"weight_decay": 0.5, "label_smoothing": 0.0, "acre": {"hidden_dropout": 0.3}}
     elif shape.is_dense:
         # Here the paper's loss sees enough positives to beat softmax, and the model overfits unless
         # held back. The parallel form learns sooner, and a longer schedule leaves it worse.
