@@ -38,8 +38,8 @@ RESULTS = (
     Experiment("kinship", "serial", (0.864, 0.787, 0.931, 0.987), "20m"),
     Experiment("kinship", "parallel", (0.864, 0.785, 0.939, 0.984), "20m"),
     Experiment("fb15k-237", "serial", (0.352, 0.260, 0.388, 0.537), "20m"),
-    Experiment("fb15k-237", "parallel", (0.358, 0.266, 0.393, 0.545), "60m"),
-    Experiment("wn18rr", "serial", (0.463, 0.429, 0.478, 0.534), "60m"),
+    Experiment("fb15k-237", "parallel", (0.358, 0.266, 0.393, 0.545), "40m"),
+    Experiment("wn18rr", "parallel", (0.459, 0.422, 0.473, 0.532), "30m"),
     Experiment("wn18", "serial", (0.950, 0.946, 0.953, 0.959), "50m"),
 )
 _NO_RESIDUAL = {"variant": "no-residual", "acre": {"residual": False}}

@@ -21,7 +21,7 @@ def main() -> None:
     vocabulary, true = model.vocabulary, {fact for facts in splits.values() for fact in facts}
     held = [fact for fact in splits[arguments.split] if not vocabulary.unknown_names([fact])]
     names, ranks = vocabulary.relations.names, {"linkwell": [], "raw scores": [], "frequency": []}
-    everything, sizes = np.arange(len(names)), model.knowledge.relation_sizes
+    everything, sizes = np.arange(len(names)), model.knowledge.base.relation_sizes
     for fact in random.Random(0).sample(held, min(len(held), arguments.facts)):
         [(head, relation, tail)] = vocabulary.encode([fact])
         false = [at for at, name in enumerate(names) if fact._replace(relation=name) not in true]

@@ -20,7 +20,7 @@ from linkwell_core.evaluation.evaluator import Evaluator
 from linkwell_core.graph.vocabulary import fully_known
 from linkwell_core.ranking.options import LoadOptions
 from linkwell_core.ranking.top_k import NO_ENTITY, NOTHING, in_order, is_excluded, rows_of
-from linkwell_serving.backends.flat import FlatSearch
+from linkwell_serving.backends.flat import CpuFlat, FlatSearch
 from linkwell_serving.backends.scan import Scan
 from linkwell_serving.predictor import Predictor
 from linkwell_training.runs.storage import Run
@@ -79,12 +79,13 @@ def faiss_searches(table: Floats) -> dict[str, Search]:
 
 def linkwell_searches(model: Predictor) -> dict[str, Search]:
     table, scorer = model.bundle.contents.table, model.scorer
-    searches = {"FAISS flat, float32": FlatSearch(table, "cpu", 1).search}
+    searches = {"FAISS flat, float32": FlatSearch(table, CpuFlat(table, 1)).search}
     if scorer.approximation and scorer.approximation.tight_scan:
-        searches["8-bit scan, exact"] = Scan(table, 1).search
+        searches["8-bit scan, exact"] = Scan(table).search
     searches["8-bit scan, as exported"] = scorer.whole.search
-    if scorer.inverted:
-        searches["inverted file"] = scorer.inverted.search
+    if scorer.shortlist:
+        name = "inverted file" if model.bundle.lists else "narrow scan"
+        searches[name] = scorer.shortlist.search
     return searches
 
 

@@ -66,7 +66,7 @@ class Predictor(LinkPredictor):
         networks = {name: self._network(name) for name in names}
         side = contents.side
         if side.text:
-            search = Scan(side.text.table.base[:-1], 1).search
+            search = Scan(side.text.table.base[:-1]).search
             side = dataclasses.replace(side, text=dataclasses.replace(side.text, search=search))
         self.ranker = Ranker(self.scorer, contents.knowledge(), contents.rules, networks, side)
         # Whatever cannot run here, or has yet to be compiled, must not wait for the first query.

@@ -8,7 +8,7 @@ import pytest
 import linkwell
 from linkwell import Query
 from linkwell_core.bundle import storage as bundle
-from linkwell_core.bundle.contents import Approximation, Lists
+from linkwell_core.bundle.contents import Approximation, Lists, Narrowing
 from linkwell_core.io.options import ReadOptions
 from linkwell_export.approximate import gate, quantising
 from linkwell_serving.backends import scorer
@@ -70,7 +70,7 @@ def test_queries_that_the_lists_cannot_serve_go_to_the_scan_and_the_rest_do_not(
     facts = [(f"e{n}", "r", f"e{n + 400}") for n in range(300)]
     path = make_bundle(tmp_path / "b", ENTITIES, ["r"], facts, table, vectors, np.zeros((2, 60)))
     assert approximated(path).approximation.probes < 13
-    is_stray = linkwell.load(path).scorer.inverted.is_stray(
+    is_stray = linkwell.load(path).scorer.shortlist.is_stray(
         np.pad(np.float32(vectors), ((0, 0), (0, 60)))
     )
     assert is_stray[is_odd].mean() > 0.85
@@ -86,15 +86,34 @@ def test_an_index_that_would_lose_answers_stays_off(tmp_path):
     assert recall(path, QUERIES) == 1
 
 
-def test_even_a_poor_index_keeps_every_promise_but_the_best_order(indexed):
-    model = linkwell.load(indexed)
+@pytest.mark.parametrize(("directions", "width"), [(6, 8), (15, 16), (60, 0)])
+def test_a_table_is_narrowed_as_far_as_its_scores_allow(tmp_path, monkeypatch, directions, width):
+    monkeypatch.setattr(gate, "INDEXED_FROM", 10**6)
+    monkeypatch.setattr(gate, "_NARROWED_FROM", 0)
+    monkeypatch.setattr(gate, "_NARROW_WIDTHS", (8, 16))
+    monkeypatch.setattr(quantising, "_MIN_WEIGHTS", 10**9)
     rng = np.random.default_rng(0)
-    lists = model.bundle.lists
-    shuffled = Lists(rng.permutation(lists.members), lists.centroids, 0 * lists.strays)
-    model.scorer.use_lists(shuffled, 8)
+    mixtures = np.linalg.qr(rng.normal(size=(60, directions))).Q.T
+    table, parts = rng.normal(size=(4000, directions)) @ mixtures, rng.normal(size=(4000, 60))
+    facts = [(f"e{n}", "r", f"e{n + 400}") for n in range(1000)]
+    path = make_bundle(tmp_path / "b", ENTITIES, ["r"], facts, table, parts, np.zeros((2, 60)))
+    approximation = approximated(path).approximation
+    assert (approximation.narrow_width if approximation else 0) == width
+    assert (linkwell.load(path).scorer.shortlist is None) == (width == 0)
+    assert recall(path, [Query(name, "r") for name in ENTITIES[2000:2300]]) >= 0.99
+
+
+@pytest.mark.parametrize("kind", ["lists", "narrowing"])
+def test_even_a_poor_shortlist_keeps_every_promise_but_the_best_order(indexed, kind):
+    model, exact = linkwell.load(indexed), linkwell.load(indexed, exact=True)
+    rng, lists = np.random.default_rng(0), model.bundle.lists
+    if kind == "lists":
+        shuffled = Lists(rng.permutation(lists.members), lists.centroids, 0 * lists.strays)
+        model.scorer.use_lists(shuffled, 8, 96)
+        assert model.predict_tail("e0", "r") == exact.predict_tail("e0", "r")  # a hub
+    else:
+        model.scorer.use_narrowing(Narrowing(*rng.standard_normal((2, 24, 4), np.float32)), 48)
     together = model.predict_batch(QUERIES[:5], 10)
-    exact = linkwell.load(indexed, exact=True)
-    assert together[0].predictions == exact.predict_tail("e0", "r")
     assert together[1].predictions != exact.predict_tail("e1", "r")
     for (head, relation, _), answer in zip(QUERIES, together, strict=False):
         everything = model.predict_tail(head, relation, 4000)
@@ -109,10 +128,16 @@ def test_even_a_poor_index_keeps_every_promise_but_the_best_order(indexed):
         assert [t.score for t in triples] == pytest.approx([p.score for p in with_known], abs=1e-4)
 
 
-def test_lists_that_do_not_fit_the_table_are_refused(tmp_path):
+@pytest.mark.parametrize(
+    ("probes", "width", "index"),
+    [
+        (1, 0, Lists(np.full(4000, 3), np.ones((3, 24), np.float32), np.eye(24, dtype="f4"))),
+        (0, 4, Narrowing(np.ones((24, 4), np.float32), np.ones((23, 4), np.float32))),
+    ],
+)
+def test_an_index_that_does_not_fit_the_table_is_refused(tmp_path, probes, width, index):
     path = grouped_bundle(tmp_path / "bundle", 1)
-    lists = Lists(np.full(4000, 3), np.ones((3, 24), np.float32), np.eye(24, dtype="f4"))
-    bundle.add_approximation(path, Approximation(False, 1, 1, 1, 0), lists)
+    bundle.add_approximation(path, Approximation(False, probes, 1, 1, 0, False, width), index)
     with pytest.raises(linkwell.DamagedError, match="does not fit the table"):
         linkwell.load(path)
 
@@ -177,7 +202,7 @@ def test_metrics_as_served_are_those_of_the_answers_that_a_poor_index_gives(inde
     lists = model.bundle.lists
     members = np.random.default_rng(0).permutation(lists.members)
     shuffled = Lists(members, lists.centroids, 0 * lists.strays)
-    model.scorer.use_lists(shuffled, 8)
+    model.scorer.use_lists(shuffled, 8, 96)
     facts = [(h, "r", exact.predict_tail(h, "r", 1)[0].entity) for h in ENTITIES[1000:1020]]
     measured = evaluate_bundle(model, write_facts(tmp_path / "f.tsv", facts), None, ReadOptions())
     assert measured.as_served.mrr == pytest.approx(served_mrr(model, facts), abs=1e-3)
@@ -188,6 +213,7 @@ def test_metrics_as_served_are_those_of_the_answers_that_a_poor_index_gives(inde
 def test_a_tight_scan_is_on_only_where_rounding_errors_cancel(tmp_path, monkeypatch, errors_cancel):
     monkeypatch.setattr(gate, "INDEXED_FROM", 10**6)
     monkeypatch.setattr(gate, "_TIGHTENED_FROM", 0)
+    monkeypatch.setattr(gate, "_NARROWED_FROM", 10**9)
     monkeypatch.setattr(quantising, "_MIN_WEIGHTS", 10**9)
     rng = np.random.default_rng(0)
     table, parts = rng.normal(size=(2, 4000, 300))

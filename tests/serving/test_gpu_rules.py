@@ -1,6 +1,7 @@
 """The rules of the CUDA path, on real CPU libraries behind stand-ins that enforce them."""
 
 import threading
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -8,16 +9,16 @@ import pytest
 import linkwell
 from linkwell import Query
 from linkwell_serving import predictor
-from linkwell_serving.backends import flat, runtime
+from linkwell_serving.backends import gpu as on_gpu
+from linkwell_serving.backends import runtime
 from servers import eventually, serving
 from support import scored, served_scores
 
 
 class Recorded:
     def __init__(self):
-        self.threads, self.shapes, self.depths = [], set(), []
-        self.resources = self.freed = 0
-        self.devices = []
+        self.threads, self.shapes, self.depths, self.masks = [], set(), [], []
+        self.resources, self.devices, self.tables, self.read = 0, [], [], set()
 
 
 @pytest.fixture
@@ -29,23 +30,16 @@ def gpu(monkeypatch):
             seen.threads.append(threading.get_ident())
             seen.resources += 1
 
-    class GpuIndex:
-        def __init__(self, resources, width):
-            seen.threads.append(threading.get_ident())
-            self.index = faiss.IndexFlatIP(width)
+    def search(resources, job):  # takes no selector, and reads the table where it lies
+        seen.threads.append(threading.get_ident())
+        seen.depths.append(job.k)
+        seen.read.add(faiss.rev_swig_ptr(job.vectors, 1).ctypes.data)
+        sizes = job.dims, job.numQueries, job.numVectors, job.k
+        faiss.knn_inner_product(job.queries, job.vectors, *sizes, job.outDistances, job.outIndices)
 
-        def add(self, table):
-            seen.threads.append(threading.get_ident())
-            self.index.add(table)
-
-        def search(self, vectors, depth):  # takes no selector
-            seen.threads.append(threading.get_ident())
-            seen.depths.append(depth)
-            return self.index.search(vectors, depth)
-
-        def __del__(self):
-            seen.threads.append(threading.get_ident())
-            seen.freed += 1
+    def on_device(table, device):
+        seen.tables.append(runtime.on_device(table.copy(), "cpu"))
+        return seen.tables[-1]
 
     class Session:
         def __init__(self, path, device, threads):
@@ -54,17 +48,23 @@ def gpu(monkeypatch):
             seen.devices.append(device)
 
         def run(self, outputs, inputs):
-            seen.shapes |= {len(own) for own in inputs.values()}
+            if "table" in inputs:
+                seen.read.add(inputs["table"].data_ptr())
+                seen.masks.append(inputs["mask"])
+            else:
+                seen.shapes |= {len(own) for own in inputs.values()}
             return self.session.run(outputs, inputs)
 
-    monkeypatch.setattr(faiss, "StandardGpuResources", Resources, raising=False)
-    monkeypatch.setattr(faiss, "GpuIndexFlatIP", GpuIndex, raising=False)
+    stand_ins = {"StandardGpuResources": Resources, "GpuDistanceParams": SimpleNamespace}
+    stand_ins |= {"bfKnn": search, "IndicesDataType_I64": 1, "DistanceDataType_F32": 1}
+    for name, stand_in in stand_ins.items():
+        monkeypatch.setattr(faiss, name, stand_in, raising=False)
     monkeypatch.setattr(runtime, "open_session", Session)
+    monkeypatch.setattr(on_gpu, "on_device", on_device)
     monkeypatch.setattr(predictor, "choose_device", lambda _: runtime.Choice("cuda", ""))
-    flat._gpu_resources.cache_clear()
+    on_gpu._resources.cache_clear()
     yield seen
-    flat._on_gpu(lambda: None)  # frees the last index
-    flat._gpu_resources.cache_clear()
+    on_gpu._resources.cache_clear()
 
 
 def test_the_encoder_sees_one_shape_whatever_the_batch(gpu, world):
@@ -78,7 +78,7 @@ def test_the_encoder_sees_one_shape_whatever_the_batch(gpu, world):
 
 def test_the_encoder_and_the_networks_run_on_the_gpu(gpu, reranked):
     [best] = linkwell.load(reranked / "bundle").predict_tail("person700", "lives_in", 1)
-    assert gpu.devices == ["cuda"] * 8
+    assert gpu.devices == ["cuda"] * 9
     assert best.probability > 0.2
 
 
@@ -91,14 +91,23 @@ def test_k_and_the_known_answers_may_pass_2048(gpu, world, head, k):
     assert (2048 in gpu.depths) == (k == 2046)
 
 
-def test_one_thread_builds_searches_and_frees_every_index_with_one_scratch_area(gpu, world):
+def test_one_thread_searches_every_table_with_one_scratch_area(gpu, world):
     for _ in range(2):
         loader = threading.Thread(target=lambda: linkwell.load(world.path).predict_tail("e9", "r"))
         loader.start()
         loader.join()
     last = linkwell.load(world.path)
     last.predict_tail("e9", "r")
-    assert (len(set(gpu.threads)), gpu.resources, gpu.freed) == (1, 1, 2)
+    assert (len(set(gpu.threads)), gpu.resources) == (1, 1)
+
+
+def test_a_filter_is_a_mask_on_the_one_copy_of_the_table(gpu, world):
+    model, chosen = linkwell.load(world.path), {f"e{n}" for n in range(0, 3000, 2)}
+    gpu.masks.clear()
+    expected = [own for own in world.expected(Query("e7", "r"), 3000) if own.entity in chosen]
+    assert model.predict_tail("e7", "r", 20, candidates=sorted(chosen)) == expected[:20]
+    assert gpu.masks[-1].sum() == len(expected)
+    assert gpu.read == {own.data_ptr() for own in gpu.tables} and len(gpu.read) == 1
 
 
 def test_cuda_is_asked_for_exact_scores_and_bounded_memory(world, monkeypatch):

@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 
 from linkwell_core.errors import ModelError
 from linkwell_core.ranking.top_k import NOTHING
-from linkwell_serving.backends import scan
-from linkwell_serving.backends.flat import FlatSearch
+from linkwell_serving.backends import sieve
+from linkwell_serving.backends.flat import CpuFlat, FlatSearch
 from linkwell_serving.backends.scan import Scan
 
 
@@ -26,10 +26,11 @@ def brute_force(table, vectors, k, is_barred):
     queries=st.integers(1, 8),
     k=st.sampled_from([1, 10, 96, 400]),
     barred=st.sampled_from([0, 0.02, 0.99, 1]),
+    filtered=st.sampled_from([None, 0.5, 1]),
     largest=st.sampled_from([0, 1, 500]),
 )
 def test_whole_numbers_give_brute_force_with_its_ties(
-    is_scan, seed, rows, width, queries, k, barred, largest
+    is_scan, seed, rows, width, queries, k, barred, filtered, largest
 ):
     rng = np.random.default_rng(seed)
     table, vectors = (
@@ -38,8 +39,10 @@ def test_whole_numbers_give_brute_force_with_its_ties(
     )
     is_barred = rng.random((queries, rows)) < barred
     excluded = np.divmod(np.flatnonzero(is_barred), rows)
-    search = Scan(table, 1) if is_scan else FlatSearch(table, "cpu", 1)
-    found = search.search(vectors, k, excluded)
+    search = Scan(table) if is_scan else FlatSearch(table, CpuFlat(table, 1))
+    passing = filtered and rng.random((queries, rows)) >= filtered
+    found = search.search(vectors, k, excluded, passing)
+    is_barred |= ~passing if filtered else False
     for ours, theirs in zip(found, brute_force(table, vectors, k, is_barred), strict=True):
         np.testing.assert_array_equal(ours, theirs)
 
@@ -57,14 +60,15 @@ def test_differences_far_below_8_bits_still_decide(case):
     else:  # every product as large as it can be
         table, vectors = np.sign(table), np.sign(table[:9])
     table, vectors = table.astype(np.float32), vectors.astype(np.float32)
-    _, scores = Scan(table, 1).search(vectors, 20, NOTHING)
+    _, scores = Scan(table).search(vectors, 20, NOTHING)
     np.testing.assert_allclose(scores, brute_force(table, vectors, 20, False)[1], rtol=5e-6)
+    estimates, errors = sieve.Sieve(table).estimate(vectors[0])
+    assert (np.abs(estimates - table.astype(float) @ vectors[0]) <= errors).all()
 
 
-def test_neither_the_batch_nor_the_threads_change_a_bit(monkeypatch):
-    monkeypatch.setattr(scan, "_WORK_PER_THREAD", 1)
+def test_the_batch_changes_no_bit():
     table, vectors = np.random.default_rng(0).normal(size=(2, 500, 21)).astype(np.float32)
-    search = Scan(table, 3)
+    search = Scan(table)
     together = search.search(vectors[:70], 5, (np.arange(70), np.arange(70)))
     for at in range(70):
         alone = search.search(vectors[at : at + 1], 5, (np.array([0]), np.array([at])))
@@ -76,10 +80,10 @@ def test_a_table_that_is_not_finite_is_refused(row):
     table = np.ones((10_000, 2), np.float32)
     table[row, 1] = np.nan
     with pytest.raises(ModelError, match="NaN"):
-        Scan(table, 1)
+        Scan(table).search(table[:1], 1, NOTHING)
 
 
 def test_no_two_neighbouring_codes_overflow_a_processor_without_vnni():
-    codes, scales = scan.coded(weights := np.random.default_rng(0).normal(size=(41, 500)))
+    codes, scales = sieve.coded(weights := np.random.default_rng(0).normal(size=(41, 500)))
     assert 120 < np.abs(codes[:40:2].astype(int) + codes[1::2]).max() <= 2**15 // 255
     assert (np.abs(codes * scales - weights) <= scales * 0.501).all()

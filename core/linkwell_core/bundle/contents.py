@@ -1,15 +1,17 @@
 """What a bundle holds, and the checks that its parts fit each other."""
 
 from dataclasses import dataclass, field
+from typing import Annotated
 
 import numpy as np
+from msgspec import Meta
 
 from linkwell_core.arrays import Floats, Ids
 from linkwell_core.graph.knowledge import Knowledge
 from linkwell_core.graph.vocabulary import Vocabulary
 from linkwell_core.journal.marks import Mark
 from linkwell_core.newcomers.placing import Placer
-from linkwell_core.ranking.network import Layout
+from linkwell_core.ranking.network import RERANKED_DEPTH, Layout
 from linkwell_core.rules.rules import Rules
 from linkwell_core.side.information import NOTHING_BESIDE, SideInformation
 
@@ -56,6 +58,21 @@ class Lists:
 
 
 @dataclass(frozen=True)
+class Narrowing:
+    """Maps [D, d] to a narrower space, in which scores keep nearly the same order."""
+
+    of_rows: Floats
+    of_queries: Floats
+
+    def fit(self, table: Floats) -> bool:
+        maps = self.of_rows, self.of_queries
+        return all(
+            own.dtype == np.float32 and own.shape == (table.shape[1], *maps[0].shape[-1:])
+            for own in maps
+        ) and bool(maps[0].size)
+
+
+@dataclass(frozen=True)
 class Approximation:
     """The approximations that export found harmless, and what they cost together."""
 
@@ -65,6 +82,9 @@ class Approximation:
     recall_at_10: float
     mrr_loss: float
     tight_scan: bool = False
+    narrow_width: int = 0  # of the narrower table that a query scans first; 0 if there is none
+    # How many of a query's best come from that table, or from the lists.
+    depth: Annotated[int, Meta(ge=1, le=4096)] = RERANKED_DEPTH
 
 
 @dataclass(frozen=True)

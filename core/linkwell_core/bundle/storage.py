@@ -14,7 +14,7 @@ import safetensors.numpy
 
 from linkwell_core import format4
 from linkwell_core.arrays import pack_arrays
-from linkwell_core.bundle.contents import Approximation, Contents, Lists, Probes
+from linkwell_core.bundle.contents import Approximation, Contents, Lists, Narrowing, Probes
 from linkwell_core.bundle.manifest import (
     Files,
     checksum,
@@ -44,13 +44,14 @@ _FACTS = "facts.safetensors"
 _PROBES = "probes.safetensors"
 _RULES = "rules.safetensors"
 _LISTS = "lists.safetensors"
+_NARROWING = "narrowing.safetensors"
 _PLACER = "newcomers.safetensors"
 _SIDE = "side.safetensors"
 TEXT_NETWORK = "text.onnx"
 FILES = (
     *(MANIFEST, ENCODER, TABLE, _NAMES, _FACTS, _PROBES),
     # Only where they are used:
-    *(_RULES, *NETWORKS.values(), _PLACER, _SIDE, TEXT_NETWORK, FAST_ENCODER, _LISTS),
+    *(_RULES, *NETWORKS.values(), _PLACER, _SIDE, TEXT_NETWORK, FAST_ENCODER, _LISTS, _NARROWING),
 )
 BUNDLE = FolderKind("bundle", (*FILES, *format4.BUNDLE_FILES), [MANIFEST])
 # From this size the table stays in its file, which all the workers on a machine share.
@@ -97,6 +98,7 @@ class Bundle:
     contents: Contents
     approximation: Approximation | None
     lists: Lists | None
+    narrowing: Narrowing | None
     files: Files
     table_file: TableFile
 
@@ -129,10 +131,13 @@ def write_bundle(folder: Path, contents: Contents) -> None:
     _seal(folder, msgspec.to_builtins(_Manifest(contents.model, "", *about, schema)))
 
 
-def add_approximation(folder: Path, approximation: Approximation, lists: Lists | None) -> str:
+def add_approximation(
+    folder: Path, approximation: Approximation, index: Lists | Narrowing | None
+) -> str:
     """To a `folder` that holds the fast encoder, if that is used. Gives the new model version."""
-    if lists:
-        (folder / _LISTS).write_bytes(pack_arrays(vars(lists)))
+    if index:
+        name = _LISTS if isinstance(index, Lists) else _NARROWING
+        (folder / name).write_bytes(pack_arrays(vars(index)))
     manifest = read_manifest(folder / MANIFEST, "bundle")
     return _seal(folder, manifest | {"approximation": asdict(approximation)})
 
@@ -199,7 +204,7 @@ def _read(folder: Path, stored: dict[str, Any]) -> Bundle:
     )
     if misfit := contents.misfit():
         raise ValueError(misfit)
-    approximation, lists = manifest.approximation, None
+    approximation, lists, narrowing = manifest.approximation, None, None
     needed = [NETWORKS[name] for name in manifest.networks]
     if approximation and approximation.int8_encoder:
         needed.append(FAST_ENCODER)
@@ -209,4 +214,9 @@ def _read(folder: Path, stored: dict[str, Any]) -> Bundle:
         lists = Lists(**arrays(_LISTS))
         if not (lists.fit(table) and 0 < approximation.probes <= len(lists.centroids)):
             raise ValueError(f"{_LISTS} does not fit the table")
-    return Bundle(folder, manifest.model_version, contents, approximation, lists, files, table_file)
+    if approximation and approximation.narrow_width:
+        narrowing = Narrowing(**arrays(_NARROWING))
+        if not narrowing.fit(table):
+            raise ValueError(f"{_NARROWING} does not fit the table")
+    approximate = approximation, lists, narrowing
+    return Bundle(folder, manifest.model_version, contents, *approximate, files, table_file)

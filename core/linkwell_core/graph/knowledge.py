@@ -3,22 +3,25 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from enum import IntEnum
-from functools import cached_property, reduce
+from functools import cached_property, partial, reduce
 from typing import Self
 
 import numpy as np
 
-from linkwell_core.arrays import Ids, Mask, Pairs
+from linkwell_core.arrays import Floats, Ids, Mask, Pairs
 from linkwell_core.errors import InputError
 from linkwell_core.graph.adjacency import Graph, merged
 from linkwell_core.graph.habits import Habits, Traits
 from linkwell_core.graph.links import Links
 from linkwell_core.graph.patching import patched, tidied
+from linkwell_core.graph.sampling import drawn
+from linkwell_core.graph.sorting import run_starts
 from linkwell_core.graph.vocabulary import Vocabulary
 
 MAX_BATCH_SIZE = 256  # larger batches are no faster per query
 _MAX_BATCH_VALUES = 2**22
 _VALUES_PER_ANSWER = 4  # a known answer is listed, merged and copied
+_USUAL_ANSWERS = 1024
 _MIN_STRANGERS = 20  # fewer are not a graph of their own
 
 
@@ -52,6 +55,14 @@ class Base:
     @cached_property
     def relation_sizes(self) -> Ids:
         return self.graph.relation_sizes()
+
+    @cached_property
+    def usual_answers(self) -> tuple[Ids, Floats]:
+        """A sample of the entities, by their links, and how many each stands for."""
+        degrees = self.graph.links.degrees(np.arange(len(self.vocabulary.entities)))
+        ids, counts = drawn(degrees + 0.1, _USUAL_ANSWERS, np.random.default_rng(0))
+        ids, same = np.unique_inverse(ids)
+        return ids, np.bincount(same, counts).astype(np.float32)
 
 
 @dataclass(frozen=True)
@@ -186,6 +197,10 @@ class Knowledge:
     def degrees(self, entities: Ids) -> Ids:
         return reduce(np.add, (links.degrees(entities) for links in self._known))
 
+    @cached_property
+    def all_degrees(self) -> Ids:
+        return self.degrees(np.arange(self.entity_count))
+
     def kinds(self, entities: Ids) -> Ids:
         kinds = self.is_new[entities].astype(np.int64)
         if kinds.any():
@@ -209,7 +224,7 @@ class Knowledge:
         return is_apart
 
     def matching(self, types: Sequence[str], names: Sequence[str]) -> Ids | None:
-        """The entities that have any of `types` and are among `names`. None if neither is given."""
+        """Those with any of `types` and among `names`, sorted. None if neither is given."""
         entities, known_types, filters = self.vocabulary.entities, self.vocabulary.types, []
         if types:
             if not known_types.members:
@@ -218,7 +233,8 @@ class Knowledge:
             filters.append(np.concatenate([known_types.members[kind] for kind in kinds]))
         if names:
             filters.append(np.array([*map(entities.id, names)]))
-        return reduce(np.intersect1d, filters) if filters else None
+        filters = [own[run_starts(own)] for own in (np.sort(own, kind="stable") for own in filters)]
+        return reduce(partial(np.intersect1d, assume_unique=True), filters) if filters else None
 
     def batches(self, entities: Ids, relations: Ids, depth: int) -> Iterator[slice]:
         """Parts of the queries whose answers, and `depth` more values each, take bounded memory."""

@@ -1,27 +1,27 @@
 """The mapping between names and ids, with the names' labels and the entities' types."""
 
-import heapq
 import json
 from collections import ChainMap, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from itertools import chain, count
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-from rapidfuzz import fuzz, process
 
 from linkwell_core.arrays import Ids
 from linkwell_core.errors import InputError, UnknownNameError, quoted
 from linkwell_core.graph.facts import Descriptions, Fact, Facts
 from linkwell_core.graph.formulas import without_guard
 
+if TYPE_CHECKING:
+    from linkwell_core.graph.spelling import Spellings
+
 UNKNOWN = -1
 MAX_NAME_LENGTH = 4096  # in a query; a longer name is taken only if the graph has it
 _MAX_LISTED = 8
 _SUGGESTED = 3
-_COMPARED_AT_ONCE = 1024  # RapidFuzz keeps other threads waiting until it returns
 # Of a message, which gRPC sends in a header of at most 8 KiB, at up to 12 bytes a character.
 _MAX_LISTING_LENGTH = 450
 
@@ -58,7 +58,7 @@ class Names:
         return self.label(at) or self.names[at]
 
     def id(self, name: str, *, suggest: bool = True) -> int:
-        """The id of a name, or else of a label. Suggesting near ones scans them all."""
+        """The id of a name, or else of a label."""
         if not isinstance(name, str) or not name:
             raise InputError(f"the {self.kind} must be a name (text, not empty), not {name!r}")
         if (found := self.ids.get(name)) is not None:
@@ -94,27 +94,14 @@ class Names:
         return dict(ids)
 
     @cached_property
-    def texts(self) -> tuple[list[str], list[int]]:
-        """Every name and label, and whose each is."""
-        labelled = [(text, self.ids[name]) for name, own in self.labels.items() for text in own]
-        texts = [*self.names, *(text for text, _ in labelled)]
-        return texts, [*range(len(self)), *(at for _, at in labelled)]
+    def spellings(self) -> list["Spellings"]:
+        """Of every name and label."""
+        labels = [text for own in self.labels.values() for text in own]
+        labelled = (self.ids[name] for name, own in self.labels.items() for _ in own)
+        return [_spelling().Spellings.of([*self.names, *labels], chain(range(len(self)), labelled))]
 
     def _nearest(self, name: str) -> list[int]:
-        texts, owners = self.texts
-        matches = (
-            (-similarity, start + at)
-            for start in range(0, len(texts), _COMPARED_AT_ONCE)
-            for _, similarity, at in process.extract(
-                name[:200],
-                texts[start : start + _COMPARED_AT_ONCE],
-                scorer=fuzz.ratio,
-                processor=str.casefold,
-                limit=_SUGGESTED,
-            )
-            if similarity > 0
-        )
-        return list(dict.fromkeys(owners[at] for _, at in heapq.nsmallest(_SUGGESTED, matches)))
+        return [*_spelling().nearest(self.spellings, name, _SUGGESTED)]
 
     def _listed(self, ids: list[int]) -> str:
         listed: list[str] = []
@@ -149,9 +136,14 @@ class _Extended(Names):
         return self._learnt.by_label
 
     @cached_property
-    def texts(self) -> tuple[list[str], list[int]]:
-        texts, owners = self._learnt.texts
-        return texts + self._added, [*owners, *self._ids.values()]
+    def spellings(self) -> list["Spellings"]:
+        return [*self._learnt.spellings, _spelling().Spellings.of(self._added, self._ids.values())]
+
+
+def _spelling() -> Any:
+    from linkwell_core.graph import spelling  # reading a file, or calling a server, needs no Numba
+
+    return spelling
 
 
 class _Joined(Sequence[str]):

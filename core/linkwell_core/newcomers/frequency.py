@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from linkwell_core.arrays import Floats, Ids, Pairs
+from linkwell_core.arrays import Floats, Ids, Mask, Pairs
 from linkwell_core.graph.knowledge import Knowledge
 from linkwell_core.ranking.scorer import TableScorer
 from linkwell_core.ranking.top_k import NO_ENTITY
@@ -46,8 +46,13 @@ class FrequencyScorer(TableScorer):
         return scores
 
     def search(
-        self, vectors: Floats, k: int, excluded: Pairs, scores: Floats | None = None
+        self,
+        vectors: Floats,
+        k: int,
+        excluded: Pairs,
+        passing: Mask | None = None,
+        scores: Floats | None = None,
     ) -> tuple[Ids, Floats]:
-        ids, best = super().search(vectors, k, excluded, scores)
+        ids, best = super().search(vectors, k, excluded, passing, scores)
         is_member = best > _OUTSIDE
         return np.where(is_member, ids, NO_ENTITY), np.where(is_member, best, -np.inf)

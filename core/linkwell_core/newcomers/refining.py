@@ -11,13 +11,13 @@ import numpy as np
 
 from linkwell_core.arrays import Floats, Ids
 from linkwell_core.graph.knowledge import Knowledge
+from linkwell_core.graph.sampling import drawn
 from linkwell_core.graph.sorting import run_starts
 from linkwell_core.ranking.scorer import Scorer
 
 _QUERIES, _QUERIES_PER_STEP = 8192, 2048
 _DRAWN_QUERIES = 2**17  # that the sample is thinned from
 _UNSEEN = 1.5  # a row learns to dodge the sample, and so wins more of the other queries than of it
-_RIVALS = 1024
 _STEPS, _RATE = 16, 0.2
 _PRIOR = 0.7
 _MOMENTUM, _MEMORY, _EPSILON = 0.8, 0.99, 1e-2
@@ -51,13 +51,11 @@ class Refiner:
         entities, relations = np.divmod(graph.keys[groups - 1], 2 * graph.relation_count)
         # A rare relation gets more than its share, since its answers need rivals of their own.
         weights = knowledge.base.relation_sizes[relations] ** -0.5
-        chosen, counts = _drawn(weights, min(_QUERIES, 2 * len(graph)), rng)
+        chosen, counts = drawn(weights, min(_QUERIES, 2 * len(graph)), rng)
         parts = np.array_split(chosen, 1 + len(chosen) // _AT_ONCE)
         queries = np.concatenate([scorer.encode(entities[own], relations[own]) for own in parts])
-        degrees = knowledge.links.degrees(np.arange(knowledge.entity_count))
-        rivals, shares = _drawn(degrees + 0.1, _RIVALS, rng)
-        rivals, same = np.unique_inverse(rivals)
-        table = scorer.rows(rivals), np.log(np.bincount(same, shares)).astype(np.float32)
+        rivals, stands_for = knowledge.base.usual_answers
+        table = scorer.rows(rivals), np.log(stands_for)
         values, axes = np.linalg.eigh(errors.T @ errors / len(errors))
         spread = (axes * np.sqrt(values.clip(0))).T.astype(np.float32, order="C")
         counts *= _UNSEEN * 2 * len(graph) / _DRAWN_QUERIES
@@ -95,13 +93,6 @@ class Refiner:
             (width, width),
         )
         return rivals > 0 and shapes == tuple(own.shape for own in vars(self).values())
-
-
-def _drawn(weights: Floats, count: int, rng: np.random.Generator) -> tuple[Ids, Floats]:
-    """Places by their weight, in a random order, and how many each stands for."""
-    marks = (np.arange(count) + rng.random()) * weights.sum() / count
-    places = rng.permutation(weights.cumsum().searchsorted(marks).clip(max=len(weights) - 1))
-    return places, (weights.sum() / (count * weights[places])).astype(np.float32)
 
 
 def _levels(queries: Floats, rivals: Floats, logs: Floats) -> Floats:

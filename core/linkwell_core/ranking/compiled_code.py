@@ -4,12 +4,14 @@ import numpy as np
 
 from linkwell_core.arrays import Floats, Ids
 from linkwell_core.graph.knowledge import Knowledge
+from linkwell_core.graph.spelling import compile_spelling
 from linkwell_core.graph.vocabulary import Names, Vocabulary
 from linkwell_core.ranking.features import SUMMARY_BLOCKS, names_of, reranker_layout
+from linkwell_core.ranking.filters import are_allowed
 from linkwell_core.ranking.network import Layout
 from linkwell_core.ranking.ranker import Ranker
 from linkwell_core.ranking.scorer import TableScorer
-from linkwell_core.ranking.top_k import in_order
+from linkwell_core.ranking.top_k import in_order, is_excluded
 from linkwell_core.rules.mining import mine_rules
 from linkwell_core.side.attributes import Attributes
 from linkwell_core.side.columns import PLACE, Column
@@ -52,6 +54,9 @@ def compile_all() -> None:
     top = ranker.top_k(*queries, knowledge.excluded(*queries), layout.from_model)
     ranker.describe(top, layout)
     in_order(top.ids, top.scores, 1)
+    is_excluded(top.ids, top.excluded)
+    are_allowed(top.ids, [queries[0]])
+    compile_spelling()
     ranker.explainer.explain(0, 0, 1)
     knowledge.changed(knowledge.vocabulary, facts[:0], facts[:1]).links.facts()
     grown = scorer.with_rows(np.array([4]), scorer.rows(queries[0][:1]), np.ones(1, np.bool_))

@@ -16,7 +16,7 @@ NEW_NETWORKS = {
 }
 RERANKERS = RERANKER, *(reranker for reranker, _ in NEW_NETWORKS.values())
 CALIBRATORS = CALIBRATOR, RERANKED_CALIBRATOR, *(own for _, own in NEW_NETWORKS.values())
-# The most that a re-ranker takes from the model. An inverted file is tuned to find this many.
+# The most that a re-ranker takes from the model.
 RERANKED_DEPTH = 96
 # No probability is 0 or 1.
 LEAST_PROBABILITY, MOST_PROBABILITY = 1e-12, 0.99

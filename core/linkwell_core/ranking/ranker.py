@@ -17,6 +17,7 @@ from linkwell_core.graph.knowledge import Kind, Knowledge
 from linkwell_core.newcomers.frequency import FrequencyScorer
 from linkwell_core.ranking.candidates import Candidates
 from linkwell_core.ranking.features.reader import Reader
+from linkwell_core.ranking.filters import are_allowed, masks_of
 from linkwell_core.ranking.network import (
     CALIBRATOR,
     NEW_NETWORKS,
@@ -39,6 +40,8 @@ from linkwell_core.rules.rules import Rules
 from linkwell_core.rules.support import QueryRules
 from linkwell_core.side.information import NOTHING_BESIDE, SideInformation
 
+_MAX_MASK_VALUES = 2**24
+
 
 class Lookup(NamedTuple):
     """A checked query, as ids. For a head query, `relation` is the reciprocal."""
@@ -46,7 +49,7 @@ class Lookup(NamedTuple):
     entity: int
     relation: int
     options: PredictOptions
-    allowed: Ids | None = None  # the entities that the options' types and candidates leave
+    allowed: Ids | None = None  # sorted: those that the options' types and candidates leave
 
     @property
     def is_filtered(self) -> bool:
@@ -157,11 +160,11 @@ class Ranker:
         # A lookup with a large k must not deepen the search of all the others.
         groups: dict[tuple[Ranker, int], list[int]] = defaultdict(list)
         queries = np.array([(own.entity, own.relation, own.options.k) for own in lookups], np.int64)
-        queries, most = queries.reshape(-1, 3), self.knowledge.entity_count
+        queries = queries.reshape(-1, 3)
         for ranker, chosen in self.by_kind(queries[:, 0]):
             least = ranker.depth
             for at in chosen.tolist():
-                depth = most if lookups[at].is_filtered else max(lookups[at].options.k, least)
+                depth = max(lookups[at].options.k, least)
                 groups[ranker, (depth - 1).bit_length()].append(at)
         parts: list[tuple[list[int], Rankings]] = []
         for (ranker, bits), places in groups.items():
@@ -236,33 +239,40 @@ class Ranker:
         best_scores = np.where(best.ids[:, :1] == NO_ENTITY, 0, best.scores[:, :1])
         return Summary(top.relations, np.concatenate([own, features], axis=1), best_scores)
 
-    def best(self, ordering: Ordering, k: int, passing: Mask | None = None) -> tuple[Ids, Floats]:
-        """The first ids and scores [B, k] of an order, among the entities `passing` [B, E]."""
-        top, ids, scores = ordering.top, ordering.ids, ordering.scores
-        if passing is not None:
-            is_kept = np.take_along_axis(passing, ids, axis=1)
+    def best(
+        self, ordering: Ordering, k: int, allowed: Sequence[Ids | None] = ()
+    ) -> tuple[Ids, Floats]:
+        """The first ids and scores [B, k] of an order, among any that each query has `allowed`."""
+        ids, scores = ordering.ids, ordering.scores
+        if allowed:
+            is_kept = are_allowed(ids, allowed)
             ids, scores = np.where(is_kept, ids, NO_ENTITY), np.where(is_kept, scores, -np.inf)
-        if passing is not None or k > ids.shape[1]:
+        if allowed or k > ids.shape[1]:
             ids, scores = in_order(ids, scores, k)
         ids, scores = ids[:, :k].copy(), scores[:, :k].copy()
-        has_others = top.ids[:, -1] != NO_ENTITY
-        rows = np.flatnonzero(has_others & ~ordering.is_settled(scores[:, -1:])[:, 0])
-        if not len(rows):
+        if (is_settled := ordering.is_settled(scores[:, -1:])[:, 0]).all():
             return ids, scores
-        excluded = rows_of(top.excluded, rows, len(ids))
-        if passing is not None:
-            is_excluded = ~passing[rows]
-            is_excluded[excluded] = True
-            excluded = np.divmod(np.flatnonzero(is_excluded), self.knowledge.entity_count)
-        found, plain = self.scorer.top_k(top.vectors[rows], k + ordering.ids.shape[1], excluded)
-        is_listed = ordering.places_of(rows, found) >= 0
-        later = np.where(is_listed, -np.inf, ordering.scores_of(rows, found, plain))
-        ids[rows], scores[rows] = in_order(
-            np.hstack([ids[rows], np.where(is_listed, NO_ENTITY, found)]),
-            np.hstack([scores[rows], later]),
-            k,
-        )
+        unsettled = np.flatnonzero(~is_settled & (ordering.top.ids[:, -1] != NO_ENTITY))
+        step = max(1, _MAX_MASK_VALUES // self.knowledge.entity_count) if allowed else len(ids)
+        for rows in (unsettled[at : at + step] for at in range(0, len(unsettled), step)):
+            own = [allowed[row] for row in rows] if allowed else []
+            others, later = self._best_others(ordering, rows, k, own)
+            ids[rows], scores[rows] = in_order(
+                np.hstack([ids[rows], others]), np.hstack([scores[rows], later]), k
+            )
         return ids, scores
+
+    def _best_others(
+        self, ordering: Ordering, rows: Ids, k: int, allowed: Sequence[Ids | None]
+    ) -> tuple[Ids, Floats]:
+        """For the queries in `rows`, at least the best `k` that are no candidates."""
+        top, depth = ordering.top, k + ordering.ids.shape[1]
+        excluded = rows_of(top.excluded, rows, len(top.ids))
+        passing = masks_of(allowed, self.knowledge.entity_count) if allowed else None
+        found, plain = self.scorer.top_k(top.vectors[rows], depth, excluded, passing)
+        is_listed = ordering.places_of(rows, found) >= 0
+        scores = np.where(is_listed, -np.inf, ordering.scores_of(rows, found, plain))
+        return np.where(is_listed, NO_ENTITY, found), scores
 
     @cached_property
     def explainer(self) -> Explainer:
@@ -274,11 +284,9 @@ class Ranker:
         return reader
 
     def _rank(self, lookups: list[Lookup], entities: Ids, relations: Ids, ks: Ids) -> Rankings:
-        most, passing = int(ks.max()), None
-        if any(lookup.is_filtered for lookup in lookups):
-            passing = np.stack([*map(self._passing, lookups)])
+        most, is_filtered = int(ks.max()), any(lookup.is_filtered for lookup in lookups)
         ordering = self.ask(entities, relations, most)
-        ids, scores = self.best(ordering, most, passing)
+        ids, scores = self.best(ordering, most, [*map(self._allowed, lookups * is_filtered)])
         probabilities = ordering.probabilities(scores)
         is_kept = (ids != NO_ENTITY) & (np.arange(most) < ks[:, None])
         rankings = Rankings.of_new(is_kept, ids, scores, probabilities)
@@ -295,20 +303,19 @@ class Ranker:
             completed.append(ranking)
         return Rankings.of(completed)
 
-    def _passing(self, lookup: Lookup) -> Mask:
-        """Whether each entity [E] passes the lookup's filters."""
-        seen = self.knowledge.seen_answers(lookup.relation) if lookup.options.seen else None
-        filters = [ids for ids in (lookup.allowed, seen) if ids is not None]
-        passed = np.zeros(self.knowledge.entity_count, np.int8)
-        for ids in filters:
-            passed[ids] += 1
-        passing: Mask = passed == len(filters)
-        return passing
+    def _allowed(self, lookup: Lookup) -> Ids | None:
+        """The entities that pass the lookup's filters, sorted. None if it has no filter."""
+        if not lookup.options.seen:
+            return lookup.allowed
+        seen = self.knowledge.seen_answers(lookup.relation)
+        return (
+            seen if lookup.allowed is None else seen[are_allowed(seen[None], [lookup.allowed])[0]]
+        )
 
     def _with_known(self, new: Ranking, ordering: Ordering, row: int, lookup: Lookup) -> Ranking:
         top, k = ordering.top, lookup.options.k
         known = self.knowledge.answers(top.entities[row, None], top.relations[row, None])[1]
-        known = known[self._passing(lookup)[known]] if lookup.is_filtered else known
+        known = known[are_allowed(known[None], [self._allowed(lookup)])[0]]
         if not len(known):
             return new
         scores = ordering.known_scores(self.scorer.score(top.vectors[row, None], known[None]))

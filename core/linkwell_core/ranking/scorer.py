@@ -29,8 +29,10 @@ class Scorer(Protocol):
     def encode(self, entities: Ids, relations: Ids) -> Floats:
         """Query vectors [B, D]."""
 
-    def top_k(self, vectors: Floats, k: int, excluded: Pairs) -> tuple[Ids, Floats]:
-        """Ids and scores [B, k], ordered and padded as in `TopK`."""
+    def top_k(
+        self, vectors: Floats, k: int, excluded: Pairs, passing: Mask | None = None
+    ) -> tuple[Ids, Floats]:
+        """Ids and scores [B, k] among those `passing` [B, E], ordered and padded as in `TopK`."""
 
     def score(self, vectors: Floats, ids: Ids) -> Floats:
         """Of `ids` [B, P]. NO_ENTITY scores minus infinity."""
@@ -46,6 +48,9 @@ class Scorer(Protocol):
 
     def norms(self, ids: Ids) -> Floats:
         """The lengths of these entities' vectors."""
+
+    def most_similar(self, entity: int, k: int, passing: Mask) -> tuple[Ids, Floats]:
+        """The ids and cosines [k] of the nearest among those `passing` [E]."""
 
 
 class TableScorer(Scorer):
@@ -65,11 +70,21 @@ class TableScorer(Scorer):
     def score_table(self, vectors: Floats) -> Floats:
         return vectors @ self._table.T
 
+    def estimate_table(self, vector: Floats) -> tuple[Floats, Floats]:
+        """Scores [E] that may be rough, and the most by which each is wrong."""
+        return self.score_table(vector[None])[0], np.zeros(len(self._table), np.float32)
+
     def search(
-        self, vectors: Floats, k: int, excluded: Pairs, scores: Floats | None = None
+        self,
+        vectors: Floats,
+        k: int,
+        excluded: Pairs,
+        passing: Mask | None = None,
+        scores: Floats | None = None,
     ) -> tuple[Ids, Floats]:
         """The table's top k. The caller may have its `scores` already."""
-        return _best_but(self.score_table(vectors) if scores is None else scores, k, excluded)
+        scores = self.score_table(vectors) if scores is None else scores
+        return best_but(scores, k, excluded, passing)
 
     def with_rows(self, entities: Ids, rows: Floats, is_offered: Mask) -> Self:
         """Another scorer, with these rows for sorted `entities` past the table's end."""
@@ -95,19 +110,26 @@ class TableScorer(Scorer):
         return self.encode_rows(self.rows(entities), relations)
 
     def top_k(
-        self, vectors: Floats, k: int, excluded: Pairs, scores: Floats | None = None
+        self,
+        vectors: Floats,
+        k: int,
+        excluded: Pairs,
+        passing: Mask | None = None,
+        scores: Floats | None = None,
     ) -> tuple[Ids, Floats]:
         if not len(self._new.places):
-            return self.search(vectors, k, excluded, scores)
+            return self.search(vectors, k, excluded, passing, scores)
         (rows, barred), count = excluded, len(self._table)
-        is_new = barred >= count
-        ids, best = self.search(vectors, k, (rows[~is_new], barred[~is_new]), scores)
+        is_new, passes = barred >= count, None if passing is None else passing[:, :count].copy()
+        ids, best = self.search(vectors, k, (rows[~is_new], barred[~is_new]), passes, scores)
         # Only a new entity that comes near the table's best is scored exactly.
         floors = best[:, -1] - _ROUNDING * (1 + np.abs(best[:, -1]))
         others = self._new.above(vectors, floors, (rows[is_new], barred[is_new] - count))
         if not others.size:
             return ids, best
         others[others != NO_ENTITY] += count
+        if passing is not None:
+            others[~np.take_along_axis(passing, others, axis=1)] = NO_ENTITY
         return in_order(np.hstack([ids, others]), np.hstack([best, self.score(vectors, others)]), k)
 
     def score(self, vectors: Floats, ids: Ids) -> Floats:
@@ -118,7 +140,7 @@ class TableScorer(Scorer):
 
     def scan(self, vectors: Floats, k: int, excluded: Pairs) -> tuple[Ids, Floats, Floats]:
         scores = self.score_table(vectors)
-        return *self.top_k(vectors, k, excluded, scores), self._with_new(vectors, scores)
+        return *self.top_k(vectors, k, excluded, None, scores), self._with_new(vectors, scores)
 
     def cosines(self, ids: Ids, others: Ids) -> Floats:
         cosines = np.zeros((others.shape[1], *ids.shape), np.float32)
@@ -132,6 +154,18 @@ class TableScorer(Scorer):
         new = self._new.norms.take(ids - len(self._table), mode="clip")
         return np.where(ids < len(self._table), self._norms.take(ids, mode="wrap"), new)
 
+    def most_similar(self, entity: int, k: int, passing: Mask) -> tuple[Ids, Floats]:
+        [vector], count = self.rows(np.array([entity])), len(self._table)
+        vector[self._embedding_width :] = 0
+        products, errors = self.estimate_table(vector)
+        weights, others = 1 / self._norms, np.array([[entity]])
+        products, errors = np.where(passing[:count], products * weights, -np.inf), errors * weights
+        floor = best_of((products - errors)[None], k)[1][0, -1] - _ROUNDING * self.norms(others[0])
+        is_near = np.append(products + errors > floor, passing[count:])
+        ids = np.flatnonzero(is_near)[None]
+        [best], [cosines] = in_order(ids, self.cosines(ids, others)[0], k)
+        return best, cosines
+
     def _with_new(self, vectors: Floats, scores: Floats) -> Floats:
         return np.hstack([scores, self._new.scores(vectors)]) if len(self._new.places) else scores
 
@@ -140,7 +174,9 @@ class TableScorer(Scorer):
         return row_norms(self._table[:, : self._embedding_width])
 
 
-def _best_but(scores: Floats, k: int, excluded: Pairs) -> tuple[Ids, Floats]:
+def best_but(scores: Floats, k: int, excluded: Pairs, passing: Mask | None) -> tuple[Ids, Floats]:
+    """The top k of `scores` [B, E], which stay as they are."""
+    scores = scores if passing is None else np.where(passing, scores, -np.inf)
     kept, scores[excluded] = scores[excluded], -np.inf
     best = best_of(scores, k)
     scores[excluded] = kept

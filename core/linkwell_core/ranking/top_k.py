@@ -1,10 +1,12 @@
 """A model's best entities for a batch of queries."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from linkwell_core.arrays import Floats, Ids, Mask, Pairs, Ranks, SmallIds
+from linkwell_core.graph.searching import holds
 from linkwell_core.system.compiling import compiled, inlined
 
 NO_ENTITY = -1
@@ -80,12 +82,46 @@ def rows_of(excluded: Pairs, chosen: Ids, size: int) -> Pairs:
     return rows[rows >= 0], excluded[1][rows >= 0]
 
 
+def in_parts(
+    search: Callable[[slice, Pairs], tuple[Ids, Floats]], count: int, size: int, excluded: Pairs
+) -> tuple[Ids, Floats]:
+    """Runs a `search` on `size` of a batch's queries at a time, with their own exclusions."""
+    if count <= size:
+        return search(slice(None), excluded)
+    (rows, barred), parts = excluded, []
+    for start in range(0, count, size):
+        own = slice(*rows.searchsorted([start, start + size]))
+        parts.append(search(slice(start, start + size), (rows[own] - start, barred[own])))
+    ids, scores = map(np.concatenate, zip(*parts, strict=True))
+    return ids, scores
+
+
+def listed(passing: Mask, excluded: Pairs, most: int) -> tuple[Ids, Mask]:
+    """The entities [B, N] that pass and are not excluded, padded with NO_ENTITY; and whether a
+    query has over `most` that pass, in which case it gets none.
+    """
+    counts = np.array([*map(np.count_nonzero, passing)])
+    is_wide = counts > most
+    ids = np.full((len(passing), counts[~is_wide].max(initial=0)), NO_ENTITY)
+    for row in np.flatnonzero(~is_wide).tolist():
+        ids[row, : counts[row]] = passing[row].nonzero()[0]
+    ids[is_excluded(ids, excluded)] = NO_ENTITY
+    return ids, is_wide
+
+
 def is_excluded(ids: Ids, excluded: Pairs) -> Mask:
     """For each of `ids` [B, K]."""
-    barred = np.append(excluded[0] << 32 | excluded[1], -2)
-    keys = np.arange(len(ids))[:, None] << 32 | ids
-    found: Mask = barred[barred[:-1].searchsorted(keys)] == keys
+    found = np.zeros(ids.shape, np.bool_)
+    _mark(np.ascontiguousarray(ids), *excluded, found)
     return found
+
+
+@compiled
+def _mark(ids: Ids, rows: Ids, barred: Ids, found: Mask) -> None:
+    for row in range(len(ids)):
+        own = barred[np.searchsorted(rows, row) : np.searchsorted(rows, row + 1)]
+        for place in range(ids.shape[1]):
+            found[row, place] = ids[row, place] != NO_ENTITY and holds(own, ids[row, place])
 
 
 def count_rivals(scores: Floats, target: Floats) -> Ranks:

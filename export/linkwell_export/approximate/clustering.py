@@ -1,13 +1,13 @@
 """Divides a table's rows into lists that queries score alike, and finds the queries that do not."""
 
 import math
-from typing import Any
 
 import numpy as np
 
 from linkwell_core.arrays import Floats, Ids
 from linkwell_core.bundle.contents import Lists
 from linkwell_core.ranking.top_k import NO_ENTITY
+from linkwell_export.approximate.narrowing import Directions, second_moment
 from linkwell_serving.backends.inverted import quadratic_form
 from linkwell_serving.backends.runtime import faiss
 
@@ -26,7 +26,7 @@ def cluster(table: Floats, queries: Floats) -> tuple[Ids, Floats]:
     count = min(round(_LISTS_PER_ROOT * math.sqrt(len(table))), len(table) // _ROWS_PER_CENTROID)
     sample = np.random.default_rng(0).permutation(len(table))[: count * _ROWS_PER_CENTROID]
     rows = table[np.sort(sample)]
-    stretch = _stretch(rows[:: 1 + len(rows) // _ROWS_AT_ONCE], queries)
+    stretch = Directions(rows, queries).stretch(_KEPT_VARIANCE)
     means = faiss().Kmeans(stretch.shape[1], count, niter=_ROUNDS, min_points_per_centroid=1)
     means.train(rows @ stretch)
     parts = (table[at : at + _ROWS_AT_ONCE] for at in range(0, len(table), _ROWS_AT_ONCE))
@@ -34,17 +34,6 @@ def cluster(table: Floats, queries: Floats) -> tuple[Ids, Floats]:
     members = np.unique_inverse(members).inverse_indices
     sums = np.stack([np.bincount(members, column) for column in table.T], axis=1)
     return members, (sums / np.bincount(members)[:, None]).astype(np.float32)
-
-
-def _stretch(rows: Floats, queries: Floats) -> Floats:
-    """[D, d]: to a space where distance is the usual difference of two rows' scores."""
-    strengths, axes = np.linalg.eigh(_second_moment(queries))
-    stretch = axes * np.sqrt(strengths.clip(0))
-    variances, turns = np.linalg.eigh(_second_moment((rows - rows.mean(axis=0)) @ stretch))
-    is_kept = variances.cumsum() >= (1 - _KEPT_VARIANCE) * variances.sum()
-    is_kept[-1] = True
-    kept: Floats = (stretch @ turns[:, is_kept]).astype(np.float32)
-    return kept
 
 
 def planned(
@@ -57,8 +46,8 @@ def planned(
     """
     sample = slice(None, None, 1 + len(table) // _ROWS_AT_ONCE)
     rows = table[sample]
-    within = _second_moment(rows - centroids[members[sample]])
-    whole = _second_moment(rows - rows.mean(axis=0))
+    within = second_moment(rows - centroids[members[sample]])
+    whole = second_moment(rows - rows.mean(axis=0))
     unexplained = quadratic_form(within, queries) / quadratic_form(whole, queries).clip(1e-30)
     places = np.stack(
         [
@@ -74,7 +63,3 @@ def planned(
         plans.append((share + ROW_COST * probes / len(centroids), probes, limit))
     _, probes, limit = min(plans)
     return Lists(members, centroids, (within - limit * whole).astype(np.float32)), probes
-
-
-def _second_moment(rows: Floats) -> Any:
-    return rows.T.astype(np.float64) @ rows / len(rows)

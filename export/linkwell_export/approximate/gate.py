@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from linkwell_core.arrays import Ids
-from linkwell_core.bundle.contents import Approximation, Contents, Lists
+from linkwell_core.arrays import Floats, Ids
+from linkwell_core.bundle.contents import Approximation, Contents, Lists, Narrowing
 from linkwell_core.bundle.storage import FAST_ENCODER, add_approximation
 from linkwell_core.errors import ModelError
 from linkwell_core.evaluation.evaluator import Evaluator
@@ -16,7 +16,9 @@ from linkwell_core.graph.adjacency import with_reciprocals
 from linkwell_core.ranking.network import RERANKED_DEPTH
 from linkwell_core.ranking.top_k import NO_ENTITY
 from linkwell_export.approximate.clustering import ROW_COST, cluster, planned
+from linkwell_export.approximate.narrowing import Directions
 from linkwell_export.approximate.quantising import write_quantised
+from linkwell_serving.backends.inverted import InvertedFile
 from linkwell_serving.backends.runtime import HAS_FAISS
 from linkwell_serving.backends.scorer import OnnxScorer
 from linkwell_serving.predictor import Predictor
@@ -27,7 +29,9 @@ _TIGHTENED_FROM = 2**20  # values in the table; below this there is little to ga
 _MIN_FACTS, _MAX_FACTS = 100, 2000
 _MAX_EXCLUSIONS = 10**8  # over all the queries; a graph of hubs is tried on fewer
 _PROBE_GROWTH = 1.4
-_CLUSTERING_QUERIES = 20_000
+_USUAL_QUERIES = 20_000
+_NARROWED_FROM = 2**21  # values in the table
+_NARROW_WIDTHS, _MOST_OF_THE_WIDTH = (128, 192, 256, 384, 512), 0.6
 _K = 10
 
 
@@ -57,7 +61,8 @@ def approximate(exact: Predictor, held_out: Ids) -> Outcome:
     folder, table = exact.bundle.path, exact.bundle.contents.table
     facts = held_out if len(held_out) >= _MIN_FACTS else exact.bundle.contents.learnt_facts
     has_products, is_large = write_quantised(folder), HAS_FAISS and len(table) >= INDEXED_FROM
-    trial, lists, is_tight, is_coded = _Trial(exact, facts), None, False, False
+    trial, is_tight, is_coded = _Trial(exact, facts), False, False
+    lists = narrowing = None
     if len(facts) >= _MIN_FACTS:
         if table.size >= _TIGHTENED_FROM:
             (tight := copy.copy(trial.scorer)).use_tight_scan()
@@ -70,13 +75,24 @@ def approximate(exact: Predictor, held_out: Ids) -> Outcome:
                 is_coded = trial.keeps(coded, trial.cost(coded), "The 8-bit encoder")
             else:
                 trial.findings.append("The 8-bit encoder is off: it moves the scores too far.")
+        if not is_large and table.size >= _NARROWED_FROM:
+            narrowing = _try_narrowing(trial, exact.bundle.contents)
     if not is_coded:
         (folder / FAST_ENCODER).unlink(missing_ok=True)
     if trial.kept is None:
         return Outcome(exact.bundle.model_version, None, trial.findings)
-    probes = trial.scorer.inverted.probes if trial.scorer.inverted else 0
-    approximation = Approximation(is_coded, probes, len(trial.queries), *trial.kept, is_tight)
-    return Outcome(add_approximation(folder, approximation, lists), approximation, trial.findings)
+    shortlist = trial.scorer.shortlist
+    approximation = Approximation(
+        is_coded,
+        shortlist.probes if isinstance(shortlist, InvertedFile) else 0,
+        len(trial.queries),
+        *trial.kept,
+        tight_scan=is_tight,
+        narrow_width=narrowing.of_rows.shape[1] if narrowing else 0,
+        depth=trial.depth,
+    )
+    version = add_approximation(folder, approximation, lists or narrowing)
+    return Outcome(version, approximation, trial.findings)
 
 
 def _would_load(scorer: OnnxScorer) -> bool:
@@ -87,18 +103,42 @@ def _would_load(scorer: OnnxScorer) -> bool:
     return True
 
 
+def _usual_queries(scorer: OnnxScorer, contents: Contents) -> Floats:
+    facts = contents.learnt_facts
+    drawn = facts[np.random.default_rng(1).integers(len(facts), size=_USUAL_QUERIES // 2)]
+    usual = with_reciprocals(drawn, len(contents.vocabulary.relations))
+    return scorer.encode(*usual[:, :2].T.copy())
+
+
+def _try_narrowing(trial: "_Trial", contents: Contents) -> Narrowing | None:
+    """The narrowest that does no harm, of those that would gain anything."""
+    table, scorer = contents.table, copy.copy(trial.scorer)
+    if not (
+        widths := [own for own in _NARROW_WIDTHS if own <= _MOST_OF_THE_WIDTH * table.shape[1]]
+    ):
+        return None
+    directions = Directions(table, _usual_queries(scorer, contents))
+    for width in widths:
+        scorer.use_narrowing(narrowing := directions.narrowing(width), trial.depth)
+        if (cost := trial.cost(scorer)).is_harmless:
+            break
+    what = f"A first scan of {width} columns in place of {table.shape[1]:,}"
+    if cost.is_harmless and not _would_load(scorer):
+        trial.findings.append(f"{what} is off: it misses one of a probe's best.")
+        return None
+    return narrowing if trial.keeps(scorer, cost, what) else None
+
+
 def _try_lists(trial: "_Trial", contents: Contents) -> Lists | None:
     """With the fewest probes that do no harm, or else with the most that would gain anything."""
-    scorer, table, facts = copy.copy(trial.scorer), contents.table, contents.learnt_facts
-    drawn = facts[np.random.default_rng(1).integers(len(facts), size=_CLUSTERING_QUERIES // 2)]
-    usual = with_reciprocals(drawn, len(contents.vocabulary.relations))
-    clusters = cluster(table, scorer.encode(*usual[:, :2].T.copy()))
+    scorer, table = copy.copy(trial.scorer), contents.table
+    clusters = cluster(table, _usual_queries(scorer, contents))
     vectors = scorer.encode(*trial.queries[:, :2].T.copy())
     lists, probes = planned(table, *clusters, vectors, trial.expected[0][:, :_K])
     # With too few rows to fill its top k, a query would fall back on the scan.
-    least = math.ceil(4 * RERANKED_DEPTH * len(lists.centroids) / len(table))
+    least = math.ceil(4 * trial.depth * len(lists.centroids) / len(table))
     most = math.ceil(len(lists.centroids) / ROW_COST)
-    inverted = scorer.use_lists(lists, min(max(probes, least), most))
+    inverted = scorer.use_lists(lists, min(max(probes, least), most), trial.depth)
     while not (cost := trial.cost(scorer)).is_harmless and inverted.probes < most:
         inverted.probes = min(most, math.ceil(_PROBE_GROWTH * inverted.probes))
     what = (
@@ -113,6 +153,7 @@ class _Trial:
 
     def __init__(self, exact: Predictor, facts: Ids) -> None:
         self.scorer = self._exact = exact.scorer
+        self.depth = exact.ranker.depth if exact.ranker.reranks else RERANKED_DEPTH
         self.kept: Cost | None = None
         self.findings: list[str] = []
         self._evaluator = Evaluator(exact.ranker, facts[:0])
@@ -146,6 +187,6 @@ class _Trial:
         """Each query's best, in the model's order and then re-ranked. Its answer is eligible."""
         ranker, batches = self._evaluator.ranker.having(scorer), []
         for asked in self._evaluator.questions(self.queries):
-            top = ranker.top_k(asked.entities, asked.relations, asked.excluded, RERANKED_DEPTH)
+            top = ranker.top_k(asked.entities, asked.relations, asked.excluded, self.depth)
             batches.append([top.ids, ranker.reorder(top)[0].ids] if ranker.reranks else [top.ids])
         return [np.concatenate(parts) for parts in zip(*batches, strict=True)]

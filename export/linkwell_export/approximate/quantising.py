@@ -14,7 +14,7 @@ from onnx_ir.passes.common import NameFixPass, RemoveUnusedNodesPass
 
 from linkwell_core.arrays import Floats
 from linkwell_core.bundle.storage import ENCODER, FAST_ENCODER
-from linkwell_serving.backends.scan import coded
+from linkwell_serving.backends.sieve import coded
 
 _MIN_WEIGHTS = 2**18
 _MICROSOFT = "com.microsoft"

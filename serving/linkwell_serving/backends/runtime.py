@@ -1,7 +1,7 @@
 """Chooses the device, and runs ONNX Runtime and FAISS on it."""
 
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
@@ -79,6 +79,14 @@ def cuda_obstacle() -> str | None:
     return None
 
 
+def on_device(values: NDArray[Any], device: str) -> Any:
+    """A copy that stays there, for a `Session` to read."""
+    try:
+        return onnxruntime().OrtValue.ortvalue_from_numpy(values, device, 0)
+    except Exception as error:  # ONNX Runtime's errors share no other base class
+        raise SetupError(f"ONNX Runtime cannot put the table on {device}: {error}") from error
+
+
 class Session:
     """An ONNX model with one output, as a function of its inputs [B, ...] in their order."""
 
@@ -97,10 +105,13 @@ class Session:
             inputs = tuple(
                 np.resize(own, (count + -count % size, *own.shape[1:])) for own in inputs
             )
-        parts = [self._run(own[at : at + size] for own in inputs) for at in range(0, count, size)]
-        return (parts[0] if len(parts) == 1 else np.concatenate(parts))[:count]
+        elif count <= size:
+            return self.run(*inputs)
+        parts = [self.run(*(own[at : at + size] for own in inputs)) for at in range(0, count, size)]
+        return np.concatenate(parts)[:count]
 
-    def _run(self, inputs: Iterable[NDArray[Any]]) -> NDArray[Any]:
+    def run(self, *inputs: Any) -> NDArray[Any]:
+        """In one piece."""
         feed = dict(zip(self._names, inputs, strict=True))
         try:
             output: NDArray[Any] = self._session.run(None, feed)[0]

@@ -15,6 +15,7 @@ from threadpoolctl import threadpool_limits
 from linkwell_core.bundle.storage import FILES, MANIFEST
 from linkwell_core.errors import InputError, LinkwellError, ModelError, UnavailableError
 from linkwell_core.graph.facts import counted
+from linkwell_core.graph.spelling import compile_spelling
 from linkwell_core.ranking.options import PredictOptions
 from linkwell_core.ranking.ranker import Lookup
 from linkwell_core.system.devices import usable_cores
@@ -32,6 +33,7 @@ if TYPE_CHECKING:
 
 LOADING_THREAD = "linkwell-load"
 _POLL_SECONDS = 1
+_MAX_BATCH_THREADS = 4  # more would wait for the interpreter
 # A bundle that failed for want of memory, or on a disk error, may load later.
 _RETRY_SECONDS = 60
 
@@ -60,6 +62,11 @@ class Loader:
     def current(self) -> Snapshot:
         """With the journal as it was when the bundle was loaded."""
         return self._versions.current
+
+    @property
+    def batch_threads(self) -> int:
+        """One core is left to the calls. On a GPU, walks overlap the next batch's products."""
+        return min(_MAX_BATCH_THREADS, self._threads - (self._settings.device != "cuda")) or 1
 
     def close(self) -> None:
         self._stop.set()
@@ -104,7 +111,8 @@ class Loader:
         lookups = [Lookup(*query, PredictOptions()) for query in queries]
         model.search((lookups * COMPUTE_BATCH_SIZE)[:COMPUTE_BATCH_SIZE])
         _ = model.vocabulary.entities.by_label  # or the first call by label would hold up the rest
-        if model.bundle.contents.placer:  # the same for the first new entity, at a first start
+        compile_spelling()  # the same at a first start, for a search and for a new entity
+        if model.bundle.contents.placer:
             names = model.vocabulary
             grown = model.given([("\x01", names.relations.names[0], names.entities.names[0])])
             grown.search([Lookup(len(names.entities) - 1, 0, PredictOptions())])

@@ -9,8 +9,6 @@ from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack, ExitStack
 from typing import TYPE_CHECKING, Any
 
-import grpc
-
 from linkwell_core.system.interrupts import deferred_interrupts
 from linkwell_serving.server.limits import MAX_OVERLAY_FACTS
 from linkwell_serving.server.loader import LOADING_THREAD, Loader
@@ -100,7 +98,8 @@ async def answer_calls(
             return
         loaded.result()
 
-        scheduler = Scheduler(COMPUTE_BATCH_SIZE, settings.max_queue, metrics.batch_size.observe)
+        on_batch, threads_for_batches = metrics.batch_size.observe, loader.batch_threads
+        scheduler = Scheduler(COMPUTE_BATCH_SIZE, settings.max_queue, on_batch, threads_for_batches)
         stack.callback(scheduler.close)
         follower = _follower(loader, stack)
         faulted, service = threading.Event(), Service(loader.current, follower, scheduler)
@@ -117,8 +116,7 @@ async def answer_calls(
         threads = [loader.thread, *scheduler.threads, *port.start()]
         threads += [follower.thread] if follower else []
         stack.callback(port.methods.close)
-        stack.push_async_callback(_drain, port.server, carriers, health, settings.grace_seconds)
-        stack.callback(setattr, port.methods, "is_draining", True)
+        stack.push_async_callback(_drain, port, carriers, health, settings.grace_seconds)
         on_ready()
 
         watchdog = Watchdog(scheduler, loader, credentials, threads, faulted)
@@ -141,12 +139,14 @@ def _follower(loader: Loader, stack: AsyncExitStack) -> "Follower | None":
     return follower
 
 
-async def _drain(server: grpc.Server, carriers: list[Any], health: Health, grace: float) -> None:
+async def _drain(port: GrpcPort, carriers: list[Any], health: Health, grace: float) -> None:
     """Each of the `carriers` of calls counts its `open_calls`."""
     health.set(False)
-    drained, started = server.stop(grace), time.monotonic()
+    server, started = port.server, time.monotonic()
+    async with port.methods.quiet():
+        drained = server.stop(grace)
     log.info("Finishing the accepted calls.")
-    last_busy = started
+    last_busy = time.monotonic()
     try:
         while (now := time.monotonic()) < started + grace:
             if any(carrier.open_calls for carrier in carriers):

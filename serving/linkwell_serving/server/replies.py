@@ -43,8 +43,8 @@ class Replier:
 
         entities, ids = model.vocabulary.entities, rankings.ids.tolist()
         openings = _openings.setdefault(self.lineage, {})
-        if len(openings) > _MAX_CACHED:
-            openings.clear()
+        if len(openings) > _MAX_CACHED:  # another thread may still be reading these
+            openings = _openings[self.lineage] = {}
         for at in set(ids).difference(openings):
             openings[at] = _opening(entities, at, len(numbers))
         pieces = [b""] * (2 * len(ids))

@@ -1,4 +1,4 @@
-"""Computes batches of single queries on one thread, and the parts of larger calls on others."""
+"""Computes batches of single queries on some threads, and the parts of larger calls on others."""
 
 import threading
 import time
@@ -15,6 +15,7 @@ from linkwell_serving.server.log import ServerLog
 COMPUTE_THREAD = "linkwell-predict"
 # A call has one part running at a time, so whatever that costs, a thread is left for the others.
 PART_THREADS = 2
+_LEAST_FOR_ANOTHER_THREAD = 8  # waiting queries; fewer are better left to grow into a batch
 _MOST_GIVEN_WAY = 0.4  # of the time spent computing
 # A larger call takes a place for each part, or for each this many bytes of its request.
 _BYTES_PER_PLACE = 2**16
@@ -68,7 +69,9 @@ class Scheduler:
     shut the other out. A larger call queues one part at a time, so those take turns.
     """
 
-    def __init__(self, max_batch: int, room: int, on_batch: Callable[[int], None]) -> None:
+    def __init__(
+        self, max_batch: int, room: int, on_batch: Callable[[int], None], batch_threads: int = 1
+    ) -> None:
         self._max_batch, self._room, self._on_batch = max_batch, room, on_batch
         self._singles: OrderedDict[Task, Single] = OrderedDict()
         self._parts: OrderedDict[Task, Part] = OrderedDict()
@@ -77,14 +80,14 @@ class Scheduler:
         # Under overload, computing holds back the thread that refuses calls. This may pause for it.
         self.give_way: Callable[[float], None] = lambda seconds: None
         self._running: set[object] = set()
-        self._computing_parts = 0
+        self._computing_parts = self._computing_batches = 0
         self._is_closed = False
         self._lock = threading.Lock()
         self._has_singles = threading.Condition(self._lock)
         self._has_parts = threading.Condition(self._lock)
         self.threads = [
             threading.Thread(target=run, name=COMPUTE_THREAD, daemon=True)
-            for run in (self._run_batches, *PART_THREADS * [self._run_parts])
+            for run in [*batch_threads * [self._run_batches], *PART_THREADS * [self._run_parts]]
         ]
         for thread in self.threads:
             thread.start()
@@ -124,7 +127,7 @@ class Scheduler:
         """Begin no more work. What has begun cannot be interrupted, and is not waited for."""
         with self._lock:
             self._is_closed = True
-            self._has_singles.notify()
+            self._has_singles.notify_all()
             self._has_parts.notify_all()
         for thread in self.threads:
             thread.join(0.2)
@@ -177,19 +180,26 @@ class Scheduler:
                 return OverloadedError(refusal)
             else:
                 self._singles[task] = work
-                self._has_singles.notify()
+                if self._needs_thread():
+                    self._has_singles.notify()
         return None
+
+    def _needs_thread(self) -> bool:
+        return len(self._singles) >= (_LEAST_FOR_ANOTHER_THREAD if self._computing_batches else 1)
 
     def _run_batches(self) -> None:
         while True:
             with self._lock:
-                self._has_singles.wait_for(lambda: self._singles or self._is_closed)
+                self._has_singles.wait_for(lambda: self._needs_thread() or self._is_closed)
                 if self._is_closed:
                     return
+                self._computing_batches += 1
             started = time.monotonic()
             self._watched(self._run_singles)
             if len(self._singles) > self._max_batch:
                 self.give_way(_MOST_GIVEN_WAY * (time.monotonic() - started))
+            with self._lock:
+                self._computing_batches -= 1
 
     def _run_parts(self) -> None:
         while True:

@@ -172,12 +172,16 @@ class Service:
             raise
         is_cheap = not has_given and _is_cheap(lookup, model)
         is_plain = not (lookup.options.explain or lookup.options.include_known)
-        if is_cheap and is_plain and not model.knowledge.is_new[lookup.entity]:
-            return (yield Single(Replier(snapshot.lineage), (snapshot, lookup)))
+        if not is_cheap:
+            check_size(1, lookup.options.k, lookup.options.explain)
+        if is_plain and not (has_given or model.knowledge.is_new[lookup.entity]):
+            reply = Replier(snapshot.lineage)
+            if is_cheap:
+                return (yield Single(reply, (snapshot, lookup)))
+            return (yield Part(lambda: reply([(snapshot, lookup)])[0]))
         if is_cheap:
             ranking = yield Single(model.search, lookup)
         else:
-            check_size(1, lookup.options.k, lookup.options.explain)
             [ranking] = yield Part(lambda: model.search([lookup]))
         wire.add_predictions(
             response := wire.RESPONSES[method](), ranking, model.vocabulary.entities

@@ -46,6 +46,29 @@ def bench(monkeypatch):
     bench.scheduler.close()
 
 
+def test_another_thread_takes_a_full_batch_while_the_first_is_busy_but_never_a_few():
+    began, gate, ended = queue.Queue(), threading.Event(), queue.Queue()
+
+    def compute(items):
+        began.put(list(items))
+        gate.wait(60)
+        return items
+
+    def steps(item):
+        return (yield Single(compute, item))
+
+    scheduler = Scheduler(64, 100, lambda size: None, batch_threads=2)
+    scheduler.begin(Task(steps("first"), math.inf, ended.put))
+    assert began.get(timeout=60) == ["first"]
+    for item in range(8):
+        scheduler.begin(Task(steps(item), math.inf, ended.put))
+    assert began.get(timeout=60) == [*range(8)]
+    scheduler.begin(Task(steps("last"), math.inf, ended.put))
+    gate.set()
+    assert {ended.get(timeout=60) for _ in range(10)} == {"first", *range(8), "last"}
+    scheduler.close()
+
+
 def test_in_a_long_queue_a_query_that_would_end_late_gives_way(bench):
     deadlines = {"late": 1.5, "a": 9, "b": 9}
     outcomes = bench.run([(bench.compute, *pair) for pair in deadlines.items()])

@@ -1,8 +1,7 @@
-"""The service's methods as JSON over HTTP, in protobuf's mapping with its own field names."""
+"""The service's methods as JSON over HTTP."""
 
 import asyncio
 import ipaddress
-import json
 import math
 import time
 from collections.abc import Callable
@@ -21,7 +20,8 @@ from linkwell_serving.server.settings import ServerSettings
 from linkwell_serving.server.transport.calls import Calls, Failure
 from linkwell_serving.server.transport.health import Health
 from linkwell_serving.server.transport.http_connections import Connections
-from linkwell_serving.wire import REQUESTS, RESPONSES
+from linkwell_serving.server.transport.json_mapping import json_of, request_from
+from linkwell_serving.wire import REQUESTS
 
 _CODES = {
     "INVALID_ARGUMENT": 400,
@@ -73,7 +73,7 @@ class JsonApi:
     async def _respond(self, method: str, body: bytes, arrived: float) -> web.Response:
         calls = self._calls
         try:
-            message = await _converted(_parse, method, body)
+            message = await _converted(request_from, method, body)
         # The last is protobuf's, for a key that is not Unicode.
         except (json_format.ParseError, ValueError, RecursionError, SystemError) as error:
             return self._malformed(method, error)
@@ -89,7 +89,7 @@ class JsonApi:
             raise
         if isinstance(outcome, Failure):
             return error_response(outcome)
-        return web.json_response(text=await _converted(_json, method, outcome))
+        return web.json_response(text=await _converted(json_of, method, outcome))
 
     def _malformed(self, method: str, error: Exception) -> web.Response:
         reason = f"not a {method}Request in JSON: {error!s:.300}"
@@ -140,21 +140,3 @@ async def _converted(convert: Callable[[str, bytes], Any], method: str, message:
     if len(message) < _QUICK_BYTES:
         return convert(method, message)
     return await asyncio.to_thread(heavy_work()(convert), method, message)
-
-
-def _parse(method: str, body: bytes) -> bytes:
-    fields = json.loads(body or b"{}")
-    if not isinstance(fields, dict):
-        raise ValueError("send an object")
-    return bytes(json_format.ParseDict(fields, REQUESTS[method]()).SerializeToString())
-
-
-def _json(method: str, response: bytes) -> str:
-    message = RESPONSES[method].FromString(response)
-    fields = json_format.MessageToDict(
-        message, always_print_fields_with_no_presence=True, preserving_proto_field_name=True
-    )
-    encoder = json.JSONEncoder(ensure_ascii=False)
-    # In one piece, a large reply would keep the interpreter from every other thread.
-    is_quick = len(response) < _QUICK_BYTES
-    return encoder.encode(fields) if is_quick else "".join(encoder.iterencode(fields))

@@ -5,10 +5,11 @@ fall behind, and the core then ends calls as CANCELLED, uncounted. This is the o
 uses grpcio's private layer; TLS, health, reflection and shutdown stay with its public server.
 """
 
+import asyncio
 import threading
 import time
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+from collections.abc import AsyncIterator, Callable, Mapping
+from contextlib import asynccontextmanager, suppress
 from functools import partial
 from typing import Any
 
@@ -21,6 +22,7 @@ _REQUESTS_AHEAD = 64  # of each method: the calls that the core may hand over un
 _POLL_SECONDS = 0.1
 _LARGE_REPLY_BYTES, _SOCKET_BYTES = 2**14, 2**22
 _LEAST_HOLD_SECONDS, _SLOW_BYTES_PER_SECOND = 0.25, 2**20
+_QUIET_SECONDS, _MAX_HOLD_SECONDS = 0.1, 0.5
 _STATUS_CODES = {code.name: code.value[0] for code in grpc.StatusCode}
 
 log = ServerLog(__name__)
@@ -62,6 +64,10 @@ class UnaryCall:
         )
 
     def reply(self, message: bytes) -> None:
+        if not (self._methods.is_draining and self._methods.holds(self, message)):
+            self.send(message)
+
+    def send(self, message: bytes) -> None:
         sending = _headers(), cygrpc.SendMessageOperation(message, 0)
         if not self._methods.is_draining or len(message) < _LARGE_REPLY_BYTES:
             self._end("OK", "", *sending)
@@ -104,7 +110,9 @@ class UnaryMethods:
         for method in handlers:
             self._core.register_method(method)
         self._is_closed = self.is_draining = False
-        self._caught_up = threading.Event()
+        self._caught_up, self._holding = threading.Event(), threading.Lock()
+        self._held: list[tuple[UnaryCall, bytes]] | None = None
+        self._accepted = 0
         self.open_calls = 0  # from when the request is read until all of the reply is sent
         self.thread = threading.Thread(target=self._poll, name="linkwell-calls", daemon=True)
 
@@ -116,6 +124,34 @@ class UnaryMethods:
     def close(self) -> None:
         self._is_closed = True
         self.thread.join()
+
+    @asynccontextmanager
+    async def quiet(self) -> AsyncIterator[None]:
+        """Keeps replies back until callers send no more, and sends them afterwards.
+
+        When the server stops, the core cancels any call that is on its way. A caller that still
+        waits for a reply has none on its way, and hears of the stop before it sends the next.
+        """
+        self._held, self.is_draining = (held := []), True
+        try:
+            for _ in range(round(_MAX_HOLD_SECONDS / _QUIET_SECONDS)):
+                before = self._accepted
+                await asyncio.sleep(_QUIET_SECONDS)
+                if self._accepted == before:
+                    break
+            yield
+        finally:
+            with self._holding:
+                self._held = None
+            for call, message in held:
+                call.send(message)
+
+    def holds(self, call: UnaryCall, message: bytes) -> bool:
+        with self._holding:
+            if self._held is None or call.deadline - time.monotonic() < 2 * _MAX_HOLD_SECONDS:
+                return False
+            self._held.append((call, message))
+            return True
 
     def let_catch_up(self, seconds: float) -> None:
         """If calls have been waiting ever since the last time, pause up to `seconds` for them."""
@@ -129,6 +165,7 @@ class UnaryMethods:
 
     def _accept(self, method: str, event: Any) -> None:
         if event.success:
+            self._accepted += 1
             self._request(method)
             self._handlers[method](UnaryCall(event, self))
 
