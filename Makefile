@@ -8,7 +8,7 @@ STUBS ?= serving
 OVERRIDES := -dac_override,-dac_read_search,-fowner
 AS_USER := $(if $(filter 0,$(shell id -u)),setpriv --bounding-set=$(OVERRIDES) --inh-caps=$(OVERRIDES))
 
-.PHONY: demo test lint docs stubs check-stubs check-deploy check-install
+.PHONY: demo test lint docs stubs check-stubs check-deploy check-install gpu-check
 
 demo: $(INSTALLED)
 	$(BIN)/linkwell demo
@@ -43,6 +43,11 @@ check-deploy: $(READY)
 
 check-install:
 	PYTHON=$(PYTHON) bash .ci/check-install
+
+# With the Python that is in use, since it must run on whatever a GPU machine has installed.
+gpu-check:
+	PYTHONPATH=$(CURDIR)$(foreach own,api core export serving training,:$(CURDIR)/$(own)) \
+		$(PYTHON) -m benchmarks.gpu_check
 
 $(INSTALLED): pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)

@@ -18,7 +18,7 @@ K = 10
 def parser(description: str) -> argparse.ArgumentParser:
     arguments = argparse.ArgumentParser(description=description)
     arguments.add_argument("run", type=Path)
-    arguments.add_argument("bundle", type=Path, help="exported from that run")
+    arguments.add_argument("bundle", type=Path, help="of the same graph")
     return arguments
 
 

@@ -4,6 +4,7 @@ python -m benchmarks.speed.baseline RUN DEVICE [TORCH_THREADS]
 """
 
 import sys
+import time
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -11,10 +12,14 @@ from pathlib import Path
 import grpc
 import torch
 
+from benchmarks.workload import K
 from linkwell_serving.generated import link_prediction_pb2 as pb
 from linkwell_serving.generated import link_prediction_pb2_grpc as pb_grpc
 from linkwell_training.models.acre import ParallelConvolutions
 from linkwell_training.runs.storage import FINAL, VALIDATED, Run
+
+BATCH_SIZE = 256
+MAX_SECONDS = 10  # of a loop; its rate is that of the queries that it got through
 
 
 class PlainParallel(torch.nn.Module):
@@ -77,6 +82,15 @@ class Baseline:
             [(names[at], score) for at, score in zip(ids, scores, strict=True)]
             for ids, scores in zip(best.indices.tolist(), best.values.tolist(), strict=True)
         ]
+
+
+def eager(baseline: Baseline, queries: list[tuple]) -> int:
+    deadline = time.monotonic() + MAX_SECONDS
+    for start in range(0, len(queries), BATCH_SIZE):
+        if time.monotonic() > deadline:
+            return start
+        baseline.predict(queries[start : start + BATCH_SIZE], K)
+    return len(queries)
 
 
 class Service(pb_grpc.LinkPredictionServiceServicer):

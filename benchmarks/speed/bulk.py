@@ -13,22 +13,10 @@ from pathlib import Path
 import torch
 
 import linkwell
-from benchmarks.speed.baseline import Baseline
+from benchmarks.speed.baseline import Baseline, eager
 from benchmarks.speed.conve import PykeenConvE, with_matrix_product
 from benchmarks.workload import K, held_out_queries, write_queries
 from linkwell_training.runs.storage import Run
-
-BATCH_SIZE = 256
-MAX_SECONDS = 10  # of a loop; its rate is that of the queries that it got through
-
-
-def eager(baseline: Baseline, queries: list[linkwell.Query]) -> int:
-    deadline = time.monotonic() + MAX_SECONDS
-    for start in range(0, len(queries), BATCH_SIZE):
-        if time.monotonic() > deadline:
-            return start
-        baseline.predict(queries[start : start + BATCH_SIZE], K)
-    return len(queries)
 
 
 def compare(run: Path, bundle: Path, device: torch.device, rounds: int) -> dict[str, float]:

@@ -1,4 +1,6 @@
-"""linkwell beside PyTorch, PyKEEN and this machine's limits, on an AcrE run and its bundle.
+"""linkwell beside PyTorch, PyKEEN and this machine's limits.
+
+PyTorch serves an AcrE run, and linkwell any bundle of the same graph.
 
 It prints its figures, and keeps them in --out with a plot. The parts bulk and training need
 `pip install pykeen`.
@@ -13,10 +15,12 @@ from matplotlib.figure import Figure
 
 from benchmarks.speed import calling
 from benchmarks.workload import machine, parser
+from linkwell_core.bundle.storage import read_bundle
 from linkwell_training.fit.hardware import choose_device
 from linkwell_training.runs.storage import Run
 
 PARTS = "bulk", "grpc", "training"
+CONVE_MRR = 0.325  # on FB15k-237, as Dettmers et al. published it
 
 
 def product_rate(device: torch.device) -> float:
@@ -30,10 +34,15 @@ def product_rate(device: torch.device) -> float:
     return size**3 / min(seconds)
 
 
-def products_per_query(run: Run) -> int:
-    """Of the folded encoder's two layers, and of the scan."""
-    acre = run.settings.acre
-    return acre.width * (2 * acre.channels * 2 * acre.width + len(run.dataset.vocabulary.entities))
+def accuracies(run: Run, metrics: dict[str, float]) -> dict[str, float]:
+    """The test MRR of the contenders in the plot."""
+    return {
+        "linkwell": metrics["test_reranked_mrr"],
+        "linkwell, --no-rerank": metrics["test_mrr"],
+        "PyTorch": run.result().evaluations["test"].overall.mrr,
+        "PyKEEN ConvE": CONVE_MRR,
+        "PyKEEN ConvE, matrix product": CONVE_MRR,
+    }
 
 
 def show(title: str, rows: dict[str, dict[str, float]]) -> None:
@@ -47,13 +56,11 @@ def show(title: str, rows: dict[str, dict[str, float]]) -> None:
 def plot(figures: dict, path: Path) -> None:
     figure = Figure(figsize=(13, 4.2), layout="constrained")
     rates, latency, training = figure.subplots(1, 3)
-    if shown := {
-        name: rate for name, rate in figures.get("bulk", {}).items() if "to ." not in name
-    }:
-        colours = ["C0" if name.startswith("linkwell") else "C7" for name in shown]
-        rates.bar_label(rates.barh([*shown], [*shown.values()], color=colours), fmt="{:,.0f}")
-        rates.set(title="Bulk", xlabel="queries a second", xmargin=0.2)
-        rates.locator_params("x", nbins=4)
+    for name, mrr in figures.get("mrr", {}).items():
+        point, is_ours = (figures["bulk"][name], mrr), name.startswith("linkwell")
+        rates.semilogx(*point, "o", color="C0" if is_ours else "C7", markersize=8)
+        rates.annotate(name, point, (0, 8), textcoords="offset points", ha="center")
+    rates.set(title="Bulk", xlabel="queries a second", ylabel="test MRR", xmargin=0.2, ymargin=0.15)
     for at, (name, points) in enumerate(figures.get("rates", {}).items()):
         for key, style, label in (("median_ms", "o-", name), ("p99_ms", ":", None)):
             xs, ys = ([point[k] for point in points] for k in ("answers_per_second", key))
@@ -89,9 +96,10 @@ def main() -> None:
         from benchmarks.speed import bulk
 
         figures["bulk"] = rates = bulk.compare(*models, device, arguments.rounds)
-        limit = product_rate(device)
-        rates[f"float32 products, {limit / 1e9:,.0f} G/s"] = limit / products_per_query(run)
-        baselines = "PyTorch", "PyKEEN ConvE"
+        limit, contents = product_rate(device), read_bundle(arguments.bundle).contents
+        rates[f"A float32 scan alone, at {limit / 1e9:,.0f} G/s"] = limit / contents.table.size
+        figures["mrr"] = accuracies(run, contents.metrics)
+        baselines = "PyTorch", "PyKEEN ConvE, matrix product"
         rows = {
             n: {"queries/s": r} | {f"x {o}": r / rates[o] for o in baselines}
             for n, r in rates.items()
