@@ -20,6 +20,14 @@ def row_norms(vectors: Floats) -> Floats:
     return norms
 
 
+def read_only(table: Floats) -> Floats:
+    """As a mapped table is, so that the same compiled code serves both."""
+    if table.flags.writeable:
+        table = table.view()
+        table.flags.writeable = False
+    return table
+
+
 def pack_arrays(arrays: dict[str, NDArray[Any]]) -> bytes:
     """Safetensors bytes. The library ignores strides, so a view must be copied first."""
     return safetensors.numpy.save({name: np.ascontiguousarray(a) for name, a in arrays.items()})

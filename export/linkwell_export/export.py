@@ -128,8 +128,8 @@ def _export_into(folder: Path, runs: Sequence[Path], extras: Extras) -> ExportRe
     write_networks({folder / bundle.NETWORKS[n]: own for n, own in reranking.networks.items()})
     bundle.write_bundle(folder, contents)
     predictor = Predictor(folder, LoadOptions(device="cpu"))
-    difference = check_parity(predictor.ranker, trained, reranking, contents.learnt_facts)
-    version, approximation, tried = approximate(predictor, run.dataset.joined("valid"))
+    difference = check_parity(predictor.ranker, trained, reranking, learnt)
+    version, approximation, tried = approximate(predictor, learnt, run.dataset.joined("valid"))
     return ExportResult(
         folder, run.path, version, difference, None, approximation, findings + tried
     )

@@ -61,7 +61,7 @@ class Catalogue:
                 groups.append(
                     KnownAnswers(*about, end - start, self._entities(answers[start + best]))
                 )
-        return EntityFacts(*self._entities(np.array([entity])), groups)
+        return EntityFacts(self._entities(np.array([entity]))[0], groups)
 
     def _passing(self, allowed: Ids | None) -> Mask:
         [passing] = masks_of([allowed], self._known.entity_count)

@@ -2,8 +2,7 @@
 
 import copy
 import dataclasses
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Sequence
 from itertools import chain
 from os import PathLike
 from pathlib import Path
@@ -13,7 +12,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from linkwell_core.arrays import Ids
-from linkwell_core.bundle.storage import NETWORKS, read_bundle
+from linkwell_core.bundle.storage import NETWORKS, TableFile, read_bundle
 from linkwell_core.errors import InputError, UnknownNameError
 from linkwell_core.graph.facts import Fact
 from linkwell_core.graph.growing import by_name, extended, ids_of
@@ -58,6 +57,7 @@ class Predictor(LinkPredictor):
         self, bundle: str | PathLike[str], options: LoadOptions, threads: int | None = None
     ) -> None:
         self.bundle = read_bundle(Path(bundle))
+        knowledge, self.bundle = self.bundle.contents.knowledge(), self.bundle.without_facts()
         self.device = choose_device(options.device).device
         contents = self.bundle.contents
         self.scorer = OnnxScorer(self.bundle, self.device, threads or usable_cores(), options.exact)
@@ -68,7 +68,7 @@ class Predictor(LinkPredictor):
         if side.text:
             search = Scan(side.text.table.base[:-1]).search
             side = dataclasses.replace(side, text=dataclasses.replace(side.text, search=search))
-        self.ranker = Ranker(self.scorer, contents.knowledge(), contents.rules, networks, side)
+        self.ranker = Ranker(self.scorer, knowledge, contents.rules, networks, side)
         # Whatever cannot run here, or has yet to be compiled, must not wait for the first query.
         entity, relation = int(contents.probes.entities[0]), int(contents.probes.relations[0])
         first = PredictOptions(k=1, explain=contents.rules is not None)
@@ -304,9 +304,6 @@ class Predictor(LinkPredictor):
         session = Session(self.bundle.files[NETWORKS[name]](), self.device, 1, size)
         return Network(self.bundle.contents.networks[name], session)
 
-    @contextmanager
-    def intact(self) -> Iterator[None]:
-        """Around any use of the table, whose file may be written over."""
-        self.bundle.table_file.check()
-        yield
-        self.bundle.table_file.check()
+    def intact(self) -> TableFile:
+        """A context for any use of the table, whose file may be written over."""
+        return self.bundle.table_file

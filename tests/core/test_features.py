@@ -5,6 +5,7 @@ import pytest
 from msgspec.structs import replace
 
 import linkwell
+from linkwell_core.bundle.storage import read_bundle
 from linkwell_core.errors import InputError
 from linkwell_core.ranking.features import reader
 from linkwell_core.ranking.features.block import FeatureBlock
@@ -38,7 +39,7 @@ def described(model, top):
 def links_of(model):
     """Each entity's (relation, answer), with the reciprocals."""
     links = [[] for _ in range(model.knowledge.entity_count)]
-    for head, relation, tail in model.bundle.contents.learnt_facts.tolist():
+    for head, relation, tail in read_bundle(model.bundle.path).contents.learnt_facts.tolist():
         links[head].append((relation, tail))
         links[tail].append((relation + model.knowledge.relation_count, head))
     return links

@@ -21,7 +21,8 @@ QUERIES = [Query(name, "r") for name in ENTITIES[:300]]
 
 def approximated(path):
     exact = linkwell.load(path)
-    return gate.approximate(exact, exact.bundle.contents.learnt_facts[:300])
+    facts = bundle.read_bundle(path).contents.learnt_facts
+    return gate.approximate(exact, facts, facts[:300])
 
 
 def recall(path, queries):

@@ -3,7 +3,7 @@
 import io
 import os
 import weakref
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from functools import cache, partial
 from pathlib import Path
 from typing import Any
@@ -13,7 +13,7 @@ import numpy as np
 import safetensors.numpy
 
 from linkwell_core import format4
-from linkwell_core.arrays import pack_arrays
+from linkwell_core.arrays import pack_arrays, read_only
 from linkwell_core.bundle.contents import Approximation, Contents, Lists, Narrowing, Probes
 from linkwell_core.bundle.manifest import (
     Files,
@@ -86,6 +86,12 @@ class TableFile:
         if self.is_mapped and self._stamp() != self._first_stamp:
             raise ModelError(f"{self._file.name} was written over while in use; load it again")
 
+    def __enter__(self) -> None:
+        self.check()
+
+    def __exit__(self, *_: object) -> None:
+        self.check()
+
     def _stamp(self) -> tuple[int, int]:
         status = os.fstat(self._file.fileno())
         return status.st_size, status.st_mtime_ns
@@ -101,6 +107,12 @@ class Bundle:
     narrowing: Narrowing | None
     files: Files
     table_file: TableFile
+
+    def without_facts(self) -> "Bundle":
+        """For whoever has indexed the learnt facts, which take more memory as a list."""
+        return replace(
+            self, contents=replace(self.contents, learnt_facts=np.empty((0, 3), np.int64))
+        )
 
 
 def write_bundle(folder: Path, contents: Contents) -> None:
@@ -169,7 +181,7 @@ def _read(folder: Path, stored: dict[str, Any]) -> Bundle:
     names = {*FILES[1:6], *checksums}.intersection(BUNDLE.files)
     files: Files = {name: partial(Path, verified(folder / name, checksums)) for name in names}
     mode: Any = "r" if table_file.is_mapped else None
-    table = np.ascontiguousarray(np.load(folder / TABLE, mode, allow_pickle=False))
+    table = read_only(np.ascontiguousarray(np.load(folder / TABLE, mode, allow_pickle=False)))
     stored, files = format4.convert_bundle(stored, files, table)
 
     def arrays(name: str) -> dict[str, Any]:

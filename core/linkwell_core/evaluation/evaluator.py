@@ -17,6 +17,7 @@ from linkwell_core.evaluation.metrics import (
 )
 from linkwell_core.evaluation.results import Comparison, Details, Evaluation
 from linkwell_core.graph.adjacency import CATEGORIES, Graph, merged, with_reciprocals
+from linkwell_core.graph.uniting import united
 from linkwell_core.graph.vocabulary import UNKNOWN
 from linkwell_core.ranking.network import RERANKER
 from linkwell_core.ranking.ranker import Ranker
@@ -55,8 +56,8 @@ class Evaluator:
         places = np.flatnonzero((queries != UNKNOWN).all(axis=1))
         for batch in self._batches(queries[places]):
             entities, relations, answers = queries[places[batch]].T.copy()
-            sources = self._knowledge, self._held_out
-            rows, true = merged(*(source.answers(entities, relations) for source in sources))
+            held_out = united([self._held_out], entities, relations)
+            rows, true = merged(self._knowledge.answers(entities, relations), held_out)
             is_other = true != answers[rows]
             others = rows[is_other], true[is_other]
             excluded = merged(others, self._knowledge.barred(entities, relations))

@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from linkwell_core.arrays import Ids, Mask, Pairs
+from linkwell_core.arrays import Ids, Mask, Pairs, SmallIds
 from linkwell_core.graph.links import Links
 from linkwell_core.graph.sorting import run_starts, sorted_pairs
 
@@ -54,7 +54,7 @@ class Graph:
         self.all_answers = answers.astype(np.int32)
         del answers
         self.firsts: Ids = np.flatnonzero(np.append(run_starts(keys), True))
-        self.keys: Ids = keys[self.firsts[:-1]]
+        self.keys = keys[self.firsts[:-1]]
         links_to_self = np.zeros(relation_count, np.bool_)
         links_to_self[relations[heads == tails]] = True
         self.links_to_self: Mask = np.tile(links_to_self, 2)  # for each relation and reciprocal
@@ -78,8 +78,15 @@ class Graph:
 
     @cached_property
     def links(self) -> Links:
-        """To look answers up in. It shares the largest arrays."""
-        return Links.of_groups(self.keys, self.firsts, self.all_answers, self.relation_count)
+        """To look answers up in. It shares the largest arrays, and says all that `keys` do."""
+        return Links.of_groups(
+            vars(self).pop("keys"), self.firsts, self.all_answers, self.relation_count
+        )
+
+    @cached_property
+    def keys(self) -> Ids:
+        """Made again if they are wanted beside the `links`, which a server seldom does."""
+        return self._key(self.links.base.owners(), self.links.base.group_relations)
 
     def contains(self, facts: Ids) -> Mask:
         return self.links.contains(facts)
@@ -92,8 +99,8 @@ class Graph:
 
     def relation_sizes(self) -> Ids:
         """The facts [2R] of each relation, and of each reciprocal."""
-        size = 2 * self.relation_count
-        return np.bincount(self.keys % size, np.diff(self.firsts), size).astype(np.int64)
+        relations, size = self.links.base.group_relations, 2 * self.relation_count
+        return np.bincount(relations, np.diff(self.firsts), size).astype(np.int64)
 
     def categories(self) -> list[str]:
         """Each relation's category, from its mean number of heads per tail and tails per head."""
@@ -105,5 +112,5 @@ class Graph:
         )
         return [CATEGORIES[kind] for kind in many_tails + 2 * many_heads]
 
-    def _key(self, entities: Ids, relations: Ids) -> Ids:
+    def _key(self, entities: Ids, relations: Ids | SmallIds) -> Ids:
         return entities * (2 * self.relation_count) + relations

@@ -4,7 +4,7 @@ An entity's traits are its types, and the relations and reciprocals that it has 
 all that have a birthplace have a gender, so one that has only the first probably lacks the second.
 """
 
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from linkwell_core.graph.links import Layer, Links, firsts, groups_of
 from linkwell_core.graph.patching import folded
 from linkwell_core.graph.searching import last_up_to
 from linkwell_core.graph.vocabulary import Types
-from linkwell_core.system.compiling import compiled
+from linkwell_core.system.compiling import compiled, inlined
 
 _SAMPLED_HOLDERS = 1024  # of a trait, about
 _PAIRS_AT_ONCE = 2**18
@@ -40,13 +40,23 @@ class Traits(NamedTuple):
         return self.first.searchsorted(places, "right") - 1
 
 
+class Counted(NamedTuple):
+    """Habits, as compiled code reads them."""
+
+    typed: Ids  # entities, sorted
+    types: Ids  # and a type of each
+    keys: Ids  # of a trait and a relation, sorted
+    shares: Floats
+    growth: Floats  # [2R, classes of counts]
+
+
 class Habits:
     """Counted once, and then applied to the links as they are."""
 
     def __init__(self, links: Links, types: Types) -> None:
-        self._types, self._size = types, 2 * links.relation_count
-        self._keys, self._shares = self._count_shares(links.base, Traits.of(links, types))
-        self._growth = self._count_growth(links.base)
+        self._size = 2 * links.relation_count
+        shares = self._count_shares(links.base, Traits.of(links, types))
+        self.counted = Counted(*types.pairs, *shares, self._count_growth(links.base))
 
     def shares(self, links: Links, entities: Ids, relations: Ids) -> Floats:
         """[3, B]: of those that share a trait with the entity, the share that has the relation.
@@ -54,19 +64,19 @@ class Habits:
         It is the highest over the entity's other traits, the mean, and the lowest.
         """
         shares = np.zeros((3, len(entities)), np.float32)
-        _look_up(links, self._types.pairs, self._keys, self._shares, entities, relations, shares)
+        _look_up(links, self.counted, entities, relations, shares)
         return shares
 
     def growth(self, relations: Ids, counts: Ids) -> Floats:
         """For queries with `counts` answers, the facts whose loss would leave one more like them,
         for each that there is. If facts go missing at random, their missing answers follow this.
         """
-        return self._growth[relations, _SIZES.searchsorted(counts, "right")]
+        return self.counted.growth[relations, _SIZES.searchsorted(counts, "right")]
 
     def usual_holders(self, own: Traits, relation: int, least_share: float) -> Ids:
         """The entities that have `relation`, or a trait whose holders have it by `least_share`."""
-        traits, relations = np.divmod(self._keys, self._size)
-        usual = traits[(relations == relation) & (self._shares >= least_share)]
+        traits, relations = np.divmod(self.counted.keys, self._size)
+        usual = traits[(relations == relation) & (self.counted.shares >= least_share)]
         places = np.flatnonzero(np.isin(own.ids, [relation, *usual], kind="table"))
         return np.unique(own.owners(places))
 
@@ -107,28 +117,30 @@ class Habits:
 
 
 @compiled
-def _look_up(
-    links: Links,
-    typed: tuple[Ids, Ids],
-    keys: Ids,
-    shares: Floats,
-    entities: Ids,
-    relations: Ids,
-    out: Floats,
-) -> None:
-    (owners, types), size = typed, 2 * links.relation_count
+def _look_up(links: Links, habits: Counted, entities: Ids, relations: Ids, out: Floats) -> None:
     for row in range(len(entities)):
-        count, highest, total, lowest = 0, np.float32(0), np.float32(0), np.float32(1)
-        layer, first, end = groups_of(links, entities[row])
-        first_type = np.searchsorted(owners, entities[row])
-        type_count = np.searchsorted(owners, entities[row] + 1) - first_type
-        for at in range(first, end + type_count):
-            trait = layer.group_relations[at] if at < end else size + types[first_type + at - end]
-            if trait != relations[row]:
-                key = trait * size + relations[row]
-                place = last_up_to(keys, 0, len(keys), key)
-                share = shares[place] * np.float32(keys[place] == key)
-                highest, lowest = max(highest, share), min(lowest, share)
-                count, total = count + 1, total + share
-        if count:
-            out[0, row], out[1, row], out[2, row] = highest, total / count, lowest
+        out[0, row], out[1, row], out[2, row] = shares_of(
+            links, habits, entities[row], relations[row]
+        )
+
+
+@inlined
+def shares_of(links: Links, habits: Counted, entity: int, relation: int) -> tuple[Any, Any, Any]:
+    count, highest, total, lowest = 0, np.float32(0), np.float32(0), np.float32(1)
+    (layer, first, end), size = groups_of(links, entity), 2 * links.relation_count
+    first_type = np.searchsorted(habits.typed, entity)
+    for at in range(first, end + np.searchsorted(habits.typed, entity + 1) - first_type):
+        trait = (
+            layer.group_relations[at] if at < end else size + habits.types[first_type + at - end]
+        )
+        if trait != relation:
+            place = last_up_to(habits.keys, 0, len(habits.keys), trait * size + relation)
+            share = habits.shares[place] * np.float32(habits.keys[place] == trait * size + relation)
+            highest, lowest = max(highest, share), min(lowest, share)
+            count, total = count + 1, total + share
+    return highest, total / np.float32(max(count, 1)), min(lowest, highest)
+
+
+@inlined
+def growth_of(habits: Counted, relation: int, count: int) -> Any:
+    return habits.growth[relation, np.searchsorted(_SIZES, count + 1)]

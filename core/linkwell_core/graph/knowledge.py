@@ -10,12 +10,13 @@ import numpy as np
 
 from linkwell_core.arrays import Floats, Ids, Mask, Pairs
 from linkwell_core.errors import InputError
-from linkwell_core.graph.adjacency import Graph, merged
+from linkwell_core.graph.adjacency import Graph
 from linkwell_core.graph.habits import Habits, Traits
 from linkwell_core.graph.links import Links
 from linkwell_core.graph.patching import patched, tidied
 from linkwell_core.graph.sampling import drawn
 from linkwell_core.graph.sorting import run_starts
+from linkwell_core.graph.uniting import united
 from linkwell_core.graph.vocabulary import Vocabulary
 
 MAX_BATCH_SIZE = 256  # larger batches are no faster per query
@@ -138,22 +139,17 @@ class Knowledge:
 
     def excluded(self, entities: Ids, relations: Ids) -> Pairs:
         """What is never a new answer: that which is known, and that which is barred."""
-        known = (links.answers(entities, relations) for links in self._known)
-        return merged(*known, self.barred(entities, relations))
+        graphs = *self._known, self.retracted
+        return united(graphs, entities, relations, self._bars_own[relations])
 
     def barred(self, entities: Ids, relations: Ids) -> Pairs:
         """What is never offered at all: a retracted answer, and the query's own entity unless its
         relation links some entity to itself.
         """
-        rows = np.flatnonzero(~self.links_to_self[relations])
+        bars_own = self._bars_own[relations]
         if self.changed_links:  # an added fact is known, whatever the model has seen
-            rows = rows[
-                ~self.links.contains(np.column_stack([entities, relations, entities])[rows])
-            ]
-        own = rows, entities[rows]
-        if not self.retracted.fact_count:
-            return own
-        return merged(own, self.retracted.answers(entities, relations))
+            bars_own &= ~self.links.contains(np.column_stack([entities, relations, entities]))
+        return united([self.retracted], entities, relations, bars_own)
 
     def bars(self, facts: Ids) -> Mask:
         """Whether each of `facts` [N, 3] is never offered."""
@@ -175,7 +171,7 @@ class Knowledge:
 
     def answers(self, entities: Ids, relations: Ids) -> Pairs:
         """The known ones."""
-        return merged(*(links.answers(entities, relations) for links in self._known))
+        return united(self._known, entities, relations)
 
     def answer_counts(self, entities: Ids, relations: Ids) -> Ids:
         return reduce(np.add, (links.answer_counts(entities, relations) for links in self._known))
@@ -200,6 +196,10 @@ class Knowledge:
     @cached_property
     def all_degrees(self) -> Ids:
         return self.degrees(np.arange(self.entity_count))
+
+    @cached_property
+    def has_new(self) -> bool:
+        return bool(self.is_new.any())
 
     def kinds(self, entities: Ids) -> Ids:
         kinds = self.is_new[entities].astype(np.int64)
@@ -255,6 +255,10 @@ class Knowledge:
         # Making the base walkable takes long, and looking answers up does not need it.
         walked = self.changed_links or self.base.graph.links
         return [walked, self.unwalked] if self.unwalked.fact_count else [walked]
+
+    @cached_property
+    def _bars_own(self) -> Mask:
+        return ~self.links_to_self
 
     @cached_property
     def _seen(self) -> dict[int, Ids]:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from linkwell_core.arrays import Ids, Mask, Pairs, SmallIds
+from linkwell_core.arrays import Ids, Mask, SmallIds
 from linkwell_core.errors import DamagedError
 from linkwell_core.graph.searching import at, holds, last_up_to
 from linkwell_core.graph.sorting import run_starts
@@ -78,32 +78,24 @@ class Links(NamedTuple):
 
     def answer_counts(self, entities: Ids, relations: Ids) -> Ids:
         counts = np.empty(len(entities), np.int64)
-        _count_answers(self, _plain(entities), _plain(relations), counts)
+        _count_answers(self, plain(entities), plain(relations), counts)
         return counts
-
-    def answers(self, entities: Ids, relations: Ids) -> Pairs:
-        """Every answer to the queries [B]."""
-        rows, answers = pairs = np.empty(
-            (2, self.answer_counts(entities, relations).sum()), np.int64
-        )
-        _list_answers(self, _plain(entities), _plain(relations), pairs)
-        return rows, answers
 
     def contains(self, links: Ids) -> Mask:
         """Whether it has each of `links` [N, 3]."""
         found = np.empty(len(links), np.bool_)
-        _find(self, _plain(links), found)
+        _find(self, plain(links), found)
         return found
 
     def degrees(self, entities: Ids) -> Ids:
         degrees = np.empty(entities.size, np.int64)
-        _count_links(self, _plain(entities.ravel()), degrees)
+        _count_links(self, plain(entities.ravel()), degrees)
         return degrees.reshape(entities.shape)
 
     def of_entities(self, entities: Ids) -> Ids:
         """All their links [N, 3], in their order."""
         links = np.empty((self.degrees(entities).sum(), 3), np.int64)
-        _list_links(self, _plain(entities), links)
+        _list_links(self, plain(entities), links)
         return links
 
     def facts(self) -> Ids:
@@ -117,7 +109,7 @@ def firsts(owners: NDArray[Any], owner_count: int) -> Ids:
     return np.concatenate([[0], np.bincount(owners, minlength=owner_count).cumsum()])
 
 
-def _plain(ids: Ids) -> Ids:
+def plain(ids: Ids) -> Ids:
     """Of one type, so that nothing is compiled twice."""
     is_plain = ids.dtype == np.int64 and ids.flags.c_contiguous and ids.flags.writeable
     return ids if is_plain else np.array(ids, np.int64, order="C")
@@ -201,15 +193,6 @@ def reciprocal_of(links: Links, relation: int) -> int:
 def _count_answers(links: Links, entities: Ids, relations: Ids, counts: Ids) -> None:
     for row in range(len(entities)):
         counts[row] = len(answers_of(links, entities[row], relations[row]))
-
-
-@compiled
-def _list_answers(links: Links, entities: Ids, relations: Ids, pairs: Ids) -> None:
-    listed = 0
-    for row in range(len(entities)):
-        for answer in answers_of(links, entities[row], relations[row]):
-            pairs[0, listed], pairs[1, listed] = row, answer
-            listed += 1
 
 
 @compiled

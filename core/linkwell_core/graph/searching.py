@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from linkwell_core.system.compiling import inlined
+from linkwell_core.system.compiling import inlined, viewing
 
 
 @inlined
@@ -27,3 +27,9 @@ def last_up_to(rising: Any, start: int, size: int, value: int) -> int:
 @inlined
 def holds(rising: Any, value: int) -> bool:
     return len(rising) > 0 and at(rising, last_up_to(rising, 0, len(rising), value)) == value
+
+
+@viewing
+def paired_with(rows: Any, entities: Any, row: int) -> Any:
+    """The entities of one row, among sorted pairs."""
+    return entities[np.searchsorted(rows, row) : np.searchsorted(rows, row + 1)]

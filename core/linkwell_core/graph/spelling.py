@@ -70,7 +70,7 @@ def nearest(
     parts: Sequence[Spellings], text: str, k: int, ranks: Ids | None = None
 ) -> dict[int, float]:
     """Up to `k` owners with their likeness to `text`, from 0 to 100. `ranks` are as above."""
-    wanted, found = Spellings.of([text[:_MAX_COMPARED_LENGTH]], [0]), []
+    wanted, found = Spellings.of([text[:_MAX_COMPARED_LENGTH]], [0]), list[tuple[float, int, int]]()
     search = wanted.marks[0], np.empty(0, np.int64) if ranks is None else ranks
     for own in parts:
         places = _least(own, _sift_likeness, search, max(_MIN_COMPARED, 2 * k)) & _ID
@@ -140,7 +140,7 @@ def _sift_matches(
         if missing or at(ranks, owner) < 0:
             continue
         key = _HIGHEST_RANK - min(at(ranks, owner), _HIGHEST_RANK) << 32 | owner
-        worst = bar - key - 1 >> _GRADE_SHIFT
+        worst: int = bar - key - 1 >> _GRADE_SHIFT
         spelling = own.letters[at(own.ends, text) : at(own.ends, text + 1) + 1]
         grade = _grade(spelling, wanted, min(worst, _PART))
         if grade == _NO_MATCH and worst >= _SAME_WORDS and len(words) > 1:

@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from linkwell_core.arrays import Floats, Ids, Mask, Pairs, row_norms
-from linkwell_core.graph.searching import at, holds
+from linkwell_core.graph.searching import at, holds, paired_with
 from linkwell_core.ranking.top_k import NO_ENTITY
 from linkwell_core.system.compiling import compiled, viewing
 
@@ -57,8 +57,7 @@ class NewRows(NamedTuple):
             (vectors @ self.settled.T, vectors @ self.recent.T),
             np.empty((len(vectors), len(self.places)), np.int64),
         )
-        first_barred = excluded[0].searchsorted(np.arange(len(vectors) + 1))
-        return ids[:, : _sift(self, products, floors, first_barred, excluded[1], ids)].copy()
+        return ids[:, : _sift(self, products, floors, *excluded, ids)].copy()
 
 
 @compiled
@@ -66,7 +65,7 @@ def _sift(
     new: NewRows,
     products: tuple[Floats, Floats],
     floors: Floats,
-    first_barred: Ids,
+    barred_rows: Ids,
     barred: Ids,
     ids: Ids,
 ) -> int:
@@ -74,7 +73,7 @@ def _sift(
     most = 0
     for row in range(len(ids)):
         settled, recent, count = products[0][row], products[1][row], 0
-        own = barred[first_barred[row] : first_barred[row + 1]]
+        own = paired_with(barred_rows, barred, row)
         for entity, place in enumerate(new.places):
             score = at(settled, place) if place < len(settled) else at(recent, place - len(settled))
             if score > floors[row] and new.is_offered[entity] and not holds(own, entity):

@@ -70,4 +70,4 @@ class Candidates(NamedTuple):
 def gap_of(scores: Floats, place: int) -> np.float32:
     """How far a candidate's score is below the first's. It is 0 for padding."""
     is_below = -np.inf < scores[place] < scores[0]
-    return scores[place] - scores[0] if is_below else np.float32(0)  # type: ignore[no-any-return]
+    return scores[place] - scores[0] if is_below else np.float32(0)

@@ -8,10 +8,10 @@ from linkwell_core.graph.spelling import compile_spelling
 from linkwell_core.graph.vocabulary import Names, Vocabulary
 from linkwell_core.ranking.features import SUMMARY_BLOCKS, names_of, reranker_layout
 from linkwell_core.ranking.filters import are_allowed
-from linkwell_core.ranking.network import Layout
+from linkwell_core.ranking.network import RERANKER, Inputs, Layout, Network
 from linkwell_core.ranking.ranker import Ranker
 from linkwell_core.ranking.scorer import TableScorer
-from linkwell_core.ranking.top_k import in_order, is_excluded
+from linkwell_core.ranking.top_k import is_excluded
 from linkwell_core.rules.mining import mine_rules
 from linkwell_core.side.attributes import Attributes
 from linkwell_core.side.columns import PLACE, Column
@@ -52,8 +52,10 @@ def compile_all() -> None:
     )
     queries = np.arange(2), np.arange(2)
     top = ranker.top_k(*queries, knowledge.excluded(*queries), layout.from_model)
-    ranker.describe(top, layout)
-    in_order(top.ids, top.scores, 1)
+    reranker = Network(layout, lambda *inputs: Inputs(*inputs).is_present.astype(np.float32))
+    ranker.having(networks={RERANKER: reranker}).reorder(top)
+    knowledge.base.habits.shares(knowledge.links, *queries)
+    knowledge.answer_counts(*queries)
     is_excluded(top.ids, top.excluded)
     are_allowed(top.ids, [queries[0]])
     compile_spelling()

@@ -3,6 +3,7 @@
 It is fixed before k or any filter is looked at, so those only choose what is shown of it.
 """
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
@@ -13,6 +14,7 @@ from linkwell_core.arrays import Floats, Ids, Mask
 from linkwell_core.errors import ModelError
 from linkwell_core.ranking.network import Network, Summary
 from linkwell_core.ranking.top_k import NO_ENTITY, TopK, in_order
+from linkwell_core.system.compiling import compiled
 
 _UNRIVALLED = 32  # re-ranked candidates that go before every other entity
 _KNOWN_FROM = 1.0
@@ -40,12 +42,13 @@ class Ordering:
 
     @classmethod
     def of_logits(cls, top: TopK, ids: Ids, logits: Floats, from_model: int) -> Self:
-        if not np.isfinite(logits).all():
+        logs = np.empty(ids.shape, np.float32)
+        if not _log_shares(ids, logits, logs):
             raise ModelError("the re-ranker gave a NaN or infinite value")
-        logits = logits - logits.max(axis=1, keepdims=True)
-        logits -= np.log(np.exp(logits).sum(axis=1, keepdims=True))
-        logs = np.where(ids == NO_ENTITY, -np.inf, logits[:, :-1])
         return cls(top, *in_order(ids, logs, ids.shape[1]), logs[:, :from_model])
+
+    def calibrated(self, network: Network, summary: Summary) -> Self:
+        return type(self)(self.top, self.ids, self.scores, self.from_model, (network, summary))
 
     @property
     def is_reranked(self) -> bool:
@@ -96,7 +99,7 @@ class Ordering:
             return np.full_like(scores, np.nan)
         network, summary = self.calibration
         probabilities: Floats = network.run(*(own[rows] for own in summary), scores)
-        if np.isnan(probabilities).any():
+        if math.isnan(probabilities.sum()):
             raise ModelError("the calibrator gave a NaN value")
         return probabilities
 
@@ -121,3 +124,20 @@ class Ordering:
         keys = (np.arange(len(self.ids))[:, None] << 32 | self.ids).ravel()
         order = keys.argsort()
         return keys[order], order % self.ids.shape[1]
+
+
+@compiled
+def _log_shares(ids: Ids, logits: Floats, logs: Floats) -> bool:
+    """A softmax, whose last logit is that of the other entities. Says whether all were finite."""
+    for row in range(len(ids)):
+        own, most, total = logits[row], logits[row, 0], np.float32(0)
+        for logit in own:
+            if not np.isfinite(logit):
+                return False
+            most = max(most, logit)
+        for logit in own:
+            total += np.exp(logit - most)
+        for place in range(ids.shape[1]):
+            is_there = ids[row, place] != NO_ENTITY
+            logs[row, place] = own[place] - most - np.log(total) if is_there else -np.inf
+    return True

@@ -4,7 +4,6 @@ export's gate all call it.
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import replace
 from functools import cached_property
 from itertools import chain
 from typing import Any, NamedTuple, Self
@@ -39,6 +38,7 @@ from linkwell_core.rules.paths import PathFinder
 from linkwell_core.rules.rules import Rules
 from linkwell_core.rules.support import QueryRules
 from linkwell_core.side.information import NOTHING_BESIDE, SideInformation
+from linkwell_core.system.compiling import compiled
 
 _MAX_MASK_VALUES = 2**24
 
@@ -119,10 +119,12 @@ class Ranker:
 
         `rank` does this by itself. Every other method answers as if its entities were of one kind.
         """
-        kinds = self.knowledge.kinds(entities)
-        for kind in Kind if kinds.any() else [Kind.LEARNT]:
-            if len(places := np.flatnonzero(kinds == kind)):
-                yield self.of_kind(kind), places
+        if self.knowledge.has_new and (kinds := self.knowledge.kinds(entities)).any():
+            for kind in Kind:
+                if len(places := np.flatnonzero(kinds == kind)):
+                    yield self.of_kind(kind), places
+        elif len(entities):
+            yield self, np.arange(len(entities))
 
     def of_kind(self, kind: Kind) -> "Ranker":
         if kind == Kind.LEARNT:
@@ -159,9 +161,8 @@ class Ranker:
         """The best eligible entities for each lookup."""
         # A lookup with a large k must not deepen the search of all the others.
         groups: dict[tuple[Ranker, int], list[int]] = defaultdict(list)
-        queries = np.array([(own.entity, own.relation, own.options.k) for own in lookups], np.int64)
-        queries = queries.reshape(-1, 3)
-        for ranker, chosen in self.by_kind(queries[:, 0]):
+        asked = np.array([own.entity for own in lookups], np.int64)
+        for ranker, chosen in self.by_kind(asked):
             least = ranker.depth
             for at in chosen.tolist():
                 depth = max(lookups[at].options.k, least)
@@ -169,9 +170,9 @@ class Ranker:
         parts: list[tuple[list[int], Rankings]] = []
         for (ranker, bits), places in groups.items():
             own = [lookups[at] for at in places]
-            entities, relations, ks = queries[places].T.copy()
+            entities, relations = np.array([*zip(*(one[:2] for one in own), strict=True)], np.int64)
             for batch in self.knowledge.batches(entities, relations, 2**bits):
-                rankings = ranker._rank(own[batch], entities[batch], relations[batch], ks[batch])
+                rankings = ranker._rank(own[batch], entities[batch], relations[batch])
                 parts.append((places[batch], rankings))
         if len(parts) == 1:
             return parts[0][1]
@@ -202,7 +203,7 @@ class Ranker:
         if not (network := self.calibrator):
             return ordering
         summary = self.summarise(ordering, features, network.layout)
-        return replace(ordering, calibration=(network, summary))
+        return ordering.calibrated(network, summary)
 
     def reorder(self, top: TopK) -> tuple[Ordering, Floats]:
         """Without probabilities. Also what the re-ranker read of each query's best: [B, F]."""
@@ -211,8 +212,9 @@ class Ranker:
         candidates, inputs = self.describe(top, network.layout)
         logits = network.run(*inputs)
         ordering = Ordering.of_logits(top, candidates.ids, logits, candidates.from_model)
-        places = (candidates.ids == ordering.ids[:, :1]).argmax(axis=1)
-        return ordering, inputs.features[np.arange(len(places)), places]
+        of_best = np.empty((len(logits), inputs.features.shape[2]), np.float32)
+        _take_best(inputs.features, candidates.ids, ordering.ids, of_best)
+        return ordering, of_best
 
     def describe(self, top: TopK, layout: Layout) -> tuple[Candidates, Inputs]:
         """The candidates of a re-ranker with this `layout`, and what it reads of them."""
@@ -233,7 +235,7 @@ class Ranker:
 
     def summarise(self, ordering: Ordering, features: Floats, layout: Layout) -> Summary:
         """What a calibrator with this `layout` reads, given what `reorder` found."""
-        top = ordering.top._replace(ids=ordering.ids, scores=ordering.scores)
+        top = TopK(*ordering.top[:4], ordering.ids, ordering.scores)
         best = Candidates.of_model(top, layout.from_model)
         own = self._reader(layout.query_features).of_queries(best)
         best_scores = np.where(best.ids[:, :1] == NO_ENTITY, 0, best.scores[:, :1])
@@ -283,13 +285,12 @@ class Ranker:
             reader = self._readers[names] = Reader(names, self.scorer, self.knowledge, self.side)
         return reader
 
-    def _rank(self, lookups: list[Lookup], entities: Ids, relations: Ids, ks: Ids) -> Rankings:
-        most, is_filtered = int(ks.max()), any(lookup.is_filtered for lookup in lookups)
+    def _rank(self, lookups: list[Lookup], entities: Ids, relations: Ids) -> Rankings:
+        ks = [lookup.options.k for lookup in lookups]
+        most, is_filtered = max(ks), any(lookup.is_filtered for lookup in lookups)
         ordering = self.ask(entities, relations, most)
         ids, scores = self.best(ordering, most, [*map(self._allowed, lookups * is_filtered)])
-        probabilities = ordering.probabilities(scores)
-        is_kept = (ids != NO_ENTITY) & (np.arange(most) < ks[:, None])
-        rankings = Rankings.of_new(is_kept, ids, scores, probabilities)
+        rankings = Rankings.of_new(ks, ids, scores, ordering.probabilities(scores))
         if not any(lookup.options.include_known or lookup.options.explain for lookup in lookups):
             return rankings
         completed = []
@@ -329,3 +330,13 @@ class Ranker:
         wants_head, relation = divmod(lookup.relation, self.knowledge.relation_count)
         head, tail = (answer, lookup.entity) if wants_head else (lookup.entity, answer)
         return self.explainer.explain(head, relation, tail)
+
+
+@compiled
+def _take_best(features: Floats, ids: Ids, ordered: Ids, of_best: Floats) -> None:
+    for row in range(len(ids)):
+        place = 0
+        while ids[row, place] != ordered[row, 0]:
+            place += 1
+        for one in range(features.shape[2]):
+            of_best[row, one] = features[row, place, one]

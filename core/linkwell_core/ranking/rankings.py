@@ -1,5 +1,6 @@
 """Answers by id: of one query as lists, and of a batch as arrays."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, chain, pairwise
@@ -8,6 +9,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from linkwell_core.arrays import Floats, Ids, Mask
+from linkwell_core.ranking.top_k import NO_ENTITY
 from linkwell_core.rules.evidence import Evidence
 
 
@@ -63,17 +65,21 @@ class Rankings:
         )
 
     @classmethod
-    def of_new(cls, is_kept: Mask, ids: Ids, scores: Floats, probabilities: Floats) -> Self:
-        """From the start of each row of arrays [B, K]."""
-        firsts = [0, *is_kept.sum(axis=1).cumsum().tolist()]
-        columns = ids[is_kept], scores[is_kept], probabilities[is_kept]
+    def of_new(cls, ks: list[int], ids: Ids, scores: Floats, probabilities: Floats) -> Self:
+        """From the first `ks` of each row of arrays [B, K], without their padding."""
+        columns = ids.ravel(), scores.ravel(), probabilities.ravel()
+        if min(ks) < ids.shape[1] or NO_ENTITY in ids[:, -1].tolist():
+            is_kept = (ids != NO_ENTITY) & (np.arange(ids.shape[1]) < np.array(ks)[:, None])
+            ks = is_kept.sum(axis=1).tolist()
+            columns = ids[is_kept], scores[is_kept], probabilities[is_kept]
+        firsts = [0, *accumulate(ks)]
         return cls(firsts, *columns, np.zeros(firsts[-1], np.bool_), [None] * firsts[-1])
 
     def __len__(self) -> int:
         return len(self.firsts) - 1
 
     def __iter__(self) -> Iterator[Ranking]:
-        chances = np.where(np.isnan(self.probabilities), np.array(None), self.probabilities)
-        columns = [array.tolist() for array in (self.ids, self.scores, chances, self.known)]
+        chances = [None if math.isnan(own) else own for own in self.probabilities.tolist()]
+        columns = self.ids.tolist(), self.scores.tolist(), chances, self.known.tolist()
         for start, end in pairwise(self.firsts):
             yield Ranking._make(column[start:end] for column in (*columns, self.evidence))

@@ -7,7 +7,7 @@ from typing import Protocol, Self
 
 import numpy as np
 
-from linkwell_core.arrays import Floats, Ids, Mask, Pairs, row_norms
+from linkwell_core.arrays import Floats, Ids, Mask, Pairs, read_only, row_norms
 from linkwell_core.newcomers.rows import NewRows, row_of
 from linkwell_core.ranking.top_k import NO_ENTITY, best_of, in_order
 from linkwell_core.system.compiling import compiled, inlined
@@ -101,7 +101,7 @@ class TableScorer(Scorer):
 
     def rows(self, entities: Ids) -> Floats:
         if not len(self._new.places) or not (is_new := entities >= len(self._table)).any():
-            return self._table[entities]
+            return self._table.take(entities, axis=0)
         rows = self._table.take(entities, axis=0, mode="clip")
         rows[is_new] = self._new.of(entities[is_new] - len(self._table))
         return rows
@@ -144,7 +144,7 @@ class TableScorer(Scorer):
 
     def cosines(self, ids: Ids, others: Ids) -> Floats:
         cosines = np.zeros((others.shape[1], *ids.shape), np.float32)
-        rows = _read_only(self._table), self._new, self._embedding_width, self._norms
+        rows = read_only(self._table), self._new, self._embedding_width, self._norms
         _cosines(*rows, ids, others, cosines)
         return cosines
 
@@ -159,7 +159,8 @@ class TableScorer(Scorer):
         vector[self._embedding_width :] = 0
         products, errors = self.estimate_table(vector)
         weights, others = 1 / self._norms, np.array([[entity]])
-        products, errors = np.where(passing[:count], products * weights, -np.inf), errors * weights
+        products, errors = products * weights, errors * weights
+        products[~passing[:count]] = -np.inf
         floor = best_of((products - errors)[None], k)[1][0, -1] - _ROUNDING * self.norms(others[0])
         is_near = np.append(products + errors > floor, passing[count:])
         ids = np.flatnonzero(is_near)[None]
@@ -187,20 +188,13 @@ def score_rows(table: Floats, vectors: Floats, ids: Ids, new: NewRows = _NO_ROWS
     """A score does not depend on its batch, to the last bit."""
     assert vectors.shape == (len(ids), table.shape[1])
     scores, vectors = np.empty(ids.shape, np.float32), np.ascontiguousarray(vectors)
-    _score(_read_only(table), new, vectors, np.ascontiguousarray(ids), scores)
+    _score(read_only(table), new, vectors, np.ascontiguousarray(ids), scores)
     return scores
 
 
 def best_rows(table: Floats, vectors: Floats, ids: Ids, k: int) -> tuple[Ids, Floats]:
     """The top [B, k] among `ids` [B, N], which a rougher search has found."""
     return in_order(ids, score_rows(table, vectors, ids), k)
-
-
-def _read_only(table: Floats) -> Floats:
-    """As a mapped table is, so that the same compiled code serves both."""
-    view = table.view()
-    view.flags.writeable = False
-    return view
 
 
 @compiled

@@ -1,12 +1,12 @@
 """A model's best entities for a batch of queries."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from linkwell_core.arrays import Floats, Ids, Mask, Pairs, Ranks, SmallIds
-from linkwell_core.graph.searching import holds
+from linkwell_core.arrays import Floats, Ids, Mask, Pairs, Ranks
+from linkwell_core.graph.searching import holds, paired_with
 from linkwell_core.system.compiling import compiled, inlined
 
 NO_ENTITY = -1
@@ -27,29 +27,33 @@ class TopK(NamedTuple):
 def in_order(ids: Ids, scores: Floats, k: int) -> tuple[Ids, Floats]:
     """The top [B, k] among `ids` [B, N], sorted as one number each, which is the fastest way."""
     keys = np.empty(ids.shape, np.int64)
-    _pack(np.ascontiguousarray(ids), (0 - scores).view(np.int32), keys)
-    keys.sort(axis=1)
-    best, negated = np.full((len(ids), k), NO_ENTITY), np.full((len(ids), k), np.inf, np.float32)
-    _unpack(keys, best, negated.view(np.int32))
-    return best, 0 - negated
+    _pack(np.ascontiguousarray(ids), np.ascontiguousarray(scores), keys)
+    keys.sort()
+    best, highest = np.empty((len(ids), k), np.int64), np.empty((len(ids), k), np.float32)
+    _unpack(keys, best, highest)
+    return best, highest
 
 
 @compiled
-def _pack(ids: Ids, bits: SmallIds, keys: Ids) -> None:
+def _pack(ids: Ids, scores: Floats, keys: Ids) -> None:
     for row in range(len(ids)):
         for at in range(ids.shape[1]):
-            keys[row, at] = _rising(bits[row, at]) << 32 | ids[row, at] & 0xFFFFFFFF
+            bits = np.float32(0 - scores[row, at]).view(np.int32)
+            keys[row, at] = _rising(bits) << 32 | ids[row, at] & 0xFFFFFFFF
 
 
 @compiled
-def _unpack(keys: Ids, ids: Ids, bits: SmallIds) -> None:
+def _unpack(keys: Ids, ids: Ids, scores: Floats) -> None:
     for row in range(len(ids)):
         for at in range(min(keys.shape[1], ids.shape[1])):
-            ids[row, at], bits[row, at] = np.int32(keys[row, at]), _rising(keys[row, at] >> 32)
+            ids[row, at] = np.int32(keys[row, at])
+            scores[row, at] = 0 - np.int32(_rising(keys[row, at] >> 32)).view(np.float32)
+        for at in range(keys.shape[1], ids.shape[1]):
+            ids[row, at], scores[row, at] = NO_ENTITY, -np.inf
 
 
 @inlined
-def _rising(bits: int) -> int:
+def _rising(bits: Any) -> int:
     """The bits of a float as an integer that rises with it, and back again."""
     return bits ^ (bits >> 31 & 0x7FFFFFFF)
 
@@ -119,7 +123,7 @@ def is_excluded(ids: Ids, excluded: Pairs) -> Mask:
 @compiled
 def _mark(ids: Ids, rows: Ids, barred: Ids, found: Mask) -> None:
     for row in range(len(ids)):
-        own = barred[np.searchsorted(rows, row) : np.searchsorted(rows, row + 1)]
+        own = paired_with(rows, barred, row)
         for place in range(ids.shape[1]):
             found[row, place] = ids[row, place] != NO_ENTITY and holds(own, ids[row, place])
 

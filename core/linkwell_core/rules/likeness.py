@@ -14,6 +14,7 @@ import numpy as np
 from linkwell_core.arrays import Floats, Ids, SmallIds
 from linkwell_core.graph.links import Links, answers_of, degree_of, groups_of, reciprocal_of
 from linkwell_core.graph.searching import holds, last_up_to
+from linkwell_core.graph.uniting import united
 from linkwell_core.rules.evidence import CROWD_EXPONENT, LIKENESS, Link, Reason
 from linkwell_core.rules.rules import DOUBT
 from linkwell_core.rules.walking import Records
@@ -76,7 +77,7 @@ class LikenessFinder:
     def _sharers(self, relation: int, answer: int) -> SmallIds:
         count = self._links.relation_count
         query = np.array([answer]), np.array([(relation + count) % (2 * count)])
-        return self._links.answers(*query)[1].astype(np.int32)
+        return united([self._links], *query)[1].astype(np.int32)
 
     def _counted(
         self, link: Link, features: Records, peer: int, peers: SmallIds

@@ -1,12 +1,13 @@
 """Walks a query's rules, for more candidates and for what the rules say of each."""
 
+import threading
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from linkwell_core.arrays import Floats, Ids, SmallIds
 from linkwell_core.graph.links import Links, answers_of, firsts
-from linkwell_core.graph.searching import at, holds
+from linkwell_core.graph.searching import at, holds, paired_with
 from linkwell_core.rules.rules import Rules, reversed_bodies
 from linkwell_core.rules.walking import (
     NONE,
@@ -43,6 +44,8 @@ SUPPORT = np.dtype([(name, "f4") for name in FIELDS], align=True)
 # In a query, a rule's record on the known answers counts beside this many cases of its usual.
 _USUAL_CASES = np.float32(8)
 
+_threads = threading.local()
+
 
 class QueryRules(NamedTuple):
     """The rules that help each relation and each reciprocal, in the order of walking."""
@@ -51,6 +54,7 @@ class QueryRules(NamedTuple):
     bodies: SmallIds
     confidences: Floats
     hit_rates: Floats
+    most: int  # of any one relation
 
     @classmethod
     def of(cls, rules: Rules, relation_count: int) -> Self:
@@ -60,7 +64,8 @@ class QueryRules(NamedTuple):
         order = np.lexsort((*bodies.T[::-1], relations))
         order = order[hit_rates[order] > 0]
         first = firsts(relations[order], 2 * relation_count)
-        return cls(first, bodies[order], np.tile(rules.strengths, 2)[order], hit_rates[order])
+        chosen = bodies[order], np.tile(rules.strengths, 2)[order], hit_rates[order]
+        return cls(first, *chosen, int(np.diff(first).max()))
 
 
 class _Scratch(NamedTuple):
@@ -69,6 +74,21 @@ class _Scratch(NamedTuple):
     reached: SmallIds  # by one rule
     support: Records  # of each end of the reach
     merits: Floats  # of the candidates
+
+    @classmethod
+    def of_this_thread(cls, links: Links, ends: int, candidates: int) -> "_Scratch":
+        own, reach = getattr(_threads, "scratch", None), Reach.of_this_thread(links)
+        ends = min(len(reach.ends), ends)
+        if not (
+            own
+            and own.reach is reach
+            and len(own.support) >= ends
+            and len(own.merits) >= candidates
+        ):
+            walk, reached = Walk.of(QUERY_WIDTH), np.empty(QUERY_WIDTH, np.int32)
+            support, merits = np.empty(ends, SUPPORT), np.empty(candidates, np.float32)
+            own = _threads.scratch = cls(walk, reach, reached, support, merits)
+        return own
 
 
 def walk_rules(
@@ -79,21 +99,9 @@ def walk_rules(
     candidates: Ids,
 ) -> Records:
     """The SUPPORT [B, P] of `candidates`, whose padding it fills with the rules' best others."""
-    (entities, relations), (rows, barred) = queries, excluded
-    size = candidates.shape[1]
-    most_rules = int((rules.first[relations + 1] - rules.first[relations]).max())
-    scratch = _Scratch(
-        Walk.of(QUERY_WIDTH),
-        Reach.of_this_thread(links),
-        np.empty(QUERY_WIDTH, np.int32),
-        np.empty(min(links.entity_count, most_rules * QUERY_WIDTH + size), SUPPORT),
-        np.empty(size, np.float32),
-    )
-    support = np.zeros(candidates.shape, SUPPORT)
-    first_barred = rows.searchsorted(np.arange(len(entities) + 1))
-    _walk_rules(
-        links, rules, scratch, entities, relations, first_barred, barred, candidates, support
-    )
+    size, support = candidates.shape[1], np.zeros(candidates.shape, SUPPORT)
+    scratch = _Scratch.of_this_thread(links, rules.most * QUERY_WIDTH + size, size)
+    _walk_rules(links, rules, scratch, *queries, *excluded, candidates, support)
     return support
 
 
@@ -104,7 +112,7 @@ def _walk_rules(
     scratch: _Scratch,
     entities: Ids,
     relations: Ids,
-    first_barred: Ids,
+    barred_rows: Ids,
     barred: Ids,
     candidates: Ids,
     support: Records,
@@ -120,7 +128,7 @@ def _walk_rules(
             given += 1
         for rule in range(rules.first[relations[row]], rules.first[relations[row] + 1]):
             _apply(links, rules, rule, scratch, answers, support[row, 0])
-        _add_candidates(scratch, barred[first_barred[row] : first_barred[row + 1]], own, given)
+        _add_candidates(scratch, paired_with(barred_rows, barred, row), own, given)
         for place in range(len(own)):
             if own[place] != NONE:
                 support[row, place] = scratch.support[scratch.reach.places[own[place]]]

@@ -8,11 +8,12 @@ from typing import NamedTuple
 import numpy as np
 
 from linkwell_core.arrays import Floats, Ids
-from linkwell_core.bundle.contents import Approximation, Contents, Lists, Narrowing
+from linkwell_core.bundle.contents import Approximation, Lists, Narrowing
 from linkwell_core.bundle.storage import FAST_ENCODER, add_approximation
 from linkwell_core.errors import ModelError
 from linkwell_core.evaluation.evaluator import Evaluator
 from linkwell_core.graph.adjacency import with_reciprocals
+from linkwell_core.graph.knowledge import Knowledge
 from linkwell_core.ranking.network import RERANKED_DEPTH
 from linkwell_core.ranking.top_k import NO_ENTITY
 from linkwell_export.approximate.clustering import ROW_COST, cluster, planned
@@ -56,10 +57,10 @@ class Outcome(NamedTuple):
     findings: list[str]
 
 
-def approximate(exact: Predictor, held_out: Ids) -> Outcome:
+def approximate(exact: Predictor, learnt: Ids, held_out: Ids) -> Outcome:
     """Adds to the bundle that `exact` has loaded. Each is tried together with those before it."""
     folder, table = exact.bundle.path, exact.bundle.contents.table
-    facts = held_out if len(held_out) >= _MIN_FACTS else exact.bundle.contents.learnt_facts
+    facts = held_out if len(held_out) >= _MIN_FACTS else learnt
     has_products, is_large = write_quantised(folder), HAS_FAISS and len(table) >= INDEXED_FROM
     trial, is_tight, is_coded = _Trial(exact, facts), False, False
     lists = narrowing = None
@@ -68,7 +69,7 @@ def approximate(exact: Predictor, held_out: Ids) -> Outcome:
             (tight := copy.copy(trial.scorer)).use_tight_scan()
             is_tight = trial.keeps(tight, trial.cost(tight), "A tight 8-bit scan")
         if is_large:
-            lists = _try_lists(trial, exact.bundle.contents)
+            lists = _try_lists(trial, table, _usual_queries(trial.scorer, exact.knowledge, learnt))
         if has_products:
             (coded := copy.copy(trial.scorer)).use_encoder(folder / FAST_ENCODER, is_coded=True)
             if _would_load(coded):
@@ -76,7 +77,8 @@ def approximate(exact: Predictor, held_out: Ids) -> Outcome:
             else:
                 trial.findings.append("The 8-bit encoder is off: it moves the scores too far.")
         if not is_large and table.size >= _NARROWED_FROM:
-            narrowing = _try_narrowing(trial, exact.bundle.contents)
+            usual = _usual_queries(trial.scorer, exact.knowledge, learnt)
+            narrowing = _try_narrowing(trial, table, usual)
     if not is_coded:
         (folder / FAST_ENCODER).unlink(missing_ok=True)
     if trial.kept is None:
@@ -103,21 +105,20 @@ def _would_load(scorer: OnnxScorer) -> bool:
     return True
 
 
-def _usual_queries(scorer: OnnxScorer, contents: Contents) -> Floats:
-    facts = contents.learnt_facts
+def _usual_queries(scorer: OnnxScorer, knowledge: Knowledge, facts: Ids) -> Floats:
     drawn = facts[np.random.default_rng(1).integers(len(facts), size=_USUAL_QUERIES // 2)]
-    usual = with_reciprocals(drawn, len(contents.vocabulary.relations))
+    usual = with_reciprocals(drawn, knowledge.relation_count)
     return scorer.encode(*usual[:, :2].T.copy())
 
 
-def _try_narrowing(trial: "_Trial", contents: Contents) -> Narrowing | None:
+def _try_narrowing(trial: "_Trial", table: Floats, usual: Floats) -> Narrowing | None:
     """The narrowest that does no harm, of those that would gain anything."""
-    table, scorer = contents.table, copy.copy(trial.scorer)
+    scorer = copy.copy(trial.scorer)
     if not (
         widths := [own for own in _NARROW_WIDTHS if own <= _MOST_OF_THE_WIDTH * table.shape[1]]
     ):
         return None
-    directions = Directions(table, _usual_queries(scorer, contents))
+    directions = Directions(table, usual)
     for width in widths:
         scorer.use_narrowing(narrowing := directions.narrowing(width), trial.depth)
         if (cost := trial.cost(scorer)).is_harmless:
@@ -129,10 +130,9 @@ def _try_narrowing(trial: "_Trial", contents: Contents) -> Narrowing | None:
     return narrowing if trial.keeps(scorer, cost, what) else None
 
 
-def _try_lists(trial: "_Trial", contents: Contents) -> Lists | None:
+def _try_lists(trial: "_Trial", table: Floats, usual: Floats) -> Lists | None:
     """With the fewest probes that do no harm, or else with the most that would gain anything."""
-    scorer, table = copy.copy(trial.scorer), contents.table
-    clusters = cluster(table, _usual_queries(scorer, contents))
+    scorer, clusters = copy.copy(trial.scorer), cluster(table, usual)
     vectors = scorer.encode(*trial.queries[:, :2].T.copy())
     lists, probes = planned(table, *clusters, vectors, trial.expected[0][:, :_K])
     # With too few rows to fill its top k, a query would fall back on the scan.

@@ -10,7 +10,7 @@ from linkwell_core.ranking.top_k import in_parts
 from linkwell_serving.backends.shortlist import Shortlist, WholeSearch
 from linkwell_serving.backends.sieve import BATCH_SIZE, RoughMap, Sieve
 
-_SPARE = 8  # rows that are scored beyond those wanted
+_SPARE = 40  # rows that are scored beyond those wanted
 
 
 class NarrowScan(Shortlist):

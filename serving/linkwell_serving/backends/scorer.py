@@ -1,5 +1,6 @@
 """The scorer that serves: a bundle's encoder in ONNX Runtime, and a search of its table."""
 
+import math
 from typing import Protocol
 
 import numpy as np
@@ -75,7 +76,7 @@ class OnnxScorer(TableScorer):
     def encode_rows(self, rows: Floats, relations: Ids) -> Floats:
         """The relations must be in range: CUDA reads zeros for others."""
         vectors: Floats = self._encoder(rows, relations)
-        if not np.isfinite(vectors).all():
+        if not math.isfinite(vectors.sum()):
             raise ModelError("the encoder gave a NaN or infinite value")
         return vectors
 

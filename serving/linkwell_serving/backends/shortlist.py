@@ -27,7 +27,7 @@ class Shortlist(ABC):
 
     def search(self, vectors: Floats, k: int, excluded: Pairs) -> tuple[Ids, Floats]:
         (ids, scores), depth = self._find(vectors, excluded), self.depth
-        if ids[:, -1].min() == NO_ENTITY:
+        if NO_ENTITY in ids[:, -1].tolist():
             short = np.flatnonzero(ids[:, -1] == NO_ENTITY)
             own = rows_of(excluded, short, len(ids))
             ids[short], scores[short] = self._whole(vectors[short], depth, own)

@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from linkwell_core.arrays import Floats, Ids, Mask, Pairs, SmallIds, row_norms
+from linkwell_core.arrays import Floats, Ids, Mask, Pairs, SmallIds, read_only, row_norms
 from linkwell_core.bundle.onnx_graphs import batch, constant, node, serialised
 from linkwell_core.errors import ModelError
-from linkwell_core.graph.searching import at
+from linkwell_core.graph.searching import at, paired_with
 from linkwell_core.ranking.top_k import NO_ENTITY
 from linkwell_core.system.compiling import compiled, inlined
 from linkwell_serving.backends.runtime import Session
@@ -31,15 +31,19 @@ _ALL_PASS = np.empty((0, 0), np.bool_)
 
 
 def coded(weights: Floats) -> tuple[NDArray[np.int8], Floats]:
-    """Codes [K, N] for ONNX Runtime's 8-bit product, and each column's scale [N].
+    """Codes [K, N] for ONNX Runtime's 8-bit product, and each column's scale [N]."""
+    zeros = np.zeros(len(weights), np.float32)
+    return _coded_rows(weights.T, zeros, zeros + 1)[:2]
 
-    Without VNNI, x86 adds two neighbouring products in 16 bits. Inputs reach 255, so that sum would
-    be clipped if two neighbouring codes added up to more than 128.
-    """
-    pairs = weights[: len(weights) - 1 : 2] + weights[1::2]
-    largest = np.maximum(np.abs(pairs).max(axis=0, initial=0), np.abs(weights).max(axis=0))
-    scales = largest.clip(1e-20) / _MAX_CODE
-    return np.round(weights / scales).astype(np.int8), scales
+
+def _coded_rows(
+    rows: Floats, means: Floats, spreads: Floats
+) -> tuple[NDArray[np.int8], Floats, Floats, Floats]:
+    """`coded` for standardised rows [N, K], with their lengths and those of their errors."""
+    codes, sizes = np.empty(rows.shape, np.int8), np.empty((3, len(rows)), np.float32)
+    rows = read_only(np.ascontiguousarray(rows, np.float32))
+    _code(rows, means, 1 / spreads, np.empty_like(means), codes, sizes)
+    return codes.T, sizes[0], sizes[1], sizes[2]
 
 
 class _Chunk(NamedTuple):
@@ -51,11 +55,11 @@ class _Chunk(NamedTuple):
     ratio: float
 
     @classmethod
-    def of(cls, start: int, rows: Floats) -> "_Chunk":
-        if not np.isfinite(lengths := row_norms(rows)).all():
+    def of(cls, start: int, rows: Floats, means: Floats, spreads: Floats) -> "_Chunk":
+        codes, scales, lengths, errors = _coded_rows(rows, means, spreads)
+        if not np.isfinite(lengths).all():
             raise ModelError("the table holds a NaN or infinite value")
-        codes, scales = coded(rows.T)
-        errors = row_norms(rows - codes.T * scales[:, None]) + _ROUNDING * lengths
+        errors = errors + _ROUNDING * lengths
         ratio = float(np.median(errors / lengths))
         slacks = np.maximum(errors, ratio * (lengths + errors))
         return cls(start, _product_with(codes), scales, slacks, ratio)
@@ -72,7 +76,7 @@ class Sieve:
             self._means, self._spreads = np.array([means, spreads], np.float32)
             self._spreads[self._spreads == 0] = 1
             self._chunks = [
-                _Chunk.of(start, (table[start : start + _CHUNK_ROWS] - self._means) / self._spreads)
+                _Chunk.of(start, table[start : start + _CHUNK_ROWS], self._means, self._spreads)
                 for start in range(0, len(table), _CHUNK_ROWS)
             ]
 
@@ -136,6 +140,29 @@ def _encoded(vectors: Floats, spreads: Floats) -> tuple[NDArray[np.uint8], Float
 
 
 @compiled
+def _code(
+    rows: Floats, means: Floats, gains: Floats, own: Floats, codes: Any, sizes: Floats
+) -> None:
+    """Without VNNI, x86 adds two neighbouring products in 16 bits. Inputs reach 255, so that sum
+    would be clipped if two neighbouring codes added up to more than 128.
+    """
+    for row in range(len(rows)):
+        largest = length = error = np.float32(0)
+        for column in range(len(own)):
+            own[column] = (rows[row, column] - means[column]) * gains[column]
+        for pair in range(len(own) // 2):
+            left, right = own[2 * pair], own[2 * pair + 1]
+            most = max(abs(left), abs(right), abs(left + right))
+            largest = most if most > largest else largest
+        scale = np.float32(max(largest, abs(own[-1]), 1e-20) / _MAX_CODE)
+        for column in range(len(own)):
+            code = np.rint(own[column] / scale)
+            codes[row, column], miss = np.int32(code), own[column] - code * scale
+            length, error = length + own[column] * own[column], error + miss * miss
+        sizes[0, row], sizes[1, row], sizes[2, row] = scale, np.sqrt(length) + 1e-9, np.sqrt(error)
+
+
+@compiled
 def _encode(vectors: Floats, codes: Any, sizes: Floats) -> None:
     for row in range(len(vectors)):
         own, largest, length, error = vectors[row], np.float32(1e-30), 0.0, 0.0
@@ -173,7 +200,7 @@ def _sift(
     The kth highest of those is a floor that few rows pass.
     """
     size, groups, most = len(scales), lowers.shape[1], 0
-    uppers[size:], pair = -np.inf, 0
+    uppers[size:] = -np.inf
     for query in range(len(products)):
         margin = np.float32(share_of_bound * (sizes[query, 0] + sizes[query, 1] / ratio))
         own = products[query]
@@ -183,12 +210,11 @@ def _sift(
             passes = passing[query, start : start + size]
             for row in range(size):
                 uppers[row] = uppers[row] if passes[row] else np.float32(-np.inf)
-        end = pair + np.searchsorted(barred_rows[pair:], query + 1)
-        for entity in barred[pair + np.searchsorted(barred[pair:end], start) : end]:
+        left_out = paired_with(barred_rows, barred, query)
+        for entity in left_out[np.searchsorted(left_out, start) :]:
             if entity >= start + size:
                 break
             uppers[entity - start] = -np.inf
-        pair = end
         for first in range(0, size, groups):
             part = slice(first, min(size, first + groups))
             _raise(lowers[query], uppers[part], slacks[part], margin + margin)

@@ -52,7 +52,7 @@ def write_suggestions(
         least = 0 if options.top else LEVELS[-1]
     typed = knowledge.matching(options.types, ())
     queries = open_queries(knowledge, sorted({*map(relations.id, options.relations)}) or None)
-    mirrors = Mirrors.found_in(predictor.bundle.contents.learnt_facts)
+    mirrors = Mirrors.found_in(knowledge.base.links.facts())
     render = partial(_render, suffix, options.explain, mirrors)
     layout, nothing = FactFormat(predictor.vocabulary, suffix), Proposals.joined([])
 

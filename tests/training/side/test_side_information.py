@@ -115,9 +115,7 @@ def test_a_given_folder_brings_its_nodes_properties(towns, tmp_path):
 
 def test_evidence_gives_the_distance_and_its_share_of_the_facts(model):
     roads = [
-        (h, t)
-        for h, r, t in model.vocabulary.decode(model.bundle.contents.learnt_facts)
-        if r == "road"
+        (h, t) for h, r, t in model.vocabulary.decode(model.knowledge.links.facts()) if r == "road"
     ]
     lengths = np.array([GRAPH.kilometres(GRAPH.places[int(h[1:])], t) for h, t in roads])
     head, tail = roads[lengths.argsort()[len(roads) // 4]]

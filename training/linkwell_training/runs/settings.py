@@ -32,7 +32,6 @@ from linkwell_training.runs.values import (
 
 SETTINGS_FILE = "settings.toml"  # what a search or an alignment leaves for --config
 AUTO = "auto"  # in place of a model: the quickest to learn, and others where they earn their cost
-AS_MEMBER = {"acre-parallel": {"epochs": 40}}  # no validation ends a further model early
 # Of a whole run, and so never of a model that it joins.
 _OF_THE_RUN = "join", "time_limit", "patience", "tolerance", "rerank", "text", "text_model"
 _DEFAULT_TIME_LIMIT = 20 * 60
@@ -158,8 +157,18 @@ def _model_for(shape: Shape, chosen: Sequence[Changes]) -> list[Changes]:
     has_time = given.get("epochs") is None or given.get("time_limit") is not None
     if given.get("model", AUTO) != AUTO or shape.is_huge or not has_time:
         return []
-    members = [{"model": own} | tables[MODELS[own]] for own in further_models(shape)]
-    return [{"join": [own | AS_MEMBER.get(own["model"], {}) for own in members]}]
+    models = further_models(shape)
+    return [{"join": [{"model": m} | as_further(m, shape) | tables[MODELS[m]] for m in models]}]
+
+
+def as_further(model: str, shape: Shape) -> Changes:
+    """What changes when a model is not a run's first, and so no validation ends it early. Beside
+    ComplEx on a large graph, a slim AcrE adds as much as a whole one, for far less work.
+    """
+    if model != "acre-parallel":
+        return {}
+    slim = {"epochs": 15, "negatives": 2048, "batch_size": 512, "acre.channels": 8}
+    return slim if shape.is_large else {"epochs": 40}
 
 
 def further_models(shape: Shape) -> list[str]:

@@ -16,7 +16,7 @@ from linkwell_training.data.shape import Shape
 from linkwell_training.models.cell import Cell
 from linkwell_training.models.families import FAMILIES, MODELS
 from linkwell_training.models.family import Family, Ranges
-from linkwell_training.runs.settings import AS_MEMBER, Settings, settings_for
+from linkwell_training.runs.settings import Settings, as_further, settings_for
 from linkwell_training.runs.values import Changes, flattened
 from linkwell_training.search.cells import SEARCH_SETTINGS, CellTrial, draw_cell
 from linkwell_training.search.record import Record
@@ -111,7 +111,7 @@ class Planner:
         ranked = self._record.ranked if self.winner else []
         best = next((trial for trial in ranked if trial.settings.family == family), None)
         found = self._in_full(best) if best else self._default(self._models[family][0])
-        return found.updated(AS_MEMBER.get(found.model, {}) | self._plan.fixed)
+        return found.updated(as_further(found.model, self._shape) | self._plan.fixed)
 
     def _in_full(self, trial: Trial) -> Settings:
         """A cell is tried at less than its full width."""

@@ -3,7 +3,8 @@
 import numpy as np
 
 from linkwell_core.arrays import Floats, Ids
-from linkwell_core.graph.links import Links, reciprocal_of
+from linkwell_core.graph.habits import Counted, growth_of, shares_of
+from linkwell_core.graph.links import Links, answers_of, reciprocal_of
 from linkwell_core.ranking.candidates import Candidates
 from linkwell_core.ranking.features.block import COUNT, FeatureBlock
 from linkwell_core.system.compiling import compiled
@@ -19,29 +20,28 @@ class Completeness(FeatureBlock):
     logged = dict.fromkeys(("asked_log_count", "answer_log_count"), COUNT)
 
     def fill(self, candidates: Candidates, found: Floats) -> None:
-        queries = np.empty((2, 2 * len(candidates.ids)), np.int64)
-        _both_ends(self.links, candidates.entities, candidates.relations, candidates.ids, queries)
-        entities, relations, habits = queries[0], queries[1], self.knowledge.base.habits
-        counts = self.knowledge.answer_counts(entities, relations)
-        shares, growth = (
-            habits.shares(self.links, entities, relations),
-            habits.growth(relations, counts),
-        )
-        _rate(shares, growth, counts, found.reshape(len(_OF_AN_END), -1))
+        graphs, habits = (self.links, self.knowledge.unwalked), self.knowledge.base.habits.counted
+        _rate(*graphs, habits, candidates.entities, candidates.relations, candidates.ids, found)
 
 
 @compiled
-def _both_ends(links: Links, entities: Ids, relations: Ids, ids: Ids, queries: Ids) -> None:
+def _rate(
+    links: Links,
+    unwalked: Links,
+    habits: Counted,
+    entities: Ids,
+    relations: Ids,
+    ids: Ids,
+    found: Floats,
+) -> None:
     for row in range(len(ids)):
-        asked, reverse = queries[:, row], queries[:, len(ids) + row]
-        asked[0], asked[1] = entities[row], relations[row]
-        reverse[0], reverse[1] = max(ids[row, 0], 0), reciprocal_of(links, relations[row])
-
-
-@compiled
-def _rate(shares: Floats, growth: Floats, counts: Ids, found: Floats) -> None:
-    for end in range(len(counts)):
-        for one, share in enumerate(shares[:, end]):
-            found[one, end] = np.log((share + _SLACK) / (1 + _SLACK - share))
-        found[3, end] = np.log(growth[end] + _SLACK)
-        found[4, end], found[5, end] = counts[end], counts[end] == 0
+        entity, relation = entities[row], relations[row]
+        for end in range(2):
+            own = found[end::2, row, 0]
+            for one, share in enumerate(shares_of(links, habits, entity, relation)):
+                own[one] = np.log((share + _SLACK) / (1 + _SLACK - share))
+            count = len(answers_of(links, entity, relation))
+            count += len(answers_of(unwalked, entity, relation))
+            own[3] = np.log(growth_of(habits, relation, count) + _SLACK)
+            own[4], own[5] = count, count == 0
+            entity, relation = max(ids[row, 0], 0), reciprocal_of(links, relation)

@@ -132,7 +132,8 @@ class UnaryMethods:
         When the server stops, the core cancels any call that is on its way. A caller that still
         waits for a reply has none on its way, and hears of the stop before it sends the next.
         """
-        self._held, self.is_draining = (held := []), True
+        held = self._held = []
+        self.is_draining = True
         try:
             for _ in range(round(_MAX_HOLD_SECONDS / _QUIET_SECONDS)):
                 before = self._accepted
