@@ -1,6 +1,6 @@
 """Times each kind of call through Python, gRPC, HTTP and the CLI, beside a plain query.
 
-The calls are about random known facts. Each kind takes its turn in every round, with new names.
+The calls are about random known facts. Each kind is timed by itself, with new names for each call.
 """
 
 import argparse
@@ -11,7 +11,6 @@ import statistics
 import subprocess
 import sys
 import time
-from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -24,12 +23,13 @@ import linkwell
 from benchmarks.serving.served import SERVICE, server
 from benchmarks.workload import K, machine
 from linkwell import Fact, Query
+from linkwell_serving.predictor import Predictor
 from linkwell_serving.wire import REQUESTS
 
 BATCH_SIZE, DEEP_K, WARM_UP = 256, 1000, 5
 PLAIN, UNKNOWN = "PredictTail", "PredictTail, an unknown name"
 # The call's method and fields, and the same in Python.
-Call = tuple[str, dict, Callable[[linkwell.Predictor], object]]
+Call = tuple[str, dict, Callable[[Predictor], object]]
 
 
 def calls_about(fact: Fact, others: list[Fact]) -> dict[str, Call]:
@@ -87,7 +87,7 @@ def calls_about(fact: Fact, others: list[Fact]) -> dict[str, Call]:
     }
 
 
-def in_python(model: linkwell.Predictor, call: Call) -> Callable[[], object]:
+def in_python(model: Predictor, call: Call) -> Callable[[], object]:
     def ask() -> None:
         with suppress(linkwell.UnknownNameError):
             call[2](model)
@@ -121,14 +121,15 @@ def over_http(connection: http.client.HTTPConnection, call: Call) -> Callable[[]
 
 
 def median_ms(rounds: list[dict[str, Call]], prepare: Callable, way: object) -> dict[str, float]:
-    taken = defaultdict(list)
-    for number, calls in enumerate(rounds):
-        for title, call in calls.items():
-            if "Batch" not in title or number % WARM_UP == 0:
-                ask, started = prepare(way, call), time.perf_counter()
-                ask()
-                taken[title] += [time.perf_counter() - started] * (number >= WARM_UP)
-    return {title: 1000 * statistics.median(own) for title, own in taken.items()}
+    medians = {}
+    for title in rounds[0]:
+        seconds = []
+        for calls in rounds[: 2 * WARM_UP if "Batch" in title else None]:
+            ask, started = prepare(way, calls[title]), time.perf_counter()
+            ask()
+            seconds.append(time.perf_counter() - started)
+        medians[title] = 1000 * statistics.median(seconds[WARM_UP:])
+    return medians
 
 
 def command_seconds(bundle: Path, fact: Fact) -> dict[str, float]:

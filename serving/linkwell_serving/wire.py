@@ -29,6 +29,7 @@ _RECORDS: dict[type, Any] = {
     pb.Triple: Fact,
     pb.TripleScore: TripleScore,
 }
+_PLAIN = str, int, float, type(None)
 _DEFAULTS = PredictOptions()
 _MAX_UINT32 = 2**32 - 1
 _SURROGATE = re.compile("[\ud800-\udfff]")
@@ -36,12 +37,14 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 
 def encode(value: Any) -> Any:
     """A record, or a sequence of them, as a message's constructor takes it."""
+    if isinstance(value, _PLAIN):
+        return value
     if isinstance(value, types.Explanation):
         return {"triple": encode(value.triple), "evidence": _encode_evidence(value.evidence)}
     if isinstance(value, LinkwellError):
         return {"status": value.status, "message": str(value)}
-    if hasattr(value, "_asdict"):
-        return {name: encode(own) for name, own in value._asdict().items()}
+    if hasattr(value, "_fields"):
+        return dict(zip(value._fields, map(encode, value), strict=True))
     return [*map(encode, value)] if isinstance(value, list | tuple) else value
 
 

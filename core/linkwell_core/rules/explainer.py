@@ -64,7 +64,11 @@ class Explainer:
         entities, relations = self._vocabulary.entities, self._vocabulary.relations
         ids = [*map(self._as_fact, reason.links)]
         facts = [Fact(entities.names[h], relations.names[r], entities.names[t]) for h, r, t in ids]
-        shown = [Fact(entities.shown(h), relations.shown(r), entities.shown(t)) for h, r, t in ids]
+        shown = facts
+        if entities.labels or relations.labels:
+            shown = [
+                Fact(entities.shown(h), relations.shown(r), entities.shown(t)) for h, r, t in ids
+            ]
         record, labelled = (reason.support, reason.cases, reason.sampled), shown * (shown != facts)
         is_weak = reason.strength < _WEAK_BELOW
         return Evidence(tuple(facts), *record, tuple(labelled), reason.kind, is_weak)

@@ -7,18 +7,17 @@ symptoms have the same gene. Both are counted when they are asked for, so nothin
 
 import math
 from collections.abc import Iterator
-from functools import reduce
 
 import numpy as np
 
 from linkwell_core.arrays import Floats, Ids, SmallIds
 from linkwell_core.graph.links import Links, answers_of, degree_of, groups_of, reciprocal_of
 from linkwell_core.graph.searching import holds, last_up_to
-from linkwell_core.graph.uniting import united
-from linkwell_core.rules.evidence import CROWD_EXPONENT, LIKENESS, Link, Reason
+from linkwell_core.rules.evidence import CROWD_EXPONENT, LIKENESS, Reason
 from linkwell_core.rules.rules import DOUBT
 from linkwell_core.rules.walking import Records
-from linkwell_core.system.compiling import compiled
+from linkwell_core.system.compiling import compiled, inlined
+from linkwell_core.system.scratch import zeroed
 
 _MAX_FEATURES = 256  # of the entity's links, evenly spaced
 _MAX_TRIED = 128  # of a link's sharers or of the peers, while looking for the best
@@ -34,6 +33,8 @@ _FEATURE = np.dtype(
     [(name, "i8") for name in ("relation", "neighbour", "size", "peer", "siblings")]
     + [("support", "f8"), ("rarity", "f8")]
 )
+# A likeness: its peer, its counts, and how many shared links it shows.
+_FOUND = np.dtype([(name, "i8") for name in ("peer", "support", "cases", "sampled", "shown")])
 
 
 class LikenessFinder:
@@ -43,61 +44,101 @@ class LikenessFinder:
 
     def find(self, entity: int, relation: int, answer: int) -> Iterator[Reason]:
         """For a link in either direction: the best rule, and the closest peer."""
-        links, features = self._links, np.empty(_MAX_FEATURES, _FEATURE)
-        peers = self._sharers(relation, answer)
-        closeness = np.zeros(size := len(peers), np.float32)
-        features = features[: _compare(links, entity, answer, peers, features, closeness)]
-        if not len(features):
-            return
-        link, usual = (entity, relation, answer), size / max(size, self._holders[relation])
-        # One of hundreds of links under a relation says little, and may fit by luck.
-        weights = _DISCOUNT * features["siblings"] ** CROWD_EXPONENT
-        chosen = (weights * features["support"] / (features["size"] - 1 + DOUBT)).argmax()
-        best = features[[chosen]]
-        facts, support, cases, sampled = self._counted(link, best, int(best["peer"][0]), peers)
-        strength = support / (cases + DOUBT)
-        worth = max(_WORTH_AT_CHANCE * strength, strength - usual) * (1 - 1 / (1 + support))
-        yield Reason(LIKENESS, facts, support, cases, sampled, strength, weights[chosen] * worth)
+        found, shown = np.zeros(2, _FOUND), np.empty((2, _SHOWN, 2), np.int64)
+        scratch = np.empty(_MAX_FEATURES, _FEATURE), zeroed(self._links.entity_count, np.float32)
+        size, weight, closeness = _study(
+            self._links, entity, relation, answer, *scratch, found, shown
+        )
+        (rule, alike), pairs = found.tolist(), shown.tolist()
+        usual = size / max(1, size, self._holders[relation])
 
-        broad = support
-        peer = int(peers[closeness.argmax()])
-        shared = features[: _keep_shared(links, peer, features)]
-        # Where facts go both ways, one neighbour is two links.
-        shared = shared[np.unique(shared["neighbour"], return_index=True)[1]]
-        if len(shared) > 1:
-            rarest = shared[shared["size"].argsort(kind="stable")[:_SHOWN]]
-            facts, support, cases, sampled = self._counted(link, rarest, peer, peers)
-            strength = float(closeness.max()) * (1 - usual) ** _LOOKALIKES
-            strength = max(strength * math.sqrt(support / cases), (support - 1) / (cases + DOUBT))
-            if support == 1 or 2 * support <= broad:  # or else it is the rule again
-                yield Reason(
-                    LIKENESS, facts, support, cases, sampled, strength, _DISCOUNT * strength
-                )
+        def reason(which: int, strength: float, worth: float) -> Reason:
+            peer, support, cases, sampled, count = (rule, alike)[which]
+            facts = [(own, *pair) for own in (entity, peer) for pair in pairs[which][:count]]
+            facts.append((peer, relation, answer))
+            return Reason(LIKENESS, facts, support, cases, bool(sampled), strength, worth)
 
-    def _sharers(self, relation: int, answer: int) -> SmallIds:
-        count = self._links.relation_count
-        query = np.array([answer]), np.array([(relation + count) % (2 * count)])
-        return united([self._links], *query)[1].astype(np.int32)
-
-    def _counted(
-        self, link: Link, features: Records, peer: int, peers: SmallIds
-    ) -> tuple[list[Link], int, int, bool]:
-        """The links of a reason, its support and cases, and whether those are a sample."""
-        (entity, relation, answer), rows = link, features.tolist()
-        fewest, *others = (self._sharers(*row[:2]) for row in rows)
-        sample = np.union1d(fewest[:: math.ceil(len(fewest) / _MAX_CASES)], peer)
-        cases = reduce(_among, others, sample[sample != entity])
-        facts = [(own, row[0], row[1]) for own in (entity, peer) for row in rows]
-        counts = len(_among(cases, peers)), len(cases)
-        return [*facts, (peer, relation, answer)], *counts, len(fewest) > _MAX_CASES
-
-
-def _among(ids: Ids, rising: SmallIds) -> Ids:
-    found: Ids = ids[rising.take(rising.searchsorted(ids.astype(np.int32)), mode="clip") == ids]
-    return found
+        _, broad, cases, _, count = rule
+        if count:
+            strength = broad / (cases + DOUBT)
+            worth = max(_WORTH_AT_CHANCE * strength, strength - usual) * (1 - 1 / (1 + broad))
+            yield reason(0, strength, weight * worth)
+        _, support, cases, _, count = alike
+        if count > 1 and (support == 1 or 2 * support <= broad):  # or else it is the rule again
+            strength = closeness * (1 - usual) ** _LOOKALIKES * math.sqrt(support / cases)
+            strength = max(strength, (support - 1) / (cases + DOUBT))
+            yield reason(1, strength, _DISCOUNT * strength)
 
 
 @compiled
+def _study(
+    links: Links,
+    entity: int,
+    relation: int,
+    answer: int,
+    features: Records,
+    zeros: Floats,
+    found: Records,
+    shown: Ids,
+) -> tuple[int, float, float]:
+    """Write the best rule and the closest peer. Give the number of peers, that rule's weight, and
+    that peer's closeness.
+    """
+    peers = answers_of(links, answer, reciprocal_of(links, relation))
+    closeness, weight, most, closest = zeros[: len(peers)], 0.0, -1.0, 0.0
+    features = features[: _compare(links, entity, answer, peers, features, closeness)]
+    for own in features:
+        # One of hundreds of links under a relation says little, and may fit by luck.
+        own_weight = _DISCOUNT * own.siblings**CROWD_EXPONENT
+        merit = own_weight * own.support / (own.size - 1 + DOUBT)
+        if merit > most:
+            weight, most, found[0].peer, found[0].shown = own_weight, merit, own.peer, 1
+            shown[0, 0, 0], shown[0, 0, 1] = own.relation, own.neighbour
+    for one in range(len(peers)):
+        if closeness[one] > closest:
+            closest, found[1].peer = closeness[one], peers[one]
+        closeness[one] = 0
+    found[1].shown = _rarest(features[: _keep_shared(links, found[1].peer, features)], shown[1])
+    for which in range(2):
+        if found[which].shown > which:
+            _count(links, entity, peers, shown[which, : found[which].shown], found[which])
+    return len(peers), weight, closest
+
+
+@inlined
+def _rarest(shared: Records, shown: Ids) -> int:
+    """Write them, and give their number. Where facts go both ways, one neighbour is two links."""
+    last = (0, -1)
+    for count in range(len(shown)):
+        least = (2**62, 0)
+        for place in range(len(shared)):
+            own, is_first = shared[place], True
+            if last < (own.size, own.neighbour) < least:
+                for earlier in shared[:place]:
+                    is_first &= earlier.neighbour != own.neighbour
+                if is_first:
+                    least = own.size, own.neighbour
+                    shown[count, 0], shown[count, 1] = own.relation, own.neighbour
+        if least[0] == 2**62:
+            return count
+        last = least
+    return len(shown)
+
+
+@inlined
+def _count(links: Links, entity: int, peers: SmallIds, shown: Ids, found: Records) -> None:
+    """The others that share all the `shown` links, and how many of them are peers."""
+    fewest = answers_of(links, shown[0, 1], reciprocal_of(links, shown[0, 0]))
+    found.cases, found.support, found.sampled = 1, 1, len(fewest) > _MAX_CASES  # the peer itself
+    for other in fewest[:: (len(fewest) + _MAX_CASES - 1) // _MAX_CASES]:
+        is_case = other != entity and other != found.peer
+        for link in range(1, len(shown)):
+            is_case = is_case and holds(answers_of(links, other, shown[link, 0]), shown[link, 1])
+        found.cases += is_case
+        found.support += is_case and holds(peers, other)
+
+
+@inlined
 def _compare(
     links: Links, entity: int, answer: int, peers: SmallIds, features: Records, closeness: Floats
 ) -> int:
@@ -134,7 +175,7 @@ def _compare(
     return count
 
 
-@compiled
+@inlined
 def _keep_shared(links: Links, peer: int, features: Records) -> int:
     """Move those that `peer` has to the front, and give their number."""
     count = 0

@@ -1,5 +1,6 @@
 """Finds the paths of known facts by which the mined rules support a fact."""
 
+import threading
 from collections.abc import Iterator
 
 import numpy as np
@@ -25,6 +26,14 @@ _WIDTH = 1024
 _STEP_DISCOUNT = 0.75
 
 
+class _Scratch(threading.local):
+    def __init__(self) -> None:
+        self.walks = Walk.of(_WIDTH), Walk.of(_WIDTH)
+
+
+_threads = _Scratch()
+
+
 class PathFinder:
     def __init__(self, rules: Rules, relation_count: int) -> None:
         worth = rules.strengths * _STEP_DISCOUNT ** (rules.bodies != NONE).sum(axis=1)
@@ -41,7 +50,7 @@ class PathFinder:
         rules, own = self._rules, slice(*self._first[relation : relation + 2])
         limit = min(limit, own.stop - own.start)
         places, paths = np.empty(limit, np.int64), np.empty((limit, MAX_LENGTH + 1), np.int32)
-        walks, crowds = (Walk.of(_WIDTH), Walk.of(_WIDTH)), np.empty(limit, np.float32)
+        walks, crowds = _threads.walks, np.empty(limit, np.float32)
         bodies = rules.bodies[own], self._reversed[own]
         count = _find_paths(links, walks, bodies, (head, tail), places, paths, crowds)
         found = own.start + places[:count]

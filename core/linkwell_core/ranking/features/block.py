@@ -1,12 +1,10 @@
 """What every block of features is."""
 
-import threading
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import Any, ClassVar
 
-import numpy as np
 from numpy.typing import NDArray
 
 from linkwell_core.arrays import Floats
@@ -17,8 +15,6 @@ from linkwell_core.side.information import SideInformation
 
 # Scales for `logged`. The second spreads the small values of a share, which are most of them.
 COUNT, SHARE = 1, 1000
-
-_threads = threading.local()
 
 
 class FeatureBlock(ABC):
@@ -47,15 +43,6 @@ class FeatureBlock(ABC):
 
         Padding may get any finite value. Threads may call this at the same time.
         """
-
-
-def zeroed(count: int, kind: type[np.generic]) -> NDArray[Any]:
-    """This thread's array of at least `count` zeros. Whoever changes one must put it back."""
-    arrays = vars(_threads)
-    if len(arrays.get(kind.__name__, ())) < count:
-        arrays[kind.__name__] = np.zeros(count + count // 8, kind)  # for entities to come
-    zeros: NDArray[Any] = arrays[kind.__name__]
-    return zeros
 
 
 def put(found: Floats, columns: Iterable[NDArray[Any]]) -> None:

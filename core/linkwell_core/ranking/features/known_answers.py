@@ -6,9 +6,10 @@ from linkwell_core.arrays import Floats, Ids
 from linkwell_core.graph.links import Links, answers_of, neighbours_of
 from linkwell_core.graph.searching import at
 from linkwell_core.ranking.candidates import Candidates
-from linkwell_core.ranking.features.block import SHARE, FeatureBlock, zeroed
+from linkwell_core.ranking.features.block import SHARE, FeatureBlock
 from linkwell_core.ranking.top_k import NO_ENTITY
 from linkwell_core.system.compiling import compiled
+from linkwell_core.system.scratch import zeroed
 
 _MAX_KNOWN, _MAX_NEIGHBOURS = 32, 256  # that are looked at
 _DOUBT = np.float32(4)  # imagined neighbours that are no answer

@@ -10,9 +10,10 @@ from linkwell_core.arrays import Floats, Ids, SmallIds
 from linkwell_core.graph.links import Links, answers_in, answers_of, groups_of, reciprocal_of
 from linkwell_core.graph.searching import at
 from linkwell_core.ranking.candidates import Candidates
-from linkwell_core.ranking.features.block import SHARE, FeatureBlock, zeroed
+from linkwell_core.ranking.features.block import SHARE, FeatureBlock
 from linkwell_core.ranking.top_k import NO_ENTITY
 from linkwell_core.system.compiling import compiled, inlined
+from linkwell_core.system.scratch import zeroed
 
 _LINKS = 32  # of the query's entity: one for each bit of a mark
 _MAX_SHARERS = 512  # a link that more entities share says little, and is passed over

@@ -8,9 +8,10 @@ from linkwell_core.arrays import Floats, Ids
 from linkwell_core.graph.links import Links, neighbours_of
 from linkwell_core.graph.searching import at, holds
 from linkwell_core.ranking.candidates import Candidates
-from linkwell_core.ranking.features.block import COUNT, SHARE, FeatureBlock, zeroed
+from linkwell_core.ranking.features.block import COUNT, SHARE, FeatureBlock
 from linkwell_core.ranking.top_k import NO_ENTITY
 from linkwell_core.system.compiling import compiled
+from linkwell_core.system.scratch import zeroed
 
 _MAX_SAMPLED = 256  # of the query's neighbours
 _SEARCH_COST = 64  # of looking one up among a candidate's neighbours, in steps of reading them all

@@ -4,10 +4,11 @@ import numpy as np
 
 from linkwell_core.arrays import Floats, Ids, SmallIds
 from linkwell_core.ranking.candidates import Candidates
-from linkwell_core.ranking.features.block import FeatureBlock, zeroed
+from linkwell_core.ranking.features.block import FeatureBlock
 from linkwell_core.side.rows import Rows, row_at
 from linkwell_core.side.words import BUCKETS, NAME_WORDS, WORDS
 from linkwell_core.system.compiling import compiled
+from linkwell_core.system.scratch import zeroed
 
 
 class SharedWords(FeatureBlock):
