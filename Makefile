@@ -31,10 +31,12 @@ docs: $(READY)
 stubs: $(READY)
 	$(BIN)/python -m grpc_tools.protoc -Ilinkwell_serving/generated=protos/linkwell/v1 \
 		--python_out=$(STUBS) --pyi_out=$(STUBS) --grpc_python_out=$(STUBS) \
+		--include_source_info -o$(STUBS)/linkwell_serving/generated/link_prediction.binpb \
 		linkwell_serving/generated/link_prediction.proto
 
 check-stubs: $(READY)
-	fresh=$$(mktemp -d) && trap 'rm -r "$$fresh"' EXIT && $(MAKE) -s stubs STUBS="$$fresh" && \
+	fresh=$$(mktemp -d) && trap 'rm -r "$$fresh"' EXIT && \
+		mkdir -p "$$fresh/linkwell_serving/generated" && $(MAKE) -s stubs STUBS="$$fresh" && \
 		diff -r -x __init__.py -x __pycache__ "$$fresh/linkwell_serving/generated" \
 			serving/linkwell_serving/generated
 

@@ -19,6 +19,7 @@ from linkwell_core.arrays import Floats, Ids, Pairs
 from linkwell_core.evaluation.evaluator import Evaluator
 from linkwell_core.graph.vocabulary import fully_known
 from linkwell_core.ranking.options import LoadOptions
+from linkwell_core.ranking.table import Table
 from linkwell_core.ranking.top_k import NO_ENTITY, NOTHING, in_order, is_excluded, rows_of
 from linkwell_serving.backends.flat import CpuFlat, FlatSearch
 from linkwell_serving.backends.scan import Scan
@@ -81,7 +82,7 @@ def linkwell_searches(model: Predictor) -> dict[str, Search]:
     table, scorer = model.bundle.contents.table, model.scorer
     searches = {"FAISS flat, float32": FlatSearch(table, CpuFlat(table, 1)).search}
     if scorer.approximation and scorer.approximation.tight_scan:
-        searches["8-bit scan, exact"] = Scan(table).search
+        searches["8-bit scan, exact"] = Scan(Table(table)).search
     searches["8-bit scan, as exported"] = scorer.whole.search
     if scorer.shortlist:
         name = "inverted file" if model.bundle.lists else "narrow scan"

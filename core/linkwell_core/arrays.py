@@ -20,7 +20,7 @@ def row_norms(vectors: Floats) -> Floats:
     return norms
 
 
-def read_only(table: Floats) -> Floats:
+def read_only(table: NDArray[Any]) -> NDArray[Any]:
     """As a mapped table is, so that the same compiled code serves both."""
     if table.flags.writeable:
         table = table.view()

@@ -1,17 +1,14 @@
 """Writes the reference pages that follow from the code: run `make docs` after changing it."""
 
-import inspect
-import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import msgspec
 import typer.main
-from google.protobuf import descriptor_pb2
-from grpc_tools import protoc
 
 from linkwell.cli.main import app
+from linkwell_serving.contract import Contract, map_entry, short_name
 from linkwell_training.data.shape import Shape
 from linkwell_training.models.families import FAMILIES
 from linkwell_training.runs.settings import Settings, settings_for
@@ -137,57 +134,33 @@ def _defaults(model: str, names: list[str]) -> str:
 
 
 def service() -> Iterator[str]:
-    file = _parsed_proto()
-    comments = {
-        tuple(place.path): inspect.cleandoc(place.leading_comments)
-        for place in file.source_code_info.location
-    }
-
-    def said(*path: int) -> str:
-        return " ".join(comments[path].split())
-
-    [api] = file.service
-    api_path = file.SERVICE_FIELD_NUMBER, 0
+    contract = Contract()
     yield "# gRPC"
     yield (
-        f"`{file.package}.{api.name}`, from [the proto file]({PROTO}). "
+        f"`{contract.name}`, from [the proto file]({PROTO}). "
         "[Server](server.md) has the limits, the statuses and the same methods over HTTP."
     )
-    yield comments[api_path]
+    yield contract.description
     rows = (
-        (f"`{m.name}`", said(*api_path, 2, at), _link(m.input_type), _link(m.output_type))
-        for at, m in enumerate(api.method)
+        (f"`{own.name}`", comment, _link(own.input_type), _link(own.output_type))
+        for own, comment in contract.methods()
     )
     yield table(["Method", "Gives", "Request", "Response"], rows)
     yield "## Messages"
-    for number, message in enumerate(file.message_type):
-        path = file.MESSAGE_TYPE_FIELD_NUMBER, number
+    for message, comment, fields in contract.messages():
         yield f"### {message.name}"
-        yield from filter(None, [said(*path)])
-        fields = [
-            (f"`{field.name}`", _type(field, message), said(*path, 2, at))
-            for at, field in enumerate(message.field)
-        ]
-        yield table(["Field", "Type", "Meaning"], fields) if fields else "No fields."
-
-
-def _parsed_proto() -> Any:
-    proto = (FOLDER / PROTO).resolve()
-    with tempfile.TemporaryDirectory() as folder:
-        out = Path(folder, "descriptors")
-        protoc.main(["", f"-I{proto.parent}", "--include_source_info", f"-o{out}", proto.name])
-        return descriptor_pb2.FileDescriptorSet.FromString(out.read_bytes()).file[0]
+        yield from filter(None, [comment])
+        cells = [(f"`{own.name}`", _type(own, message), meaning) for own, meaning in fields]
+        yield table(["Field", "Type", "Meaning"], cells) if fields else "No fields."
 
 
 def _link(full_name: str) -> str:
-    name = full_name.rpartition(".")[2]
-    return f"[{name}](#{name.lower()})"
+    return f"[{short_name(full_name)}](#{short_name(full_name).lower()})"
 
 
 def _type(field: Any, message: Any) -> str:
-    for entry in message.nested_type:
-        if entry.options.map_entry and field.type_name.endswith(f".{entry.name}"):
-            return "map of {} to {}".format(*(_type(part, entry) for part in entry.field))
+    if entry := map_entry(field, message):
+        return "map of {} to {}".format(*(_type(part, entry) for part in entry.field))
     scalar = field.Type.Name(field.type).removeprefix("TYPE_").lower()
     name = _link(field.type_name) if field.type_name else scalar
     if field.label == field.LABEL_REPEATED:

@@ -1,7 +1,7 @@
 """Chooses a run, and publishes its model as a bundle."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -22,6 +22,7 @@ from linkwell_core.ranking.options import LoadOptions
 from linkwell_core.rules.counting import Counter
 from linkwell_core.system.clock import Clock
 from linkwell_core.system.files import new_file, new_folder
+from linkwell_core.system.printing import Printable
 from linkwell_export.approximate.gate import approximate
 from linkwell_export.onnx import write_encoder, write_networks, write_text_network
 from linkwell_export.parity import check_parity, make_probes
@@ -45,8 +46,8 @@ _CALIBRATING_SECONDS, _NEWCOMER_SECONDS = 300, 30
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
-class ExportResult:
+@dataclass(frozen=True, repr=False)
+class ExportResult(Printable):
     bundle: Path
     run: Path
     model_version: str
@@ -54,6 +55,15 @@ class ExportResult:
     archive: Path | None
     approximation: Approximation | None
     findings: list[str]  # on the checked facts, and on each approximation that was tried
+
+    def lines(self) -> Iterator[str]:
+        yield (
+            f"Exported {self.run} to {self.bundle}, model version {self.model_version}. "
+            f"Its scores match PyTorch's to {self.score_difference:.0e}."
+        )
+        yield from self.findings
+        if self.archive:
+            yield f"Wrote the TorchServe archive {self.archive}."
 
 
 class Extras(NamedTuple):

@@ -8,13 +8,12 @@ from linkwell_core.arrays import Ids, Mask
 from linkwell_core.errors import InputError
 from linkwell_core.graph import spelling
 from linkwell_core.graph.vocabulary import MAX_NAME_LENGTH
-from linkwell_core.ranking.filters import masks_of
+from linkwell_core.ranking.filters import are_allowed, masks_of
 from linkwell_core.ranking.ranker import Ranker
 from linkwell_core.ranking.top_k import NO_ENTITY, best_of
 from linkwell_core.side.text import Text, as_vectors
 from linkwell_serving.types import Entity, EntityFacts, KnownAnswers
 
-_MAX_KNOWN_ANSWERS = 20
 _MIN_LIKENESS = 70  # of 100, for a text that holds the search only with a typo
 _MIN_COSINE = 0.4  # for a match by meaning
 
@@ -47,20 +46,19 @@ class Catalogue:
         found = zip(self._entities(ids[ids != NO_ENTITY]), cosines.tolist(), strict=False)
         return [own._replace(similarity=cosine) for own, cosine in found]
 
-    def facts_of(self, entity: int) -> EntityFacts:
-        relations = self._vocabulary.relations
-        directed = np.arange(2 * len(relations))
+    def facts_of(self, entity: int, k: int, only: int | None, allowed: Ids | None) -> EntityFacts:
+        relations, groups = self._vocabulary.relations, []
+        directed = np.arange(2 * len(relations))[only :: 1 if only is None else len(relations)]
         rows, answers = self._known.answers(np.full(len(directed), entity), directed)
-        firsts, groups = rows.searchsorted(np.arange(len(directed) + 1)), []
-        degrees = self._known.all_degrees[answers]
-        for at, (start, end) in enumerate(pairwise(firsts.tolist())):
-            if start < end:
-                best = _highest(degrees[start:end], _MAX_KNOWN_ANSWERS)
-                is_head, own = divmod(at, len(relations))
-                about = relations.names[own], relations.label(own), ("tail", "head")[is_head]
-                groups.append(
-                    KnownAnswers(*about, end - start, self._entities(answers[start + best]))
-                )
+        [passes] = are_allowed(answers[None], [allowed])
+        firsts, answers = rows[passes].searchsorted(np.arange(len(directed) + 1)), answers[passes]
+        for at, (start, end) in zip(directed.tolist(), pairwise(firsts.tolist()), strict=True):
+            if start < end or only is not None:
+                own = answers[start:end]
+                best = self._entities(own[_highest(self._known.all_degrees[own], k)])
+                is_head, at = divmod(at, len(relations))
+                about = relations.names[at], relations.label(at), ("tail", "head")[is_head]
+                groups.append(KnownAnswers(*about, len(own), best))
         return EntityFacts(self._entities(np.array([entity]))[0], groups)
 
     def _passing(self, allowed: Ids | None) -> Mask:

@@ -19,6 +19,7 @@ from linkwell_serving.batches import Given, as_query, as_triples
 from linkwell_serving.generated import link_prediction_pb2 as pb
 from linkwell_serving.generated.link_prediction_pb2_grpc import LinkPredictionServiceStub
 from linkwell_serving.interface import LinkPredictor
+from linkwell_serving.listings import Entities, Relations
 from linkwell_serving.wire import REQUESTS, decode, encode_facts, encode_names, encode_options
 
 # Half of the 4 MiB that a gRPC server accepts.
@@ -64,7 +65,7 @@ class Client(LinkPredictor):
     ) -> list[records.RelationPrediction]:
         options = encode_options(PredictOptions.of(k=k, include_known=include_known), nested=False)
         response = self._ask("PredictRelation", **encode_names(head=head, tail=tail), **options)
-        return [*map(decode, response.predictions)]
+        return Relations(map(decode, response.predictions))
 
     def score_triples(
         self, triples: Iterable[tuple[str, str, str]], *, given: Given = None
@@ -100,10 +101,20 @@ class Client(LinkPredictor):
     ) -> list[records.Entity]:
         return self._entities("SimilarEntities", PredictOptions.of(k=k, types=types), entity=entity)
 
-    def get_entity(self, entity: str) -> records.EntityFacts:
-        return cast(
-            records.EntityFacts, decode(self._ask("GetEntity", **encode_names(entity=entity)))
+    def get_entity(
+        self,
+        entity: str,
+        k: int = records.KNOWN_ANSWERS,
+        *,
+        relation: str | None = None,
+        types: NameList = None,
+    ) -> records.EntityFacts:
+        options = PredictOptions.of(k=k, types=types)
+        fields = encode_options(options, nested=False) | encode_names(
+            entity=entity, relation=relation
         )
+        response = self._ask("GetEntity", **fields | {"k": min(options.k, 2**32 - 1)})
+        return cast(records.EntityFacts, decode(response))
 
     def model_info(self) -> records.ModelInfo:
         return cast(records.ModelInfo, decode(self._ask("GetModelInfo")))
@@ -148,7 +159,7 @@ class Client(LinkPredictor):
 
     def _entities(self, method: str, options: PredictOptions, **name: str) -> list[records.Entity]:
         fields = encode_names(**name) | encode_options(options, nested=False)
-        return [*map(decode, self._ask(method, **fields).entities)]
+        return Entities(map(decode, self._ask(method, **fields).entities))
 
     @cached_property
     def _limits(self) -> Any:

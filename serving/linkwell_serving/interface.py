@@ -10,7 +10,9 @@ from linkwell_core.ranking.options import DEFAULT_K, PredictOptions
 from linkwell_core.ranking.rankings import TripleScore
 from linkwell_core.rules.evidence import DEFAULT_PATHS
 from linkwell_serving.batches import Given, as_queries, as_triples
+from linkwell_serving.listings import Predictions
 from linkwell_serving.types import (
+    KNOWN_ANSWERS,
     Answer,
     Entity,
     EntityFacts,
@@ -30,14 +32,14 @@ class LinkPredictor(Protocol):
         self, head: str, relation: str, k: int = DEFAULT_K, **options: Any
     ) -> list[Prediction]:
         """The `k` most likely tails of (head, relation, ?), best first."""
-        return self._predict(Query(head, relation), _options(k, **options))
+        return Predictions(self._predict(Query(head, relation), _options(k, **options)))
 
     @takes(PredictOptions)
     def predict_head(
         self, tail: str, relation: str, k: int = DEFAULT_K, **options: Any
     ) -> list[Prediction]:
         """The `k` most likely heads of (?, relation, tail), best first."""
-        return self._predict(Query(None, relation, tail), _options(k, **options))
+        return Predictions(self._predict(Query(None, relation, tail), _options(k, **options)))
 
     @takes(PredictOptions)
     def predict_batch(
@@ -77,8 +79,18 @@ class LinkPredictor(Protocol):
     ) -> list[Entity]:
         """The entities whose vectors are nearest to this one's."""
 
-    def get_entity(self, entity: str) -> EntityFacts:
-        """An entity's label and types, and some of its known facts in each relation."""
+    def get_entity(
+        self,
+        entity: str,
+        k: int = KNOWN_ANSWERS,
+        *,
+        relation: str | None = None,
+        types: NameList = None,
+    ) -> EntityFacts:
+        """An entity's label and types, and `k` of its known answers in each relation and side.
+
+        With a `relation`, it has both sides of that one, even if they are empty.
+        """
 
     def model_info(self) -> ModelInfo:
         """The model's version, family, device, counts, relations, types and metrics."""

@@ -24,6 +24,7 @@ from linkwell_core.ranking.network import CALIBRATOR, RERANKERS, Network
 from linkwell_core.ranking.options import DEFAULT_K, LoadOptions, PredictOptions
 from linkwell_core.ranking.ranker import Lookup, Ranker
 from linkwell_core.ranking.rankings import Ranking, Rankings, TripleScore
+from linkwell_core.ranking.table import Table
 from linkwell_core.ranking.triples import score_facts
 from linkwell_core.rules.evidence import DEFAULT_PATHS
 from linkwell_core.system.devices import usable_cores
@@ -34,6 +35,7 @@ from linkwell_serving.backends.scorer import OnnxScorer
 from linkwell_serving.batches import Given, as_query, as_triples
 from linkwell_serving.catalogue import Catalogue
 from linkwell_serving.interface import LinkPredictor
+from linkwell_serving.listings import Entities, Relations
 from linkwell_serving.relations import rank_relations
 from linkwell_serving.types import Answer, Entity, Prediction, Query, RelationPrediction
 
@@ -66,7 +68,7 @@ class Predictor(LinkPredictor):
         networks = {name: self._network(name) for name in names}
         side = contents.side
         if side.text:
-            search = Scan(side.text.table.base[:-1]).search
+            search = Scan(Table(side.text.table.base[:-1])).search
             side = dataclasses.replace(side, text=dataclasses.replace(side.text, search=search))
         self.ranker = Ranker(self.scorer, knowledge, contents.rules, networks, side)
         # Whatever cannot run here, or has yet to be compiled, must not wait for the first query.
@@ -150,16 +152,16 @@ class Predictor(LinkPredictor):
         k = PredictOptions.of(k=k).k or DEFAULT_K
         with self.intact():
             ranked = rank_relations(self.scorer, self.knowledge, *pair, include_known)
-        return [
+        return Relations(
             RelationPrediction(relations.names[at], score, is_known, relations.label(at))
             for at, score, is_known in ranked[:k]
-        ]
+        )
 
     def find_entities(
         self, text: str, k: int = DEFAULT_K, *, types: NameList = None
     ) -> list[Entity]:
         options, allowed = self.checked(PredictOptions.of(k=k, types=types))
-        return self._catalogue.find(text, options.k, allowed)
+        return Entities(self._catalogue.find(text, options.k, allowed))
 
     def similar_entities(
         self, entity: str, k: int = DEFAULT_K, *, types: NameList = None
@@ -167,10 +169,22 @@ class Predictor(LinkPredictor):
         options, allowed = self.checked(PredictOptions.of(k=k, types=types))
         with self.intact():
             at = self.vocabulary.entities.id(entity)
-            return self._catalogue.similar(at, options.k, allowed)
+            return Entities(self._catalogue.similar(at, options.k, allowed))
 
-    def get_entity(self, entity: str) -> records.EntityFacts:
-        return self._catalogue.facts_of(self.vocabulary.entities.id(entity))
+    def get_entity(
+        self,
+        entity: str,
+        k: int = records.KNOWN_ANSWERS,
+        *,
+        relation: str | None = None,
+        types: NameList = None,
+    ) -> records.EntityFacts:
+        options, allowed = self.checked(
+            PredictOptions.of(k=k or records.KNOWN_ANSWERS, types=types)
+        )
+        at = self.vocabulary.entities.id(entity)
+        only = None if relation is None else self.vocabulary.relations.id(relation)
+        return self._catalogue.facts_of(at, options.k, only, allowed)
 
     def score_triples(
         self, triples: Iterable[tuple[str, str, str]], *, given: Given = None

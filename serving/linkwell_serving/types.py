@@ -10,6 +10,7 @@ from linkwell_core.ranking.rankings import TripleScore
 from linkwell_core.rules.evidence import DEFAULT_PATHS, Evidence
 
 MAX_PATHS = 100
+KNOWN_ANSWERS = 20  # of an entity, in each relation and side
 DEFAULT_HOST = "127.0.0.1"
 DEFAULT_PORT = 50051
 DEFAULT_TIMEOUT = 60.0

@@ -138,7 +138,7 @@ def test_even_a_poor_shortlist_keeps_every_promise_but_the_best_order(indexed, k
 )
 def test_an_index_that_does_not_fit_the_table_is_refused(tmp_path, probes, width, index):
     path = grouped_bundle(tmp_path / "bundle", 1)
-    bundle.add_approximation(path, Approximation(False, probes, 1, 1, 0, False, width), index)
+    bundle.add_approximation(path, Approximation(False, probes, 1, 1, 0, narrow_width=width), index)
     with pytest.raises(linkwell.DamagedError, match="does not fit the table"):
         linkwell.load(path)
 
@@ -173,6 +173,31 @@ def test_an_8_bit_encoder_that_would_fail_at_load_stays_off(trained_bundle, tmp_
     _, approximation, [finding] = approximated(path)
     assert (approximation, "moves the scores" in finding) == (None, True)
     assert not (path / bundle.FAST_ENCODER).exists()
+
+
+@pytest.mark.parametrize("outlier", [1, 10**5])
+def test_the_table_is_served_in_16_bits_unless_an_outlier_leaves_too_few(
+    tmp_path, monkeypatch, outlier
+):
+    monkeypatch.setattr(gate, "_SHORTENED_FROM", 0)
+    table = np.random.default_rng(0).normal(size=(4000, 24))
+    table[-1] *= outlier
+    facts = [(f"e{n}", "r", f"e{n + 400}") for n in range(300)]
+    path = make_bundle(tmp_path / "b", ENTITIES, ["r"], facts, table, table, np.zeros((2, 24)))
+    approximated(path)
+    assert (path / bundle.SHORT_TABLE).exists() == (outlier == 1)
+    models = linkwell.load(path), linkwell.load(path, exact=True)
+    for ask in (
+        lambda model: [own.score for own in model.predict_tail("e7", "r")],
+        lambda model: [own.similarity for own in model.similar_entities("e7")],
+        lambda model: [own.score for own in model.score_triples([("e1", "r", "e2")])],
+        lambda model: [
+            own.score for own in model.score_triples((e, "r", "e2") for e in ENTITIES[:9])
+        ],
+    ):
+        ours, exact = map(ask, models)
+        assert ours == pytest.approx(exact, rel=1e-4, abs=2e-3)
+        assert ours != exact or outlier > 1
 
 
 def test_a_large_table_is_mapped_and_never_answers_once_written_over(

@@ -4,6 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from linkwell_core.errors import ModelError
+from linkwell_core.ranking.table import Table
 from linkwell_core.ranking.top_k import NOTHING
 from linkwell_serving.backends import sieve
 from linkwell_serving.backends.flat import CpuFlat, FlatSearch
@@ -39,7 +40,7 @@ def test_whole_numbers_give_brute_force_with_its_ties(
     )
     is_barred = rng.random((queries, rows)) < barred
     excluded = np.divmod(np.flatnonzero(is_barred), rows)
-    search = Scan(table) if is_scan else FlatSearch(table, CpuFlat(table, 1))
+    search = Scan(Table(table)) if is_scan else FlatSearch(table, CpuFlat(table, 1))
     passing = filtered and rng.random((queries, rows)) >= filtered
     found = search.search(vectors, k, excluded, passing)
     is_barred |= ~passing if filtered else False
@@ -60,15 +61,17 @@ def test_differences_far_below_8_bits_still_decide(case):
     else:  # every product as large as it can be
         table, vectors = np.sign(table), np.sign(table[:9])
     table, vectors = table.astype(np.float32), vectors.astype(np.float32)
-    _, scores = Scan(table).search(vectors, 20, NOTHING)
+    _, scores = Scan(Table(table)).search(vectors, 20, NOTHING)
     np.testing.assert_allclose(scores, brute_force(table, vectors, 20, False)[1], rtol=5e-6)
-    estimates, errors = sieve.Sieve(table).estimate(vectors[0])
-    assert (np.abs(estimates - table.astype(float) @ vectors[0]) <= errors).all()
+    norms, passing = np.linalg.norm(table, axis=1), np.arange(2000) % 3 > 0
+    near = Scan(Table(table)).near(vectors[0], 20, passing, norms)
+    assert {*brute_force(table / norms[:, None], vectors[:1], 20, ~passing)[0][0]} <= {*near}
+    assert passing[near].all() and (len(near) < 200 or case not in ("uneven columns", "wide"))
 
 
 def test_the_batch_changes_no_bit():
     table, vectors = np.random.default_rng(0).normal(size=(2, 500, 21)).astype(np.float32)
-    search = Scan(table)
+    search = Scan(Table(table))
     together = search.search(vectors[:70], 5, (np.arange(70), np.arange(70)))
     for at in range(70):
         alone = search.search(vectors[at : at + 1], 5, (np.array([0]), np.array([at])))
@@ -80,7 +83,7 @@ def test_a_table_that_is_not_finite_is_refused(row):
     table = np.ones((10_000, 2), np.float32)
     table[row, 1] = np.nan
     with pytest.raises(ModelError, match="NaN"):
-        Scan(table).search(table[:1], 1, NOTHING)
+        Scan(Table(table)).search(table[:1], 1, NOTHING)
 
 
 def test_no_two_neighbouring_codes_overflow_a_processor_without_vnni():

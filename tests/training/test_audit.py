@@ -1,7 +1,6 @@
 import csv
 
 import numpy as np
-import pyarrow.parquet
 import pytest
 
 import linkwell
@@ -56,9 +55,7 @@ def test_no_judge_has_seen_its_facts_and_time_running_out_is_said(planted, tmp_p
 
     monkeypatch.setattr(auditing, "blind_rankers", watched)
     monkeypatch.setattr(auditing, "_FIRST_JUDGED", 100)
-    result = linkwell.audit(planted / "run", out=tmp_path / "a.parquet", time_limit=2, top=600)
-    chances = pyarrow.parquet.read_table(tmp_path / "a.parquet")["probability"].to_pylist()
-    assert (result.judged, result.written) == (500, 600)
+    chances = linkwell.audit(planted / "run", time_limit=2, top=600)["probability"].to_pylist()
     assert [chance is None for chance in chances] == [False] * 500 + [True] * 100
 
 

@@ -7,9 +7,8 @@ from typing import Annotated, Any
 import typer
 
 import linkwell
-from linkwell.cli import reports
 from linkwell.cli.options import AsJson, Encoding, Force, Given, Labels, flags, option
-from linkwell.cli.terminal import remark, say, say_json
+from linkwell.cli.terminal import remark, say_json, say_lines
 from linkwell.verbs.bundles import EVALUATE_OPTIONS
 from linkwell_core.io.options import ReadOptions
 from linkwell_core.ranking.options import LoadOptions
@@ -31,7 +30,7 @@ def evaluate(
     if as_json:
         say_json(evaluation)
     else:
-        reports.print_evaluation(evaluation)
+        say_lines(evaluation)
 
 
 def export(
@@ -58,12 +57,5 @@ def export(
         torchserve=torchserve,
         force=force,
     )
-    say(
-        f"Exported {result.run} to {out}, model version {result.model_version}. "
-        f"Its scores match PyTorch's to {result.score_difference:.0e}."
-    )
-    for finding in result.findings:
-        say(finding)
-    if result.archive:
-        say(f"Wrote the TorchServe archive {result.archive}.")
+    say_lines(result)
     remark(f"Next: linkwell serve {shlex.quote(str(out))}")

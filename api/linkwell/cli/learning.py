@@ -7,9 +7,8 @@ from typing import Annotated, Any
 import typer
 
 import linkwell
-from linkwell.cli import reports
 from linkwell.cli.options import OUT_FILE, AsJson, Force, flags, option
-from linkwell.cli.terminal import progress_display, remark, say, say_json
+from linkwell.cli.terminal import progress_display, remark, say, say_json, say_lines
 from linkwell.verbs.inspecting import INSPECT_OPTIONS
 from linkwell_core.io.options import DataOptions
 from linkwell_training.runs.options import (
@@ -41,7 +40,7 @@ def inspect(
     summary = linkwell.inspect(data, out=out, force=force, **options)
     if as_json:
         return say_json(summary)
-    return reports.print_summary(summary)
+    return say_lines(summary)
 
 
 @flags(TrainOptions)
@@ -52,7 +51,7 @@ def train(data: Data, out: RunFolder, **options: Any) -> None:
     from linkwell_training.fit.distributed import is_replica
 
     if not is_replica():
-        reports.print_training(result)
+        say_lines(result)
         _suggest_export(out)
 
 
@@ -61,7 +60,7 @@ def search(data: Data, out: RunFolder, **options: Any) -> None:
     """Find the best model that the time limit allows, and train it."""
     with progress_display() as on_progress:
         result = linkwell.search(data, out, on_progress=on_progress, **options)
-    reports.print_search(result)
+    say_lines(result)
     _suggest_export(out)
 
 
@@ -79,7 +78,7 @@ def update(
         result = linkwell.update(
             run, new_facts or None, out=out, on_progress=on_progress, **options
         )
-    reports.print_training(result)
+    say_lines(result)
     _suggest_export(out)
 
 
@@ -94,7 +93,7 @@ def align(
     """Match the entities of two graphs by their structure."""
     with progress_display() as on_progress:
         result = linkwell.align(left, right, seeds, out, on_progress=on_progress, **options)
-    reports.print_alignment(result)
+    say_lines(result)
 
 
 @flags(AuditOptions)
@@ -106,7 +105,7 @@ def audit(
     """Write every known fact, the most suspect first, with what was expected in its place."""
     with progress_display() as on_progress:
         result = linkwell.audit(run, out=out, on_progress=on_progress, **options)
-    reports.print_audit(result, out)
+    say_lines(result)
 
 
 def _suggest_export(run: Path) -> None:

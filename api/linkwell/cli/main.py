@@ -57,7 +57,7 @@ for commands in (
     (bundles.evaluate, bundles.export),
     (querying.suggest, querying.score, learning.audit),
     (querying.predict, querying.explain, querying.find, querying.similar, querying.embeddings),
-    (serving.serve, serving.bench, serving.health, serving.doctor),
+    (serving.serve, serving.mcp, serving.bench, serving.health, serving.doctor),
 ):
     for command in commands:
         app.command(cls=Command)(command)

@@ -1,23 +1,24 @@
 """The commands that ask a bundle."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, cast
 
 import typer
 
 import linkwell
-from linkwell.cli import reports
 from linkwell.cli.options import OUT_FILE, Bundle, Columns, Encoding, Force, Given, flags, option
-from linkwell.cli.terminal import progress_display, remark, say
-from linkwell.verbs.arguments import given_facts
+from linkwell.cli.terminal import progress_display, remark, say, say_lines
+from linkwell.verbs.arguments import Data, given_facts
 from linkwell_core.errors import InputError
 from linkwell_core.graph.facts import Fact, counted
 from linkwell_core.io.options import ReadOptions
 from linkwell_core.ranking.options import LoadOptions, PredictOptions, SuggestOptions
+from linkwell_core.ranking.rankings import in_digits
 from linkwell_core.rules.evidence import DEFAULT_PATHS
 from linkwell_core.system.files import check_not_input
 from linkwell_serving.bulk.job import BulkResult
-from linkwell_serving.types import Query
+from linkwell_serving.listings import Entities, Predictions, Relations, evidence_lines
+from linkwell_serving.types import Explanation, Query
 
 if TYPE_CHECKING:
     from linkwell_serving.predictor import Predictor
@@ -30,7 +31,7 @@ _Cluster = Annotated[
 @flags(SuggestOptions, LoadOptions)
 def suggest(
     bundle: Bundle,
-    out: Annotated[Path, OUT_FILE],
+    out: Annotated[Path, option("--out", "A .tsv, .csv, .jsonl, .parquet or .nt file.")],
     cluster: _Cluster = None,
     force: Force = False,
     **options: Any,
@@ -39,7 +40,7 @@ def suggest(
     options.update(out=out, cluster=cluster, force=force)
     with progress_display() as on_progress:
         result = linkwell.suggest(bundle, on_progress=on_progress, **options)
-    reports.print_suggestions(result, out)
+    say_lines(result)
 
 
 @flags(ReadOptions, LoadOptions)
@@ -80,21 +81,26 @@ def predict(
     **options: Any,
 ) -> None:
     """Answer one query, a file of queries, or all of them."""
-    given = options.pop("given")
+    given, asked = options.pop("given"), cast(Any, queries)
     files = {name: value for name, value in options.items() if isinstance(value, Path)}
     if files:
         from linkwell_core.io.listed import read_names
 
         options |= {name: read_names(path, encoding) for name, path in files.items()}
     if head is not None or tail is not None:
-        if queries or all_ or out:
-            raise InputError("--head and --tail take no file of queries, --all or --out")
+        if queries or all_:
+            raise InputError("--head and --tail take no file of queries, and no --all")
         if relation is None and (head is None or tail is None):
             raise InputError("--head and --tail need --relation, or each other")
-        model = _loaded(bundle, given, encoding, options)
+        if relation is None and out:
+            raise InputError("the relations of --head and --tail are printed, and take no --out")
         if relation is None:
+            model = _loaded(bundle, given, encoding, options)
             return _predict_relation(model, str(head), str(tail), options)
-        return _predict_one(model, Query(head, relation, tail), options)
+        if out is None:
+            model = _loaded(bundle, given, encoding, options)
+            return _predict_one(model, Query(head, relation, tail), options)
+        asked, relation = {"head": [head or ""], "relation": [relation], "tail": [tail or ""]}, None
     if out is None:
         raise InputError("give --out FILE for bulk answers, or --head and --relation for one")
     check_not_input(out, *files.values())
@@ -107,7 +113,7 @@ def predict(
         encoding=encoding,
         force=force,
     )
-    return _predict_bulk(bundle, queries, out, options)
+    return _predict_bulk(bundle, asked, out, options)
 
 
 def _loaded(
@@ -123,7 +129,7 @@ def _predict_one(model: "Predictor", query: Query, options: dict[str, Any]) -> N
     [answer] = model.predict_batch([query], **options)
     if answer.error:
         raise answer.error
-    reports.print_predictions(answer.predictions)
+    say_lines(Predictions(answer.predictions))
     if not options["include_known"] and (known := model.known_answer_count(query)):
         remark(f"The graph already has {counted(known, 'answer')}, which --include-known shows.")
 
@@ -132,10 +138,10 @@ def _predict_relation(model: "Predictor", head: str, tail: str, options: dict[st
     k, include_known = options.pop("k"), options.pop("include_known")
     if PredictOptions.taken_from(options) != PredictOptions():
         raise InputError("asking for the relation takes only -k, --include-known and --given")
-    reports.print_relations(model.predict_relation(head, tail, k, include_known=include_known))
+    say_lines(Relations(model.predict_relation(head, tail, k, include_known=include_known)))
 
 
-def _predict_bulk(bundle: Path, queries: Path | None, out: Path, options: dict[str, Any]) -> None:
+def _predict_bulk(bundle: Path, queries: Data | None, out: Path, options: dict[str, Any]) -> None:
     with progress_display() as on_progress:
         result = linkwell.predict(bundle, queries, out=out, on_progress=on_progress, **options)
     _report_rows(result, "Answered", "queries", out)
@@ -163,7 +169,21 @@ def explain(
 ) -> None:
     """Print a fact's rank and probability, and the known facts that support it."""
     explanation = _loaded(bundle, given, encoding, options).explain(head, relation, tail, paths)
-    reports.print_explanation(Fact(head, relation, tail), explanation)
+    _print_explanation(Fact(head, relation, tail), explanation)
+
+
+def _print_explanation(fact: Fact, explanation: Explanation) -> None:
+    _, probability, rank, known = explanation.triple
+    if rank is None:
+        standing = "is never offered: it was retracted, or its relation links nothing to itself"
+    elif known:
+        standing = "is a known fact"
+    else:
+        standing = f"is answer {rank:,} for its head and relation, counting known facts"
+        standing += "" if probability is None else f", with probability {in_digits(probability)}"
+    say(f"({', '.join(fact)}) {standing}.")
+    for line in evidence_lines(explanation.evidence, " " * 2):
+        say(line)
 
 
 @flags(PredictOptions, only=("k", "types"))
@@ -174,7 +194,7 @@ def find(
 ) -> None:
     """Find entities by name or label."""
     model = linkwell.load(bundle, device="cpu", rerank=False)
-    reports.print_entities(model.find_entities(text, **options))
+    say_lines(Entities(model.find_entities(text, **options)))
 
 
 @flags(PredictOptions, only=("k", "types"))
@@ -183,7 +203,7 @@ def similar(
 ) -> None:
     """List the entities that the model finds most like this one."""
     model = linkwell.load(bundle, device="cpu", rerank=False)
-    reports.print_entities(model.similar_entities(entity, **options))
+    say_lines(Entities(model.similar_entities(entity, **options)))
 
 
 def embeddings(bundle: Bundle, out: Annotated[Path, OUT_FILE], force: Force = False) -> None:

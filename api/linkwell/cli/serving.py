@@ -1,19 +1,20 @@
 """The commands that run a server, and that look after one."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 import linkwell
-from linkwell.cli import reports
 from linkwell.cli.logs import show_logs
 from linkwell.cli.options import AsJson, Bundle, Device, flags, option
-from linkwell.cli.terminal import drop_failed_writes, progress_display, say, say_json
+from linkwell.cli.terminal import drop_failed_writes, progress_display, say, say_json, say_lines
+from linkwell.verbs.arguments import extra
 from linkwell.verbs.serving import BENCH_OPTIONS, BENCH_TIME_LIMIT
 from linkwell_core.errors import SetupError
 from linkwell_core.graph.facts import counted
-from linkwell_core.ranking.options import PredictOptions
+from linkwell_core.ranking.options import LoadOptions, PredictOptions
 from linkwell_serving.server.settings import ServerSettings, address_of
 from linkwell_serving.types import DEFAULT_HOST, DEFAULT_PORT
 
@@ -43,9 +44,29 @@ def bench(
     if as_json:
         say_json(sizing)
         return
-    reports.print_sizing(sizing)
-    if sizing.is_limited_by_callers:
-        say("The callers' own cost limits these rates, so the server can answer more than this.")
+    say_lines(sizing)
+
+
+@flags(LoadOptions)
+def mcp(
+    model: Annotated[str, typer.Argument(help="A bundle, or a server's address as HOST:PORT.")],
+    token: Annotated[
+        str | None, option("--token", "The server's; safer as LINKWELL_TOKEN.")
+    ] = None,
+    tls: Annotated[bool, option("--tls", "Trust the public authorities.")] = False,
+    tls_ca: Annotated[Path | None, option("--tls-ca", "Trust this authority.")] = None,
+    tls_cert: Annotated[Path | None, option("--tls-cert", "This client's certificate.")] = None,
+    tls_key: Annotated[Path | None, option("--tls-key", "And its key.")] = None,
+    **options: Any,
+) -> None:
+    """Offer the read-only calls to an agent as MCP tools, on stdin and stdout."""
+    with extra("mcp"):
+        from linkwell_serving.mcp_tools import mcp_server
+    if Path(model).exists() or not re.fullmatch(r".+:\d+", model):
+        return mcp_server(linkwell.load(model, **options)).run()
+    secrets: dict[str, Any] = {"tls_ca": tls_ca, "tls_cert": tls_cert, "tls_key": tls_key}
+    with linkwell.connect(model, token=token, tls=tls, **secrets) as client:
+        return mcp_server(client).run()
 
 
 def health(

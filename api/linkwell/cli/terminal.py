@@ -3,7 +3,6 @@
 import io
 import json
 import math
-import re
 import sys
 import time
 from collections.abc import Iterator
@@ -15,13 +14,13 @@ from rich import progress as bars
 from rich.console import Console
 
 from linkwell_core.system.durations import format_duration
+from linkwell_core.system.printing import Printable, printable
 from linkwell_core.system.progress import OnProgress, Progress
 
 # Users' names are text: never markup or emoji codes.
 stdout = Console(markup=False, emoji=False, highlight=False)
 stderr = Console(markup=False, emoji=False, highlight=False, stderr=True)
 
-_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 _LOG_LINE_SECONDS = 15
 
 
@@ -41,13 +40,13 @@ def drop_failed_writes(name: Literal["stdout", "stderr"]) -> None:
         setattr(sys, name, lossy)
 
 
-def printable(text: str) -> str:
-    """`text` with control characters spelt out, so that it cannot control the terminal."""
-    return _CONTROL.sub(lambda match: repr(match[0])[1:-1], text)
-
-
 def say(text: str = "") -> None:
     stdout.print(printable(text), soft_wrap=True)
+
+
+def say_lines(result: Printable) -> None:
+    for line in result.lines():
+        say(line)
 
 
 def say_json(result: Any) -> None:

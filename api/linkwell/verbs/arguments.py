@@ -53,11 +53,11 @@ def optional_input(data: Data | None) -> Input | None:
 
 
 @contextmanager
-def train_extra() -> Iterator[None]:
+def extra(name: str) -> Iterator[None]:
     try:
         yield
     except ModuleNotFoundError as error:
         raise SetupError(
-            f"this command needs {error.name}; install linkwell with its train extra, "
-            'for example pip install ".[cpu,train]" in its checkout'
+            f"this command needs {error.name}; install linkwell with its {name} extra, "
+            f'for example pip install ".[cpu,{name}]" in its checkout'
         ) from error

@@ -7,7 +7,7 @@ from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from linkwell.verbs.arguments import Data, StrPath, given_facts, optional_input, train_extra
+from linkwell.verbs.arguments import Data, StrPath, extra, given_facts, optional_input
 from linkwell.verbs.querying import load
 from linkwell_core.errors import InputError
 from linkwell_core.io.opening.inputs import as_input
@@ -47,7 +47,7 @@ def evaluate(
         raise InputError("--given goes with a bundle, and the facts to measure it on")
     if Path(model, MANIFEST).is_file():
         raise InputError(f"{model} is a bundle; also give the facts to measure it on")
-    with train_extra():
+    with extra("train"):
         from linkwell_training.fit.validation import evaluate_run
     return evaluate_run(Path(model), split, LoadOptions.of(**options).device)
 
@@ -67,7 +67,7 @@ def export(
     `labels` add to the run's. `checked` are facts with a fourth column of true or false, which
     calibrate the probabilities. `torchserve` also writes the bundle as a model archive, `out`.mar.
     """
-    with train_extra():
+    with extra("train"):
         from linkwell_export import export as exporting
 
         paths = [runs] if isinstance(runs, str | PathLike) else runs

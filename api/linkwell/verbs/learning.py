@@ -5,7 +5,7 @@ from __future__ import annotations
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from linkwell.verbs.arguments import Data, StrPath, optional_input, train_extra
+from linkwell.verbs.arguments import Data, StrPath, extra, optional_input
 from linkwell_core.io.opening.inputs import as_input
 from linkwell_core.keywords import takes
 from linkwell_core.system.clock import Clock
@@ -20,6 +20,8 @@ from linkwell_training.runs.options import (
 )
 
 if TYPE_CHECKING:
+    import pyarrow as pa
+
     from linkwell_training.alignment.aligning import AlignmentResult
     from linkwell_training.audit.auditing import AuditResult
     from linkwell_training.runs.job import Job
@@ -37,7 +39,7 @@ def train(
     """
     asked = TrainOptions.of(**options)
     job = _job(out, asked, on_progress)
-    with train_extra():
+    with extra("train"):
         from linkwell_training import train as training
     return training.train(job, as_input(data), asked)
 
@@ -49,7 +51,7 @@ def search(
     """Find the best model that `time_limit` allows, and leave it trained as a run in `out`."""
     asked = SearchOptions.of(**options)
     job = _job(out, asked, on_progress)
-    with train_extra():
+    with extra("train"):
         from linkwell_training.search import searching
     return searching.search(job, as_input(data), asked)
 
@@ -66,7 +68,7 @@ def update(
     """Continue `run` on a changed graph, and leave a new run in `out`."""
     asked = UpdateOptions.of(**options)
     job = _job(out, asked, on_progress)
-    with train_extra():
+    with extra("train"):
         from linkwell_training import update as updating
     return updating.update(job, Path(run), optional_input(new_facts), asked)
 
@@ -84,24 +86,34 @@ def align(
     """Match the entities of two graphs, given a file of known pairs, into `out`/matches.tsv."""
     asked = AlignOptions.of(**options)
     job = _job(out, asked, on_progress)
-    with train_extra():
+    with extra("train"):
         from linkwell_training.alignment import aligning
     return aligning.align(job, (as_input(left), as_input(right)), as_input(seeds), asked)
 
 
 @takes(AuditOptions)
 def audit(
-    run: StrPath, *, out: StrPath, on_progress: OnProgress = ignore_progress, **options: Any
-) -> AuditResult:
-    """Write every known fact of `run` to `out`, the most suspect first."""
+    run: StrPath,
+    *,
+    out: StrPath | None = None,
+    on_progress: OnProgress = ignore_progress,
+    **options: Any,
+) -> AuditResult | pa.Table:
+    """Write every known fact of `run` to `out`, the most suspect first.
+
+    With no `out`, it returns an Arrow table.
+    """
+    from linkwell_core.io.output.destination import Destination
+
     asked, clock = AuditOptions.of(**options), Clock()
-    with train_extra():
+    with extra("train"):
         from linkwell_training.audit import auditing
-    return auditing.audit(Path(run), Path(out), asked, clock, on_progress)
+    destination = Destination(out, asked.force)
+    return destination.outcome(auditing.audit(Path(run), destination, asked, clock, on_progress))
 
 
 def _job(out: StrPath, asked: JobOptions, on_progress: OnProgress) -> Job:
     clock = Clock()  # the time limit includes loading PyTorch
-    with train_extra():
+    with extra("train"):
         from linkwell_training.runs.job import Job
     return Job(Path(out), asked, clock, on_progress)

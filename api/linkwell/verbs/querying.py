@@ -12,11 +12,14 @@ from linkwell_core.io.opening.inputs import Input, as_input
 from linkwell_core.io.options import ReadOptions
 from linkwell_core.keywords import takes
 from linkwell_core.ranking.options import LoadOptions, PredictOptions, SuggestOptions
-from linkwell_core.system.files import check_new_file, check_not_input
+from linkwell_core.system.files import check_not_input
 from linkwell_core.system.progress import OnProgress, ignore_progress
 from linkwell_serving.types import DEFAULT_HOST, DEFAULT_PORT, DEFAULT_TIMEOUT
 
 if TYPE_CHECKING:
+    import pyarrow as pa
+
+    from linkwell_core.io.output.destination import Destination
     from linkwell_serving.bulk.job import BulkResult
     from linkwell_serving.bulk.spreading import Workers
     from linkwell_serving.bulk.suggesting import SuggestResult
@@ -60,7 +63,7 @@ def predict(
     bundle: StrPath,
     queries: Data | None = None,
     *,
-    out: StrPath,
+    out: StrPath | None = None,
     all: bool = False,
     relation: str | None = None,
     cluster: str | None = None,
@@ -69,9 +72,10 @@ def predict(
     force: bool = False,
     on_progress: OnProgress = ignore_progress,
     **options: Any,
-) -> BulkResult:
+) -> BulkResult | pa.Table:
     """Answer a file of `queries` into `out`; or, with `all`, every head of every relation.
 
+    With no `out`, it returns an Arrow table.
     `cluster` is a Dask scheduler's address; its workers need the bundle at the same path.
     """
     from linkwell_serving.bulk.predicting import write_predictions
@@ -83,30 +87,35 @@ def predict(
         raise InputError("--relation goes with --all, --head or --tail, not with a file of queries")
     given = options.pop("given", None)
     source, asking = optional_input(queries), PredictOptions.taken_from(options)
-    workers = _workers(bundle, options, cluster, Path(out), force, source, given, encoding)
+    destination = _destination(out, force, source, given)
+    workers = _workers(bundle, options, cluster, given, encoding)
     model, reading = workers.predictor, ReadOptions.of(columns=columns, encoding=encoding)
     rows = (
         read_queries(source, reading, model.vocabulary) if source else all_queries(model, relation)
     )
-    return write_predictions(workers, rows, asking, Path(out), force, on_progress)
+    return destination.outcome(write_predictions(workers, rows, asking, destination, on_progress))
 
 
 @takes(SuggestOptions, LoadOptions)
 def suggest(
     bundle: StrPath,
     *,
-    out: StrPath,
+    out: StrPath | None = None,
     cluster: str | None = None,
     force: bool = False,
     on_progress: OnProgress = ignore_progress,
     **options: Any,
-) -> SuggestResult:
-    """Write the likeliest missing facts of the whole graph to `out`, best first."""
-    from linkwell_serving.bulk.suggesting import write_suggestions
+) -> SuggestResult | pa.Table:
+    """Write the likeliest missing facts of the whole graph to `out`, best first.
+
+    With no `out`, it returns an Arrow table.
+    """
+    from linkwell_serving.bulk.suggesting import suggestions_into, write_suggestions
 
     asked = SuggestOptions.taken_from(options)
-    workers = _workers(bundle, options, cluster, Path(out), force)
-    return write_suggestions(workers, asked, Path(out), force, on_progress)
+    destination = suggestions_into(out, force, asked)
+    workers = _workers(bundle, options, cluster)
+    return destination.outcome(write_suggestions(workers, asked, destination, on_progress))
 
 
 @takes(ReadOptions, LoadOptions)
@@ -114,48 +123,62 @@ def score(
     bundle: StrPath,
     facts: Data,
     *,
-    out: StrPath,
+    out: StrPath | None = None,
     explain: bool = False,
     given: Data | None = None,
     cluster: str | None = None,
     force: bool = False,
     on_progress: OnProgress = ignore_progress,
     **options: Any,
-) -> BulkResult:
-    """Write each of `facts` to `out`, in their order, with the chance that it is true."""
+) -> BulkResult | pa.Table:
+    """Write each of `facts` to `out`, in their order, with the chance that it is true.
+
+    With no `out`, it returns an Arrow table.
+    """
     from linkwell_serving.bulk.scoring import write_scores
 
     source, reading = as_input(facts), ReadOptions.taken_from(options)
-    workers = _workers(bundle, options, cluster, Path(out), force, source, given, reading.encoding)
-    return write_scores(workers, source, reading, explain, Path(out), force, on_progress)
+    destination = _destination(out, force, source, given)
+    workers = _workers(bundle, options, cluster, given, reading.encoding)
+    result = write_scores(workers, source, reading, explain, destination, on_progress)
+    return destination.outcome(result)
+
+
+def embeddings(
+    bundle: StrPath, out: StrPath | None = None, *, force: bool = False
+) -> int | pa.Table:
+    """Write each entity's vector by name, and return how many there are.
+
+    With no `out`, it returns an Arrow table.
+    """
+    from linkwell_core.bundle.storage import read_bundle
+    from linkwell_serving.bulk.embeddings import write_embeddings
+
+    destination = _destination(out, force)
+    return destination.outcome(write_embeddings(read_bundle(Path(bundle)).contents, destination))
+
+
+def _destination(
+    out: StrPath | None, force: bool, source: Input | None = None, given: Data | None = None
+) -> Destination:
+    from linkwell_core.io.output.destination import Destination
+
+    if out is not None:
+        check_not_input(
+            Path(out), source, Path(given) if isinstance(given, str | PathLike) else None
+        )
+    return Destination(out, force)
 
 
 def _workers(
     bundle: StrPath,
     loading: dict[str, Any],
     cluster: str | None,
-    out: Path,
-    force: bool,
-    source: Input | None = None,
     given: Data | None = None,
     encoding: str | None = None,
 ) -> Workers:
-    """Loads the bundle only once `out` is known to be writable."""
-    from linkwell_core.io.output.writing import choose_format
     from linkwell_serving.bulk.spreading import Workers
 
-    check_not_input(out, source, Path(given) if isinstance(given, str | PathLike) else None)
-    check_new_file(out, force)
-    choose_format(out, ())
     workers = Workers(Path(bundle), LoadOptions.of(**loading), cluster)
     workers.give(given_facts(given, workers.predictor.vocabulary, encoding))
     return workers
-
-
-def embeddings(bundle: StrPath, out: StrPath, *, force: bool = False) -> int:
-    """Write each entity's vector by name, and return how many there are."""
-    from linkwell_core.bundle.storage import read_bundle
-    from linkwell_serving.bulk.embeddings import write_embeddings
-
-    check_new_file(Path(out), force)
-    return write_embeddings(read_bundle(Path(bundle)).contents, Path(out), force)

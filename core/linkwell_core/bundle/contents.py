@@ -82,6 +82,7 @@ class Approximation:
     recall_at_10: float
     mrr_loss: float
     tight_scan: bool = False
+    table_unit: Annotated[float, Meta(ge=0)] = 0.0  # of the table in 16 bits; 0 if there is none
     narrow_width: int = 0  # of the narrower table that a query scans first; 0 if there is none
     # How many of a query's best come from that table, or from the lists.
     depth: Annotated[int, Meta(ge=1, le=4096)] = RERANKED_DEPTH

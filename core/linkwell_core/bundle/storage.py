@@ -6,11 +6,12 @@ import weakref
 from dataclasses import asdict, dataclass, replace
 from functools import cache, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import msgspec
 import numpy as np
 import safetensors.numpy
+from numpy.typing import NDArray
 
 from linkwell_core import format4
 from linkwell_core.arrays import pack_arrays, read_only
@@ -39,6 +40,7 @@ ENCODER = "encoder.onnx"
 FAST_ENCODER = "encoder-int8.onnx"
 NETWORKS = {name: f"{name}.onnx" for name in (*RERANKERS, *CALIBRATORS)}
 TABLE = "table.npy"
+SHORT_TABLE = "table-int16.npy"
 _NAMES = "names.json"
 _FACTS = "facts.safetensors"
 _PROBES = "probes.safetensors"
@@ -51,7 +53,17 @@ TEXT_NETWORK = "text.onnx"
 FILES = (
     *(MANIFEST, ENCODER, TABLE, _NAMES, _FACTS, _PROBES),
     # Only where they are used:
-    *(_RULES, *NETWORKS.values(), _PLACER, _SIDE, TEXT_NETWORK, FAST_ENCODER, _LISTS, _NARROWING),
+    *(
+        _RULES,
+        *NETWORKS.values(),
+        _PLACER,
+        _SIDE,
+        TEXT_NETWORK,
+        FAST_ENCODER,
+        SHORT_TABLE,
+        _LISTS,
+        _NARROWING,
+    ),
 )
 BUNDLE = FolderKind("bundle", (*FILES, *format4.BUNDLE_FILES), [MANIFEST])
 # From this size the table stays in its file, which all the workers on a machine share.
@@ -75,16 +87,21 @@ class _Manifest(msgspec.Struct):
 class TableFile:
     """A mapped file may be deleted or replaced. One that is written over changes under us."""
 
-    def __init__(self, path: Path) -> None:
-        self.is_mapped = path.stat().st_size >= MAPPED_FROM_BYTES
-        if self.is_mapped:
-            self._file = path.open("rb")
-            weakref.finalize(self, self._file.close)
-            self._first_stamp = self._stamp()
+    def __init__(self, folder: Path) -> None:
+        paths = (folder / name for name in (TABLE, SHORT_TABLE) if (folder / name).is_file())
+        self._mapped = {p: p.open("rb") for p in paths if p.stat().st_size >= MAPPED_FROM_BYTES}
+        self._first_stamps = {file: _stamp(file) for file in self._mapped.values()}
+        for file in self._first_stamps:
+            weakref.finalize(self, file.close)
+
+    def load(self, path: Any) -> NDArray[Any]:
+        mode: Any = "r" if path in self._mapped else None
+        return read_only(np.ascontiguousarray(np.load(path, mode, allow_pickle=False)))
 
     def check(self) -> None:
-        if self.is_mapped and self._stamp() != self._first_stamp:
-            raise ModelError(f"{self._file.name} was written over while in use; load it again")
+        for file, stamp in self._first_stamps.items():
+            if _stamp(file) != stamp:
+                raise ModelError(f"{file.name} was written over while in use; load it again")
 
     def __enter__(self) -> None:
         self.check()
@@ -92,9 +109,10 @@ class TableFile:
     def __exit__(self, *_: object) -> None:
         self.check()
 
-    def _stamp(self) -> tuple[int, int]:
-        status = os.fstat(self._file.fileno())
-        return status.st_size, status.st_mtime_ns
+
+def _stamp(file: BinaryIO) -> tuple[int, int]:
+    status = os.fstat(file.fileno())
+    return status.st_size, status.st_mtime_ns
 
 
 @dataclass(frozen=True)
@@ -105,6 +123,7 @@ class Bundle:
     approximation: Approximation | None
     lists: Lists | None
     narrowing: Narrowing | None
+    short_table: NDArray[np.int16] | None
     files: Files
     table_file: TableFile
 
@@ -122,12 +141,7 @@ def write_bundle(folder: Path, contents: Contents) -> None:
         "other_known": contents.other_known_facts,
         "retracted": contents.retracted_facts,
     }
-    table, header = np.ascontiguousarray(contents.table), io.BytesIO()
-    np.lib.format.write_array_header_1_0(header, np.lib.format.header_data_from_array_1_0(table))
-    with (folder / TABLE).open("wb") as file:  # NumPy's own writer does not say why it fails
-        file.writelines([header.getvalue(), table.data])
-    if TableFile(folder / TABLE).is_mapped:
-        make_read_only(folder / TABLE)
+    write_table(folder / TABLE, contents.table)
     (folder / _NAMES).write_bytes(contents.vocabulary.to_json())
     (folder / _FACTS).write_bytes(pack_arrays(facts))
     (folder / _PROBES).write_bytes(pack_arrays(vars(contents.probes)))
@@ -141,6 +155,15 @@ def write_bundle(folder: Path, contents: Contents) -> None:
         (folder / _SIDE).write_bytes(pack_arrays(arrays))
     about = contents.embedding_width, contents.metrics, contents.networks, contents.journal
     _seal(folder, msgspec.to_builtins(_Manifest(contents.model, "", *about, schema)))
+
+
+def write_table(path: Path, table: NDArray[Any]) -> None:
+    table, header = np.ascontiguousarray(table), io.BytesIO()
+    np.lib.format.write_array_header_1_0(header, np.lib.format.header_data_from_array_1_0(table))
+    with path.open("wb") as file:  # NumPy's own writer does not say why it fails
+        file.writelines([header.getvalue(), table.data])
+    if path.stat().st_size >= MAPPED_FROM_BYTES:
+        make_read_only(path)
 
 
 def add_approximation(
@@ -177,11 +200,10 @@ def read_bundle(folder: Path) -> Bundle:
 def _read(folder: Path, stored: dict[str, Any]) -> Bundle:
     if not (folder / TABLE).is_file():
         raise DamagedError(f"{folder / TABLE} is missing")
-    table_file, checksums = TableFile(folder / TABLE), stored["checksums"]
+    table_file, checksums = TableFile(folder), stored["checksums"]
     names = {*FILES[1:6], *checksums}.intersection(BUNDLE.files)
     files: Files = {name: partial(Path, verified(folder / name, checksums)) for name in names}
-    mode: Any = "r" if table_file.is_mapped else None
-    table = read_only(np.ascontiguousarray(np.load(folder / TABLE, mode, allow_pickle=False)))
+    table = table_file.load(files[TABLE]())
     stored, files = format4.convert_bundle(stored, files, table)
 
     def arrays(name: str) -> dict[str, Any]:
@@ -216,7 +238,7 @@ def _read(folder: Path, stored: dict[str, Any]) -> Bundle:
     )
     if misfit := contents.misfit():
         raise ValueError(misfit)
-    approximation, lists, narrowing = manifest.approximation, None, None
+    approximation, lists, narrowing, short = manifest.approximation, None, None, None
     needed = [NETWORKS[name] for name in manifest.networks]
     if approximation and approximation.int8_encoder:
         needed.append(FAST_ENCODER)
@@ -230,5 +252,9 @@ def _read(folder: Path, stored: dict[str, Any]) -> Bundle:
         narrowing = Narrowing(**arrays(_NARROWING))
         if not narrowing.fit(table):
             raise ValueError(f"{_NARROWING} does not fit the table")
-    approximate = approximation, lists, narrowing
+    if approximation and approximation.table_unit:
+        short = table_file.load(files[SHORT_TABLE]())
+        if short.dtype != np.int16 or short.shape != table.shape:
+            raise ValueError(f"{SHORT_TABLE} does not fit the table")
+    approximate = approximation, lists, narrowing, short
     return Bundle(folder, manifest.model_version, contents, *approximate, files, table_file)

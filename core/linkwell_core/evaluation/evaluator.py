@@ -15,6 +15,7 @@ from linkwell_core.evaluation.metrics import (
     check_finite,
     filtered_rank,
 )
+from linkwell_core.evaluation.neighbours import neighbour_ranks
 from linkwell_core.evaluation.results import Comparison, Details, Evaluation
 from linkwell_core.graph.adjacency import CATEGORIES, Graph, merged, with_reciprocals
 from linkwell_core.graph.uniting import united
@@ -81,10 +82,10 @@ class Evaluator:
         self, split: str, facts: Ids, on_progress: Callable[[float], None] = lambda _: None
     ) -> Evaluation:
         ranker, learnt = self.ranker, self._knowledge.graph
-        queries, ranks = self.queries_of(facts), np.empty((4, 2 * len(facts)))
+        queries, ranks = self.queries_of(facts), np.empty((5, 2 * len(facts)))
         for own, places in ranker.by_kind(queries[:, 0].clip(0)):
             ranks[:, places] = self.ranks_by(own, queries[places], learnt, on_progress)
-        embeddings_only, plain, served, baseline = ranks
+        embeddings_only, plain, served, baseline, neighbours = ranks
         bins = self._calibrations(_QUERIES_PER_FACT * len(facts))
         errors = [*map(calibration_error, bins)]
         bands = degree_bands(learnt.links.degrees(facts[:, [0, 2]].T.ravel()))
@@ -106,9 +107,14 @@ class Evaluator:
             calibration_error_without_reranking=errors[0] if len(errors) > 1 else None,
             details=Details(
                 Metrics.of(baseline),
-                compared(served, baseline, relations, names),
-                compared(served, baseline, bands, [*DEGREES]),
+                compared(ranks[2:], relations, names),
+                compared(ranks[2:], bands, [*DEGREES]),
                 bins[-1] if bins else [],
+                Metrics.of(neighbours),
+                {
+                    side: compared(ranks[2:, sides == at], relations[sides == at], names)
+                    for at, side in enumerate(("tail", "head"))
+                },
             ),
         )
 
@@ -119,9 +125,9 @@ class Evaluator:
     def ranks_by(
         self, ranker: Ranker, queries: Ids, learnt: Graph, on_progress: Callable[[float], None]
     ) -> Ranks:
-        """[4, N]: among all entities, among the eligible, re-ranked, and by frequency alone."""
+        """[5, N]: among all entities, among the eligible, re-ranked, and by the two baselines."""
         frequent = MostFrequent(learnt, self._knowledge.entity_count)
-        ranks = np.full((4, len(queries)), np.inf)
+        ranks = np.full((5, len(queries)), np.inf)
         for places, entities, relations, answers, others, excluded in self.questions(queries):
             on_progress(places[0] / len(queries))
             top, scores = ranker.scan(entities, relations, excluded)
@@ -130,7 +136,9 @@ class Evaluator:
             if ranker.reranks:
                 served = ranker.reorder(top)[0].all_scores(scores)
                 ranks[2, places] = filtered_rank(served, answers, excluded)
-            ranks[3, places] = frequent.ranks(relations, answers, excluded)
+            ranks[3, places] = usual = frequent.ranks(relations, answers, excluded)
+            asked = entities, relations, answers
+            ranks[4, places] = neighbour_ranks(ranker.knowledge.links, asked, excluded, usual)
         ranks[2:, np.isinf(ranks[1])] = np.inf  # an answer that is never offered
         return ranks
 
@@ -157,11 +165,10 @@ def degree_bands(degrees: Ids) -> Ids:
     return np.digitize(degrees, [*DEGREES.values()]) - 1
 
 
-def compared(
-    served: Ranks, baseline: Ranks, groups: Ids, labels: Sequence[str]
-) -> dict[str, Comparison]:
-    ours, plain = (_grouped(ranks, groups, labels) for ranks in (served, baseline))
-    return {label: Comparison(ours[label], plain[label]) for label in ours}
+def compared(ranks: Ranks, groups: Ids, labels: Sequence[str]) -> dict[str, Comparison]:
+    """From the `ranks` [3, N] of linkwell's answers and of the two baselines."""
+    columns = [_grouped(own, groups, labels) for own in ranks]
+    return {label: Comparison(*(own[label] for own in columns)) for label in columns[0]}
 
 
 def _grouped(ranks: Ranks, groups: Ids, labels: Sequence[str]) -> dict[str, Metrics]:

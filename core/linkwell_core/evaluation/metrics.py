@@ -1,6 +1,7 @@
 """Filtered ranks, and the metrics that summarise them."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Self
 
@@ -71,3 +72,12 @@ class Metrics:
         """Summarise at least one rank; a miss has an infinite rank."""
         hits = (float(np.mean(ranks <= k)) for k in (1, 3, 10))
         return cls(len(ranks), math.fsum(1 / ranks) / len(ranks), *hits)
+
+
+def metric_lines(rows: dict[str, Metrics], title: str = "") -> Iterator[str]:
+    """Names go last, so that long ones cannot push the numbers out of line."""
+    yield ""
+    yield f"   MRR  Hits@1  Hits@3  Hits@10  queries  {title}".rstrip()
+    for name, m in rows.items():
+        hits = f"{m.hits_at_1:6.3f}  {m.hits_at_3:6.3f}  {m.hits_at_10:7.3f}"
+        yield f"{m.mrr:6.3f}  {hits}  {m.queries:7,}  {name}"

@@ -83,6 +83,7 @@ class Descriptions:
     # Of the relations whose name is an entity's too, where `labels` are not theirs.
     relation_labels: dict[str, list[str]] = field(default_factory=dict)
     attributes: list[Any] = field(default_factory=list)  # tables, as in `attributes.py`
+    id_spaces: set[str] = field(default_factory=set)  # that reading put before ids, with a colon
 
     def add(self, name: str, labels: list[str], types: list[str]) -> None:
         for known, texts in ((self.labels, labels), (self.types, types)):

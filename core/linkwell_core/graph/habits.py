@@ -13,6 +13,7 @@ from linkwell_core.graph.adjacency import enumerate_runs
 from linkwell_core.graph.links import Layer, Links, firsts, groups_of
 from linkwell_core.graph.patching import folded
 from linkwell_core.graph.searching import last_up_to
+from linkwell_core.graph.sorting import run_starts
 from linkwell_core.graph.vocabulary import Types
 from linkwell_core.system.compiling import compiled, inlined
 
@@ -78,7 +79,8 @@ class Habits:
         traits, relations = np.divmod(self.counted.keys, self._size)
         usual = traits[(relations == relation) & (self.counted.shares >= least_share)]
         places = np.flatnonzero(np.isin(own.ids, [relation, *usual], kind="table"))
-        return np.unique(own.owners(places))
+        holders = own.owners(places)
+        return holders[run_starts(holders)]
 
     def _count_shares(self, layer: Layer, traits: Traits) -> tuple[Ids, Floats]:
         """For each trait and relation that meet, from a sample of the trait's holders."""

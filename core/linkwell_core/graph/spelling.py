@@ -57,6 +57,8 @@ def matching(parts: Sequence[Spellings], text: str, k: int, ranks: Ids) -> Ids:
     words in any order. Among equals the highest of `ranks` is first, and one below 0 is left out.
     """
     wanted = Spellings.of([text], [0])
+    if not wanted.text(0):  # as an accent alone is
+        return np.empty(0, np.int64)
     spans = sorted({own.span() for own in _WORD.finditer(wanted.letters.data)})
     mark, words = np.zeros((1, _MARK_WORDS), np.uint64), np.array(spans, np.int64).reshape(-1, 2)
     for start, end in spans:
@@ -114,9 +116,15 @@ def _least(own: Spellings, sift: Callable[..., int], search: tuple[Any, ...], k:
 def _mark(letters: Bytes, ends: Ids, marks: NDArray[np.uint64]) -> None:
     for text in range(len(marks)):
         for place in range(ends[text], ends[text + 1]):
-            pair = np.int64(letters[place]) << 8 | letters[place + 1]
-            bit = pair * 0x9E3779B1 >> 24 & (64 * _MARK_WORDS - 1)
+            bit = _bit_of(letters[place], letters[place + 1])
             marks[text, bit >> 6] |= np.uint64(1) << np.uint64(bit & 63)
+
+
+@inlined
+def _bit_of(first: int, second: int) -> int:
+    """A word's start has the same bit, whatever is before it."""
+    pair = int(first) * _is_letter(first) << 8 | second
+    return pair * 0x9E3779B1 >> 24 & (64 * _MARK_WORDS - 1)
 
 
 @compiled
@@ -131,7 +139,7 @@ def _sift_matches(
     bar: int,
     keys: Ids,
 ) -> int:
-    count = 0
+    count, opening = 0, _bit_of(0, wanted[0])
     for text in range(start, start + len(keys)):
         missing, marks = np.uint64(0), own.marks[np.uint64(text)]
         for one in range(_MARK_WORDS):
@@ -140,7 +148,9 @@ def _sift_matches(
         if missing or at(ranks, owner) < 0:
             continue
         key = _HIGHEST_RANK - min(at(ranks, owner), _HIGHEST_RANK) << 32 | owner
-        worst: int = bar - key - 1 >> _GRADE_SHIFT
+        worst: Any = bar - key - 1 >> _GRADE_SHIFT
+        if worst < _PART and not marks[opening >> 6] >> np.uint64(opening & 63) & np.uint64(1):
+            continue
         spelling = own.letters[at(own.ends, text) : at(own.ends, text + 1) + 1]
         grade = _grade(spelling, wanted, min(worst, _PART))
         if grade == _NO_MATCH and worst >= _SAME_WORDS and len(words) > 1:

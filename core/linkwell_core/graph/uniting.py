@@ -19,7 +19,7 @@ def united(
     graphs: Sequence[Links], entities: Ids, relations: Ids, has_own: Mask | None = None
 ) -> Pairs:
     """Of up to three `graphs`. A query that `has_own` [B] also gets its own entity."""
-    a, b, c = *graphs, *(_NO_LINKS,) * (_GRAPHS - len(graphs))
+    a, b, c = [*graphs] + [_NO_LINKS] * (_GRAPHS - len(graphs))
     has_own = np.zeros(len(entities), np.bool_) if has_own is None else has_own
     room = min(_USUAL_ANSWERS * len(entities), _MOST_GUESSED)
     while True:

@@ -192,6 +192,7 @@ class Vocabulary:
     relations: Names
     types: Types = field(default_factory=lambda: Types({}))
     attributes: tuple[str, ...] = ()  # whose values a bundle takes like facts; none is a relation
+    id_spaces: tuple[str, ...] = ()  # that reading put before ids, to keep them apart
 
     @classmethod
     def of(cls, facts: Sequence[Fact]) -> Self:
@@ -209,6 +210,7 @@ class Vocabulary:
             Names("relation", stored["relations"], labels | stored.get("relation_labels", {})),
             Types(stored.get("types", {}), labels),
             tuple(stored.get("attributes", ())),
+            tuple(stored.get("id_spaces", ())),
         )
 
     def to_json(self) -> bytes:
@@ -220,6 +222,7 @@ class Vocabulary:
             "relation_labels": self._relation_labels(),
             "types": {name: ids.tolist() for name, ids in members},
             "attributes": self.attributes,
+            "id_spaces": self.id_spaces,
         }
         return json.dumps({k: v for k, v in stored.items() if v}, ensure_ascii=False).encode()
 
@@ -245,11 +248,13 @@ class Vocabulary:
             Names("entity", self.entities.names, labels),
             Names("relation", self.relations.names, labels | apart),
             Types(members, labels),
+            id_spaces=tuple(sorted({*self.id_spaces, *descriptions.id_spaces})),
         )
 
     def descriptions(self) -> Descriptions:
         described = Descriptions({name: list(own) for name, own in self._labels().items()})
         described.relation_labels.update(self._relation_labels())
+        described.id_spaces.update(self.id_spaces)
         for kind, members in zip(self.types.names.names, self.types.members, strict=True):
             for at in members:
                 described.add(self.entities.names[at], [], [kind])
@@ -261,6 +266,12 @@ class Vocabulary:
         """The ids of names or labels, or an error."""
         entity = partial(self.entities.id, suggest=suggest)
         return entity(head), self.relations.id(relation, suggest=suggest), entity(tail)
+
+    def id_space_of(self, name: str) -> str:
+        """Empty if the name is the id that its source gave."""
+        return max(
+            (own for own in self.id_spaces if name.startswith(f"{own}:")), key=len, default=""
+        )
 
     def entities_in(self, fact: Fact) -> Sequence[str]:
         """Both ends of a fact, but only the first of (entity, attribute, value)."""

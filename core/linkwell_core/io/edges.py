@@ -39,6 +39,9 @@ class EdgeTable:
     def facts(self, descriptions: Descriptions) -> Iterator[Columns]:
         """Of the rows that are true. A bad one is an error."""
         table, layout = self.table, self.layout
+        descriptions.id_spaces.update(
+            end.prefix[:-1] for end in (layout.head, layout.tail) if end.prefix
+        )
         numbered = _openke_names(table) if layout.style == "openke" else None
         for rows in map(self._without_comments, table):
             if layout.style == "apoc":

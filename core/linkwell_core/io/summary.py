@@ -21,14 +21,15 @@ from linkwell_core.io.opening.inputs import Input
 from linkwell_core.io.opening.rows import mask
 from linkwell_core.io.options import DataOptions
 from linkwell_core.io.sources import Source, read_source
+from linkwell_core.system.printing import Printable
 
 _FIRST_FACTS, _LISTED, _EXAMPLES = 3, 10, 3
 _INVISIBLE = r"[\x{ad}\x{200b}-\x{200f}\x{2060}\x{feff}]"
 _MOSTLY, _MIN_VALUES = 0.8, 10
 
 
-@dataclass(frozen=True)
-class Summary:
+@dataclass(frozen=True, repr=False)
+class Summary(Printable):
     """Counts are of the training facts, the largest first, and by label."""
 
     columns: list[str]  # what each file's were taken for
@@ -43,6 +44,12 @@ class Summary:
     warnings: list[str]
 
     def lines(self) -> Iterator[str]:
+        yield from self.main_lines()
+        for title, own in (("Set aside, or not used:", self.notes), ("Warnings:", self.warnings)):
+            yield title if own else f"{title} none."
+            yield from (f"  {line}" for line in own)
+
+    def main_lines(self) -> Iterator[str]:
         """Without the notes and warnings."""
         yield from self.columns[:_LISTED]
         if self.columns[_LISTED:]:

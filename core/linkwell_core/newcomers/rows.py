@@ -85,9 +85,7 @@ def _sift(
 
 
 @viewing
-def row_of(table: Floats, new: NewRows, entity: int) -> Floats:
-    if entity < len(table):
-        return table[entity]  # type: ignore[no-any-return]
-    place = new.places[entity - len(table)]
+def new_row(new: NewRows, entity: int) -> Floats:
+    place = new.places[entity]
     is_settled = place < len(new.settled)
     return new.settled[place] if is_settled else new.recent[place - len(new.settled)]  # type: ignore[no-any-return]

@@ -3,6 +3,7 @@
 import numpy as np
 
 from linkwell_core.arrays import Floats, Ids
+from linkwell_core.evaluation.neighbours import neighbour_ranks
 from linkwell_core.graph.knowledge import Knowledge
 from linkwell_core.graph.spelling import compile_spelling
 from linkwell_core.graph.vocabulary import Names, Vocabulary
@@ -58,6 +59,7 @@ def compile_all() -> None:
     knowledge.answer_counts(*queries)
     is_excluded(top.ids, top.excluded)
     are_allowed(top.ids, [queries[0]])
+    neighbour_ranks(knowledge.links, (*queries, queries[0]), top.excluded, np.ones(2))
     compile_spelling()
     ranker.explainer.explain(0, 0, 1)
     knowledge.changed(knowledge.vocabulary, facts[:0], facts[:1]).links.facts()

@@ -38,6 +38,12 @@ class SuggestOptions(Options, frozen=True, kw_only=True):
     relations: Annotated[Names, about("Only facts of these relations.", flag="--relation")] = ()
     types: Annotated[Names, about("Only facts with an entity of these types.", flag="--type")] = ()
     explain: Annotated[bool, about("Give each suggestion's evidence.")] = False
+    format: Annotated[
+        str | None, about("neo4j or neptune: write a .csv file for that database to load.")
+    ] = None
+    base: Annotated[str | None, about("For an .nt file: goes before any name that is no IRI.")] = (
+        None
+    )
 
 
 class LoadOptions(Options, frozen=True, kw_only=True):

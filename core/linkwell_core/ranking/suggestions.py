@@ -14,6 +14,7 @@ from linkwell_core.graph.adjacency import enumerate_runs
 from linkwell_core.graph.knowledge import Knowledge
 from linkwell_core.graph.mirrors import Mirrors
 from linkwell_core.graph.sorting import row_keys
+from linkwell_core.graph.vocabulary import UNKNOWN
 from linkwell_core.ranking.ranker import Ranker
 from linkwell_core.ranking.top_k import NO_ENTITY
 from linkwell_core.ranking.triples import Opinions, opinions_of, says_of
@@ -107,3 +108,11 @@ def once_each(facts: Ids, mirrors: Mirrors) -> Mask:
     is_first = np.ones(len(facts), np.bool_)
     is_first[owners[runs][order[starts[runs]] < owners[runs]]] = False
     return is_first
+
+
+def missing_mirrors(facts: Ids, mirrors: Mirrors, knowledge: Knowledge) -> Ids:
+    """For each of `facts`, the relation of a usual reverse that is not known; or else UNKNOWN."""
+    (owners, reverses), relations = mirrors.of(facts), np.full(len(facts), UNKNOWN)
+    is_missing = ~knowledge.contains(reverses)
+    relations[owners[is_missing]] = reverses[is_missing, 1]
+    return relations

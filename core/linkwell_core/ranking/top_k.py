@@ -53,7 +53,7 @@ def _unpack(keys: Ids, ids: Ids, scores: Floats) -> None:
 
 
 @inlined
-def _rising(bits: Any) -> int:
+def _rising(bits: Any) -> Any:
     """The bits of a float as an integer that rises with it, and back again."""
     return bits ^ (bits >> 31 & 0x7FFFFFFF)
 

@@ -7,6 +7,7 @@ symptoms have the same gene. Both are counted when they are asked for, so nothin
 
 import math
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -54,7 +55,9 @@ class LikenessFinder:
 
         def reason(which: int, strength: float, worth: float) -> Reason:
             peer, support, cases, sampled, count = (rule, alike)[which]
-            facts = [(own, *pair) for own in (entity, peer) for pair in pairs[which][:count]]
+            facts = [
+                (own, kind, end) for own in (entity, peer) for kind, end in pairs[which][:count]
+            ]
             facts.append((peer, relation, answer))
             return Reason(LIKENESS, facts, support, cases, bool(sampled), strength, worth)
 
@@ -126,7 +129,7 @@ def _rarest(shared: Records, shown: Ids) -> int:
 
 
 @inlined
-def _count(links: Links, entity: int, peers: SmallIds, shown: Ids, found: Records) -> None:
+def _count(links: Links, entity: int, peers: SmallIds, shown: Ids, found: Any) -> None:
     """The others that share all the `shown` links, and how many of them are peers."""
     fewest = answers_of(links, shown[0, 1], reciprocal_of(links, shown[0, 0]))
     found.cases, found.support, found.sampled = 1, 1, len(fewest) > _MAX_CASES  # the peer itself

@@ -1,6 +1,5 @@
 """Mines rules from a graph: proposes bodies, keeps those that help queries, and counts them."""
 
-import logging
 import math
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -16,6 +15,7 @@ from linkwell_core.rules.counting import MAX_WORK, Counter
 from linkwell_core.rules.proposing import propose_bodies
 from linkwell_core.rules.rules import Rules, reversed_bodies, walking_order
 from linkwell_core.system.clock import Clock
+from linkwell_core.system.shortfalls import fell_short
 
 _SAMPLED_FACTS = 40_000  # over all relations
 _MIN_FACTS = 16  # of a relation
@@ -28,8 +28,6 @@ _FIXED_COST = 50  # of a relation, in facts
 _SECONDS_TO_PROPOSE = 2e-4  # from one fact
 _SECONDS_PER_STEP = 1e-8
 _PROPOSALS_PER_SECOND, _MIN_PROPOSALS = 4000, 40
-
-log = logging.getLogger(__name__)
 
 
 def mining_seconds(fact_count: int, relation_count: int, threads: int) -> float:
@@ -76,9 +74,9 @@ def mine_rules(
     finally:
         executor.shutdown(cancel_futures=True)
     if skipped := sum(part is None for part in parts):
-        log.warning(
-            "the time limit left no time to mine rules for %s, whose answers will have no evidence",
-            counted(skipped, "relation"),
+        fell_short(
+            f"the time limit left no time to mine rules for {counted(skipped, 'relation')}, whose "
+            "answers will have no evidence"
         )
     return Rules.joined([part for part in parts if part is not None])
 

@@ -7,7 +7,8 @@ from numpy.typing import NDArray
 
 from linkwell_core.arrays import Floats, Ids
 from linkwell_core.graph.searching import at, last_up_to
-from linkwell_core.system.compiling import compiled, inlined, viewing
+from linkwell_core.ranking.table import dot
+from linkwell_core.system.compiling import compiled, viewing
 
 
 class Rows(NamedTuple):
@@ -55,14 +56,6 @@ def row_at(rows: Rows, entity: Any) -> NDArray[Any]:
     if len(rows.entities) and at(rows.entities, place) == entity:
         return rows.changed[place]  # type: ignore[no-any-return]
     return rows.base[min(np.uint64(entity), np.uint64(len(rows.base) - 1))]  # type: ignore[no-any-return]
-
-
-@inlined
-def dot(left: NDArray[Any], right: NDArray[Any]) -> np.float32:
-    total = np.float32(0)
-    for column in range(len(left)):
-        total += np.float32(left[column]) * np.float32(right[column])
-    return total
 
 
 @compiled

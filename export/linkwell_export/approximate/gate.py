@@ -3,18 +3,20 @@
 import copy
 import math
 from functools import cached_property
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
 from linkwell_core.arrays import Floats, Ids
 from linkwell_core.bundle.contents import Approximation, Lists, Narrowing
-from linkwell_core.bundle.storage import FAST_ENCODER, add_approximation
+from linkwell_core.bundle.storage import FAST_ENCODER, SHORT_TABLE, add_approximation, write_table
 from linkwell_core.errors import ModelError
 from linkwell_core.evaluation.evaluator import Evaluator
 from linkwell_core.graph.adjacency import with_reciprocals
 from linkwell_core.graph.knowledge import Knowledge
 from linkwell_core.ranking.network import RERANKED_DEPTH
+from linkwell_core.ranking.table import Table
 from linkwell_core.ranking.top_k import NO_ENTITY
 from linkwell_export.approximate.clustering import ROW_COST, cluster, planned
 from linkwell_export.approximate.narrowing import Directions
@@ -27,6 +29,7 @@ from linkwell_serving.predictor import Predictor
 MIN_RECALL, MAX_MRR_LOSS = 0.99, 0.002
 INDEXED_FROM = 80_000  # entities; below this the scan is as fast
 _TIGHTENED_FROM = 2**20  # values in the table; below this there is little to gain
+_SHORTENED_FROM = 2**27  # bytes
 _MIN_FACTS, _MAX_FACTS = 100, 2000
 _MAX_EXCLUSIONS = 10**8  # over all the queries; a graph of hubs is tried on fewer
 _PROBE_GROWTH = 1.4
@@ -63,8 +66,10 @@ def approximate(exact: Predictor, learnt: Ids, held_out: Ids) -> Outcome:
     facts = held_out if len(held_out) >= _MIN_FACTS else learnt
     has_products, is_large = write_quantised(folder), HAS_FAISS and len(table) >= INDEXED_FROM
     trial, is_tight, is_coded = _Trial(exact, facts), False, False
-    lists = narrowing = None
+    lists, narrowing, unit = None, None, 0.0
     if len(facts) >= _MIN_FACTS:
+        if table.nbytes >= _SHORTENED_FROM:
+            unit = _try_short_table(trial, table, folder)
         if table.size >= _TIGHTENED_FROM:
             (tight := copy.copy(trial.scorer)).use_tight_scan()
             is_tight = trial.keeps(tight, trial.cost(tight), "A tight 8-bit scan")
@@ -90,6 +95,7 @@ def approximate(exact: Predictor, learnt: Ids, held_out: Ids) -> Outcome:
         len(trial.queries),
         *trial.kept,
         tight_scan=is_tight,
+        table_unit=unit,
         narrow_width=narrowing.of_rows.shape[1] if narrowing else 0,
         depth=trial.depth,
     )
@@ -103,6 +109,19 @@ def _would_load(scorer: OnnxScorer) -> bool:
     except ModelError:
         return False
     return True
+
+
+def _try_short_table(trial: "_Trial", table: Floats, folder: Path) -> float:
+    """Gives its unit, or 0 if it is off."""
+    unit = 2.0 ** math.ceil(math.log2(max(table.max(), -table.min(), 1e-20) / (2**15 - 1)))
+    values, scorer = np.empty(table.shape, np.int16), copy.copy(trial.scorer)
+    for start, rows in Table(table).parts():
+        values[start : start + len(rows)] = np.rint(rows / unit)
+    scorer.use_table(Table(values, unit))
+    if not trial.keeps(scorer, trial.cost(scorer), "The table in 16 bits"):
+        return 0.0
+    write_table(folder / SHORT_TABLE, values)
+    return unit
 
 
 def _usual_queries(scorer: OnnxScorer, knowledge: Knowledge, facts: Ids) -> Floats:

@@ -5,7 +5,8 @@ from typing import Protocol
 import numpy as np
 
 from linkwell_core.arrays import Floats, Ids, Mask, Pairs
-from linkwell_core.ranking.scorer import best_but, best_rows
+from linkwell_core.ranking.scorer import best_but
+from linkwell_core.ranking.table import Table
 from linkwell_core.ranking.top_k import NO_ENTITY, in_parts, is_excluded, rows_of
 from linkwell_serving.backends.runtime import faiss, faiss_threads
 
@@ -31,12 +32,12 @@ class FlatSearch:
     """
 
     def __init__(self, table: Floats, flat: Flat) -> None:
-        self._table, self._flat = table, flat
+        self._table, self._flat = Table(table), flat
 
     def search(
         self, vectors: Floats, k: int, excluded: Pairs, passing: Mask | None = None
     ) -> tuple[Ids, Floats]:
-        count, size = len(vectors), len(self._table)
+        count, size = len(vectors), len(self._table.values)
         ids, scores = np.full((count, k), NO_ENTITY), np.full((count, k), -np.inf, np.float32)
         # One more than is needed shows whether a tie continues past the end.
         depths = np.minimum(k + np.bincount(excluded[0], minlength=count) + 1, size)
@@ -48,7 +49,7 @@ class FlatSearch:
         def search_masked(part: slice, own: Pairs) -> tuple[Ids, Floats]:
             passes = None if passing is None else passing[rest[part]]
             found = self._flat.search_masked(vectors[rest[part]], k, own, passes)
-            return best_rows(self._table, vectors[rest[part]], found, k)
+            return self._table.best(vectors[rest[part]], found, k)
 
         if len(rest := np.flatnonzero(needs_mask)):
             step, left_out = max(1, self._flat.max_scores // size), rows_of(excluded, rest, count)
@@ -60,10 +61,10 @@ class FlatSearch:
     ) -> tuple[Ids, Floats, Mask]:
         """Also says for which rows FAISS cut through a tie that reaches the top k."""
         found = self._flat.search(vectors, depth)
-        floors = best_rows(self._table, vectors, found[:, -1:], 1)[1][:, 0]
+        floors = self._table.best(vectors, found[:, -1:], 1)[1][:, 0]
         found[is_excluded(found, excluded)] = NO_ENTITY
-        ids, scores = best_rows(self._table, vectors, found, k)
-        return ids, scores, (scores[:, -1] <= floors) & (depth < len(self._table))
+        ids, scores = self._table.best(vectors, found, k)
+        return ids, scores, (scores[:, -1] <= floors) & (depth < len(self._table.values))
 
 
 class CpuFlat:

@@ -4,7 +4,9 @@ import numpy as np
 
 from linkwell_core.arrays import Floats, Ids, Mask, Pairs
 from linkwell_core.bundle.contents import Lists
-from linkwell_core.ranking.scorer import best_rows
+from linkwell_core.graph.links import firsts
+from linkwell_core.graph.sorting import sorted_pairs
+from linkwell_core.ranking.table import Table
 from linkwell_core.ranking.top_k import NO_ENTITY, NOTHING, is_excluded
 from linkwell_serving.backends.runtime import faiss, faiss_threads
 from linkwell_serving.backends.scan import Scan
@@ -12,7 +14,6 @@ from linkwell_serving.backends.shortlist import Shortlist, WholeSearch
 
 _SPARE = 32  # rows that are rescored beyond those wanted, since the lists hold 8-bit codes
 _MAX_EXCLUDED = 1024
-_ROWS_AT_ONCE = 2**16
 
 
 def quadratic_form(matrix: Floats, vectors: Floats) -> Floats:
@@ -25,22 +26,25 @@ class InvertedFile(Shortlist):
     """It is built from the table at load: FAISS's own files are not safe to read from strangers."""
 
     def __init__(
-        self, table: Floats, lists: Lists, probes: int, depth: int, whole: WholeSearch, threads: int
+        self, table: Table, lists: Lists, probes: int, depth: int, whole: WholeSearch, threads: int
     ) -> None:
         super().__init__(depth, whole)
         self.probes, self._table, self._threads = probes, table, threads
-        self._strays, self._centroids = lists.strays, Scan(lists.centroids)
+        self._strays, self._centroids = lists.strays, Scan(Table(lists.centroids))
         library, (count, width) = faiss(), lists.centroids.shape
         self._quantiser = library.IndexFlatIP(width)
         self._quantiser.add(lists.centroids)
         kind = library.ScalarQuantizer.QT_8bit, library.METRIC_INNER_PRODUCT
         self._index = library.IndexIVFScalarQuantizer(self._quantiser, width, count, *kind, False)
-        self._index.train(np.stack([table.min(axis=0), table.max(axis=0)]))
-        with faiss_threads(threads):
-            for start in range(0, len(table), _ROWS_AT_ONCE):
-                rows, members = (a[start : start + _ROWS_AT_ONCE] for a in (table, lists.members))
-                pointers = library.swig_ptr(rows), None, library.swig_ptr(members)
-                self._index.add_core(len(rows), *pointers)
+        ranges = np.array([(rows.min(axis=0), rows.max(axis=0)) for _, rows in table.parts()])
+        self._index.train(ranges.reshape(-1, width))
+        members = sorted_pairs(lists.members.copy(), np.arange(len(lists.members)))[1]
+        with faiss_threads(1):
+            # A whole list at a time, or each would keep room to grow by as much again.
+            for at, ids in enumerate(np.split(members, firsts(lists.members, count)[1:-1])):
+                codes = self._index.sq.compute_codes(table.rows(ids))
+                self._index.invlists.add_entries(at, len(ids), *map(library.swig_ptr, (ids, codes)))
+        self._index.ntotal = len(members)
 
     def is_stray(self, vectors: Floats) -> Mask:
         return quadratic_form(self._strays, vectors) > 0
@@ -60,4 +64,4 @@ class InvertedFile(Shortlist):
                 queries = vectors[rows], depth, lists[rows], nearness[rows]
                 found[rows, :depth] = self._index.search_preassigned(*queries)[1]
         found[is_excluded(found, excluded)] = NO_ENTITY
-        return best_rows(self._table, vectors, found, self.depth)
+        return self._table.best(vectors, found, self.depth)

@@ -10,7 +10,8 @@ from linkwell_core.bundle.contents import Approximation, Lists, Narrowing
 from linkwell_core.bundle.manifest import Source
 from linkwell_core.bundle.storage import ENCODER, FAST_ENCODER, Bundle
 from linkwell_core.errors import DamagedError, ModelError
-from linkwell_core.ranking.scorer import TableScorer, best_rows
+from linkwell_core.ranking.scorer import TableScorer
+from linkwell_core.ranking.table import Table
 from linkwell_core.ranking.top_k import NOTHING, listed, rows_of
 from linkwell_serving.backends.flat import CpuFlat, FlatSearch
 from linkwell_serving.backends.gpu import GpuFlat
@@ -38,18 +39,20 @@ class OnnxScorer(TableScorer):
         """If `exact`, or on a GPU, it searches with FAISS in float32 and approximates nothing."""
         super().__init__(bundle.contents.table, bundle.contents.embedding_width)
         self._bundle, self._device, self._threads = bundle, device, threads
-        is_fast, table = device == "cpu" and not exact, self._table
+        is_fast, table = device == "cpu" and not exact, bundle.contents.table
         self.approximation: Approximation | None = bundle.approximation if is_fast else None
         is_coded = bool(self.approximation and self.approximation.int8_encoder)
         self.use_encoder(bundle.files[FAST_ENCODER if is_coded else ENCODER](), is_coded)
         self.whole: Search  # reads every row
         if is_fast or not HAS_FAISS:
-            self.whole = Scan(table)
+            self.whole = Scan(self._table)
         else:
             flat = GpuFlat(table) if device == "cuda" else CpuFlat(table, spinning_threads(threads))
             self.whole = FlatSearch(table, flat)
         self.shortlist: Shortlist | None = None
         if approximation := self.approximation:
+            if bundle.short_table is not None:
+                self.use_table(Table(bundle.short_table, approximation.table_unit))
             if approximation.tight_scan:
                 self.use_tight_scan()
             if bundle.lists and HAS_FAISS:
@@ -60,6 +63,10 @@ class OnnxScorer(TableScorer):
     def use_encoder(self, model: Source, is_coded: bool) -> None:
         self._encoder = Session(model, self._device, self._threads, _CPU_BATCH_SIZE, pads=True)
         self._is_coded = is_coded
+
+    def use_table(self, table: Table) -> None:
+        self._table, self.whole = table, Scan(table)
+        vars(self).pop("_norms", None)
 
     def use_tight_scan(self) -> None:
         assert isinstance(self.whole, Scan)
@@ -94,21 +101,22 @@ class OnnxScorer(TableScorer):
             return self.shortlist.search_among(scores, vectors, k, excluded)
         return (self.shortlist or self.whole).search(vectors, k, excluded)
 
-    def estimate_table(self, vector: Floats) -> tuple[Floats, Floats]:
+    def near(self, vector: Floats, k: int, passing: Mask) -> Ids:
         if isinstance(self.whole, Scan):
-            return self.whole.sieve.estimate(vector)
-        return super().estimate_table(vector)
+            return self.whole.near(vector, k, passing, self._norms)
+        return super().near(vector, k, passing)
 
     def replay_probes(self) -> None:
         """Refuse to serve unless the encoder and the search give what PyTorch gave."""
         probes, path = self._bundle.contents.probes, self._bundle.path
         self._bundle.table_file.check()
         vectors = self.encode(probes.entities, probes.relations)
-        if vectors.shape != (len(probes.entities), self._table.shape[1]) or vectors.dtype != "f4":
+        if vectors.shape != (len(probes.entities), self.width) or vectors.dtype != "f4":
             raise DamagedError(f"the encoder of {path} does not fit its table")
         narrow = self.shortlist if isinstance(self.shortlist, NarrowScan) else None
         _, best = (narrow or self.whole).search(vectors, probes.answers.shape[1], NOTHING)
-        tolerance = INT8_TOLERANCE if self._is_coded or narrow else SCORE_TOLERANCE
+        is_rough = self._is_coded or narrow or self._table.values.dtype != np.float32
+        tolerance = INT8_TOLERANCE if is_rough else SCORE_TOLERANCE
         # Scores are compared, not ids, because entities within rounding may swap places.
         error = score_error(np.stack([self.score(vectors, probes.answers), best]), probes.scores)
         if not error <= tolerance:
@@ -121,8 +129,8 @@ class OnnxScorer(TableScorer):
         self, vectors: Floats, k: int, excluded: Pairs, passing: Mask
     ) -> tuple[Ids, Floats]:
         """Where few entities pass, those alone are scored."""
-        found, is_wide = listed(passing, excluded, len(self._table) // _ROW_COST)
-        ids, scores = best_rows(self._table, vectors, found, k)
+        found, is_wide = listed(passing, excluded, self._size // _ROW_COST)
+        ids, scores = self._table.best(vectors, found, k)
         if len(rows := np.flatnonzero(is_wide)):
             own = rows_of(excluded, rows, len(ids))
             ids[rows], scores[rows] = self.whole.search(vectors[rows], k, own, passing[rows])

@@ -4,7 +4,6 @@ Rounding to 8 bits moves a score by no more than a bound that is known for each 
 a row whose upper bound is below k other rows' lower bounds is ruled out.
 """
 
-from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +13,7 @@ from linkwell_core.arrays import Floats, Ids, Mask, Pairs, SmallIds, read_only, 
 from linkwell_core.bundle.onnx_graphs import batch, constant, node, serialised
 from linkwell_core.errors import ModelError
 from linkwell_core.graph.searching import at, paired_with
+from linkwell_core.ranking.table import Table
 from linkwell_core.ranking.top_k import NO_ENTITY
 from linkwell_core.system.compiling import compiled, inlined
 from linkwell_serving.backends.runtime import Session
@@ -27,6 +27,7 @@ _GROUPS_PER_RESULT = 4
 _GROUPS_AT_ONCE = 256  # a multiple of what the widest vector instructions take
 _LOWEST = np.finfo(np.float32).min
 _BLOCK = 32  # rows that are tested at once
+_NO_WEIGHTS = np.empty(0, np.float32)
 _ALL_PASS = np.empty((0, 0), np.bool_)
 
 
@@ -42,7 +43,7 @@ def _coded_rows(
     """`coded` for standardised rows [N, K], with their lengths and those of their errors."""
     codes, sizes = np.empty(rows.shape, np.int8), np.empty((3, len(rows)), np.float32)
     rows = read_only(np.ascontiguousarray(rows, np.float32))
-    _code(rows, means, 1 / spreads, np.empty_like(means), codes, sizes)
+    _code(rows, means, np.reciprocal(spreads), np.empty_like(means), codes, sizes)
     return codes.T, sizes[0], sizes[1], sizes[2]
 
 
@@ -68,39 +69,44 @@ class _Chunk(NamedTuple):
 class Sieve:
     """A query's result does not depend on its batch, to the last bit."""
 
-    def __init__(self, table: Floats) -> None:
+    def __init__(self, table: Table) -> None:
+        self._size = len(table.values)
         # Centred columns of one spread lose least in 8 bits, and move no row past another.
-        sample, self._size = table[:: max(1, len(table) // _SAMPLED_ROWS)], len(table)
+        sample = table.rows(slice(None, None, max(1, self._size // _SAMPLED_ROWS)))
         with np.errstate(all="ignore"):
             means, spreads = sample.mean(0, np.float64), sample.std(0, np.float64)
             self._means, self._spreads = np.array([means, spreads], np.float32)
             self._spreads[self._spreads == 0] = 1
             self._chunks = [
-                _Chunk.of(start, table[start : start + _CHUNK_ROWS], self._means, self._spreads)
-                for start in range(0, len(table), _CHUNK_ROWS)
+                _Chunk.of(*part, self._means, self._spreads) for part in table.parts(_CHUNK_ROWS)
             ]
 
     def sift(
-        self, vectors: Floats, k: int, excluded: Pairs, passing: Mask | None, share_of_bound: float
+        self,
+        vectors: Floats,
+        k: int,
+        excluded: Pairs,
+        passing: Mask | None,
+        share_of_bound: float,
+        weights: Floats = _NO_WEIGHTS,
     ) -> Ids:
-        """The rows [B, N] that may be among the best `k`, padded with NO_ENTITY."""
+        """The rows [B, N] that may be among the best `k`, padded with NO_ENTITY.
+
+        With `weights` [E], each score counts as multiplied by its row's.
+        """
         count, (codes, sizes) = len(vectors), _encoded(vectors, self._spreads)
         groups = _GROUPS_PER_RESULT * min(k, self._size)
         lowers = np.full((count, groups + -groups % _GROUPS_AT_ONCE), -np.inf, np.float32)
         left_out, passed = (*excluded, _ALL_PASS if passing is None else passing), []
+        if len(weights):  # what centring took off every score now matters, in codes
+            sizes[:, 2] = vectors @ self._means / sizes[:, 2]
         for start, product, scales, slacks, ratio in self._chunks:
+            own = weights[start : start + len(scales)]
             uppers = np.empty(len(scales) + -len(scales) % _BLOCK, np.float32)
             found = np.empty((count, len(scales) + 1), np.int32)
-            bounds = product(codes), scales, slacks, sizes, ratio, share_of_bound
+            bounds = product(codes), scales, slacks, sizes, ratio, share_of_bound, own
             passed.append(found[:, : _sift(*bounds, *left_out, start, k, lowers, uppers, found)])
         return np.concatenate(passed, axis=1, dtype=np.int64)
-
-    def estimate(self, vector: Floats) -> tuple[Floats, Floats]:
-        """The scores [E] of one query, and the most by which each is wrong."""
-        codes, [(length, error, unit)] = _encoded(vector[None], self._spreads)
-        scores = _joined(own.product(codes)[0] * own.scales for own in self._chunks)
-        errors = _joined(own.slacks * ((length + error / own.ratio) * unit) for own in self._chunks)
-        return scores * unit + vector @ self._means, errors
 
 
 class RoughMap:
@@ -116,10 +122,6 @@ class RoughMap:
         products = self._product(_encoded(vectors, self._spreads)[0])
         mapped: Floats = np.multiply(products, self._scales, dtype=np.float32)
         return mapped
-
-
-def _joined(parts: Iterable[NDArray[Any]]) -> Floats:
-    return np.concatenate([*parts], dtype=np.float32)
 
 
 def _product_with(codes: NDArray[np.int8]) -> Session:
@@ -185,6 +187,7 @@ def _sift(
     sizes: Floats,
     ratio: float,
     share_of_bound: float,
+    weights: Floats,
     barred_rows: Ids,
     barred: Ids,
     passing: Mask,
@@ -206,6 +209,8 @@ def _sift(
         own = products[query]
         for row in range(size):
             uppers[row] = np.float32(own[row]) * scales[row] + margin * slacks[row]
+        for row in range(len(weights)):
+            uppers[row] = (uppers[row] + sizes[query, 2]) * weights[row]
         if len(passing):
             passes = passing[query, start : start + size]
             for row in range(size):
@@ -217,7 +222,7 @@ def _sift(
             uppers[entity - start] = -np.inf
         for first in range(0, size, groups):
             part = slice(first, min(size, first + groups))
-            _raise(lowers[query], uppers[part], slacks[part], margin + margin)
+            _raise(lowers[query], uppers[part], slacks[part], margin + margin, weights[part])
         count = _passing(uppers, _floor(lowers[query], k), start, found[query])
         for earlier in range(query if count > most else 0):
             _pad(found[earlier, most:count])
@@ -227,9 +232,13 @@ def _sift(
 
 
 @inlined
-def _raise(lowers: Floats, uppers: Floats, slacks: Floats, span: np.float32) -> None:
+def _raise(
+    lowers: Floats, uppers: Floats, slacks: Floats, span: np.float32, weights: Floats
+) -> None:
     for group in range(len(uppers)):
-        lower = uppers[group] - span * slacks[group]
+        lower = uppers[group] - span * (
+            slacks[group] * weights[group] if len(weights) else slacks[group]
+        )
         lowers[group] = lower if lower > lowers[group] else lowers[group]
 
 

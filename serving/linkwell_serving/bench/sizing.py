@@ -17,8 +17,10 @@ import numpy as np
 
 from linkwell_core.bundle.storage import read_bundle
 from linkwell_core.errors import InputError, SetupError
+from linkwell_core.graph.facts import counted
 from linkwell_core.ranking.options import PredictOptions
 from linkwell_core.system.devices import usable_cores
+from linkwell_core.system.printing import Printable
 from linkwell_core.system.progress import OnProgress, Progress
 from linkwell_serving.bench.load import WARM_UP_SHARE, Figures, measure
 from linkwell_serving.generated import link_prediction_pb2 as pb
@@ -33,14 +35,34 @@ _QUERIES = 50_000
 _BUSY_SHARE = 0.7
 
 
-@dataclass(frozen=True)
-class Sizing:
+@dataclass(frozen=True, repr=False)
+class Sizing(Printable):
     cores: int
     start_seconds: float
     memory_bytes: int  # of all the server's processes, with shared pages counted once
     by_callers: dict[int, Figures]
     by_rate: dict[int, Figures]
     is_limited_by_callers: bool  # then the server can answer more than these figures say
+
+    def lines(self) -> Iterator[str]:
+        rows = {counted(count, "caller"): figures for count, figures in self.by_callers.items()}
+        rows |= {f"{rate:,} calls a second": figures for rate, figures in self.by_rate.items()}
+        yield ("answers/s    p50 ms    p99 ms   failed  under")
+        for load, figures in rows.items():
+            waits = (
+                f"{ms:>10,.2f}" if ms else " " * 10 for ms in (figures.median_ms, figures.p99_ms)
+            )
+            yield (
+                f"{figures.answers_per_second:>9,.0f}{''.join(waits)}{figures.failed:>9,}  {load}"
+            )
+        yield ""
+        yield (
+            f"The server started in {self.start_seconds:.1f} s and holds "
+            f"{self.memory_bytes / 1e6:,.0f} MB. "
+            f"It shared {counted(self.cores, 'core')} with its callers."
+        )
+        if self.is_limited_by_callers:
+            yield "The callers' own cost limits these rates, so the server can answer more."
 
 
 def size(settings: ServerSettings, k: int, seconds: float, on_progress: OnProgress) -> Sizing:

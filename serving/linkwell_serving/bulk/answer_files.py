@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any, BinaryIO, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -11,7 +11,8 @@ import pyarrow.compute as pc
 from linkwell_core.graph.adjacency import enumerate_runs
 from linkwell_core.graph.vocabulary import UNKNOWN, Names
 from linkwell_core.io.output.cells import Cells
-from linkwell_core.io.output.writing import JSON, as_lines, json_objects, table_writer
+from linkwell_core.io.output.destination import Destination
+from linkwell_core.io.output.writing import JSON, as_lines, json_objects
 from linkwell_core.ranking.options import PredictOptions
 from linkwell_core.ranking.rankings import Rankings
 from linkwell_serving.types import Query
@@ -57,11 +58,12 @@ class AnswerFormat:
         self._schema = pa.schema({n: kind for n, kind in _TYPES.items() if wanted.get(n, True)})
 
     @contextmanager
-    def writer(self, file: BinaryIO) -> Iterator[Callable[[Rendered], object]]:
+    def writer(self, out: Destination) -> Iterator[Callable[[Rendered], object]]:
         if self._suffix == ".jsonl":
-            yield file.write
+            with out.file() as file:
+                yield file.write
         else:
-            with table_writer(file, self._suffix, self._schema) as write:
+            with out.writer(self._schema) as write:
                 yield write
 
     def render(self, chunk: Chunk, entities: Names) -> Rendered:

@@ -2,12 +2,10 @@
 
 from functools import partial
 from itertools import chain
-from pathlib import Path
 
-from linkwell_core.io.output.writing import choose_format
+from linkwell_core.io.output.destination import Destination
 from linkwell_core.ranking.options import PredictOptions
 from linkwell_core.ranking.ranker import Lookup
-from linkwell_core.system.files import new_file
 from linkwell_core.system.progress import OnProgress
 from linkwell_serving.bulk.answer_files import AnswerFormat, Chunk
 from linkwell_serving.bulk.job import Answered, BulkResult, Tally, in_chunks, write_all
@@ -22,17 +20,16 @@ def write_predictions(
     workers: Workers,
     queries: Queries,
     options: PredictOptions,
-    out: Path,
-    force: bool,
+    out: Destination,
     on_progress: OnProgress,
 ) -> BulkResult:
     """In input order. A bad query becomes an error entry."""
     vocabulary, checked = workers.predictor.vocabulary, workers.predictor.checked(options)
-    suffix = choose_format(out, chain(vocabulary.entities.names, vocabulary.relations.names))
-    layout = AnswerFormat(suffix, bool(vocabulary.entities.labels), options)
+    out.check_fit(chain(vocabulary.entities.names, vocabulary.relations.names))
+    layout = AnswerFormat(out.suffix, bool(vocabulary.entities.labels), options)
     size = min(workers.chunk_size, max(1, _MAX_CHUNK_PREDICTIONS // checked.options.k))
     tally = Tally(on_progress, "predicting", "queries", queries.estimated_count)
-    with new_file(out, force) as scratch, scratch.open("wb") as file, layout.writer(file) as write:
+    with layout.writer(out) as write:
         chunks = workers.map(partial(_answer, checked, layout), in_chunks(queries.rows, size))
         return write_all(chunks, write, tally)
 

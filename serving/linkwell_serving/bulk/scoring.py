@@ -1,7 +1,6 @@
 """Rates a file of facts, row for row, in constant memory."""
 
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -13,8 +12,8 @@ from linkwell_core.io.listed import read_rows
 from linkwell_core.io.opening.inputs import Input
 from linkwell_core.io.opening.rows import Row
 from linkwell_core.io.options import ReadOptions
+from linkwell_core.io.output.destination import Destination
 from linkwell_core.io.output.fact_files import FactFormat
-from linkwell_core.io.output.writing import choose_format
 from linkwell_core.ranking.triples import fact_probabilities
 from linkwell_core.system.progress import OnProgress
 from linkwell_serving.bulk.job import Answered, BulkResult, Tally, in_chunks, write_all
@@ -29,17 +28,16 @@ def write_scores(
     facts: Input,
     reading: ReadOptions,
     explain: bool,
-    out: Path,
-    force: bool,
+    out: Destination,
     on_progress: OnProgress,
 ) -> BulkResult:
     """A bad row gets an error, and the rest go on."""
-    predictor, suffix = workers.predictor, choose_format(out, ())
+    predictor, suffix = workers.predictor, out.suffix
     predictor.require_probabilities()
     rows, count = read_rows(facts, reading, predictor.vocabulary, is_partial=False)
     work, layout = partial(_score, suffix, explain), FactFormat(predictor.vocabulary, suffix)
     tally = Tally(on_progress, "scoring", "facts", count)
-    with layout.writer(out, force, work(predictor, []).rendered.schema) as write:
+    with layout.writer(out, work(predictor, []).rendered.schema) as write:
         chunks = in_chunks(rows, _CHUNK_ROWS)
         return write_all(workers.map(work, chunks), write, tally)
 

@@ -329,12 +329,18 @@ class SimilarEntitiesResponse(_message.Message):
     def __init__(self, entities: _Optional[_Iterable[_Union[Entity, _Mapping]]] = ..., model_version: _Optional[str] = ..., revision: _Optional[int] = ...) -> None: ...
 
 class GetEntityRequest(_message.Message):
-    __slots__ = ("entity", "min_revision")
+    __slots__ = ("entity", "k", "relation", "types", "min_revision")
     ENTITY_FIELD_NUMBER: _ClassVar[int]
+    K_FIELD_NUMBER: _ClassVar[int]
+    RELATION_FIELD_NUMBER: _ClassVar[int]
+    TYPES_FIELD_NUMBER: _ClassVar[int]
     MIN_REVISION_FIELD_NUMBER: _ClassVar[int]
     entity: str
+    k: int
+    relation: str
+    types: _containers.RepeatedScalarFieldContainer[str]
     min_revision: int
-    def __init__(self, entity: _Optional[str] = ..., min_revision: _Optional[int] = ...) -> None: ...
+    def __init__(self, entity: _Optional[str] = ..., k: _Optional[int] = ..., relation: _Optional[str] = ..., types: _Optional[_Iterable[str]] = ..., min_revision: _Optional[int] = ...) -> None: ...
 
 class KnownAnswers(_message.Message):
     __slots__ = ("relation", "relation_label", "side", "total", "entities")
@@ -362,6 +368,64 @@ class GetEntityResponse(_message.Message):
     revision: int
     def __init__(self, entity: _Optional[_Union[Entity, _Mapping]] = ..., known: _Optional[_Iterable[_Union[KnownAnswers, _Mapping]]] = ..., model_version: _Optional[str] = ..., revision: _Optional[int] = ...) -> None: ...
 
+class RatedFact(_message.Message):
+    __slots__ = ("fact", "labelled", "probability", "mirror", "reason", "expected", "expected_labelled")
+    FACT_FIELD_NUMBER: _ClassVar[int]
+    LABELLED_FIELD_NUMBER: _ClassVar[int]
+    PROBABILITY_FIELD_NUMBER: _ClassVar[int]
+    MIRROR_FIELD_NUMBER: _ClassVar[int]
+    REASON_FIELD_NUMBER: _ClassVar[int]
+    EXPECTED_FIELD_NUMBER: _ClassVar[int]
+    EXPECTED_LABELLED_FIELD_NUMBER: _ClassVar[int]
+    fact: Triple
+    labelled: Triple
+    probability: float
+    mirror: str
+    reason: str
+    expected: Triple
+    expected_labelled: Triple
+    def __init__(self, fact: _Optional[_Union[Triple, _Mapping]] = ..., labelled: _Optional[_Union[Triple, _Mapping]] = ..., probability: _Optional[float] = ..., mirror: _Optional[str] = ..., reason: _Optional[str] = ..., expected: _Optional[_Union[Triple, _Mapping]] = ..., expected_labelled: _Optional[_Union[Triple, _Mapping]] = ...) -> None: ...
+
+class ListSuggestionsRequest(_message.Message):
+    __slots__ = ("k", "min_revision")
+    K_FIELD_NUMBER: _ClassVar[int]
+    MIN_REVISION_FIELD_NUMBER: _ClassVar[int]
+    k: int
+    min_revision: int
+    def __init__(self, k: _Optional[int] = ..., min_revision: _Optional[int] = ...) -> None: ...
+
+class ListSuggestionsResponse(_message.Message):
+    __slots__ = ("facts", "searched", "model_version", "revision")
+    FACTS_FIELD_NUMBER: _ClassVar[int]
+    SEARCHED_FIELD_NUMBER: _ClassVar[int]
+    MODEL_VERSION_FIELD_NUMBER: _ClassVar[int]
+    REVISION_FIELD_NUMBER: _ClassVar[int]
+    facts: _containers.RepeatedCompositeFieldContainer[RatedFact]
+    searched: float
+    model_version: str
+    revision: int
+    def __init__(self, facts: _Optional[_Iterable[_Union[RatedFact, _Mapping]]] = ..., searched: _Optional[float] = ..., model_version: _Optional[str] = ..., revision: _Optional[int] = ...) -> None: ...
+
+class ListSuspectsRequest(_message.Message):
+    __slots__ = ("k", "min_revision")
+    K_FIELD_NUMBER: _ClassVar[int]
+    MIN_REVISION_FIELD_NUMBER: _ClassVar[int]
+    k: int
+    min_revision: int
+    def __init__(self, k: _Optional[int] = ..., min_revision: _Optional[int] = ...) -> None: ...
+
+class ListSuspectsResponse(_message.Message):
+    __slots__ = ("facts", "has_audit", "model_version", "revision")
+    FACTS_FIELD_NUMBER: _ClassVar[int]
+    HAS_AUDIT_FIELD_NUMBER: _ClassVar[int]
+    MODEL_VERSION_FIELD_NUMBER: _ClassVar[int]
+    REVISION_FIELD_NUMBER: _ClassVar[int]
+    facts: _containers.RepeatedCompositeFieldContainer[RatedFact]
+    has_audit: bool
+    model_version: str
+    revision: int
+    def __init__(self, facts: _Optional[_Iterable[_Union[RatedFact, _Mapping]]] = ..., has_audit: _Optional[bool] = ..., model_version: _Optional[str] = ..., revision: _Optional[int] = ...) -> None: ...
+
 class GetModelInfoRequest(_message.Message):
     __slots__ = ("min_revision",)
     MIN_REVISION_FIELD_NUMBER: _ClassVar[int]
@@ -387,7 +451,7 @@ class Limits(_message.Message):
     def __init__(self, max_batch_size: _Optional[int] = ..., max_predictions: _Optional[int] = ..., max_explained_predictions: _Optional[int] = ..., max_k: _Optional[int] = ..., max_name_length: _Optional[int] = ..., max_request_bytes: _Optional[int] = ..., max_overlay_facts: _Optional[int] = ...) -> None: ...
 
 class GetModelInfoResponse(_message.Message):
-    __slots__ = ("model_version", "model", "device", "entity_count", "known_fact_count", "relations", "metrics", "limits", "reranks", "rule_count", "relation_labels", "types", "type_labels", "revision")
+    __slots__ = ("model_version", "model", "device", "entity_count", "known_fact_count", "relations", "metrics", "limits", "reranks", "rule_count", "relation_labels", "types", "type_labels", "has_journal", "revision")
     class MetricsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -422,6 +486,7 @@ class GetModelInfoResponse(_message.Message):
     RELATION_LABELS_FIELD_NUMBER: _ClassVar[int]
     TYPES_FIELD_NUMBER: _ClassVar[int]
     TYPE_LABELS_FIELD_NUMBER: _ClassVar[int]
+    HAS_JOURNAL_FIELD_NUMBER: _ClassVar[int]
     REVISION_FIELD_NUMBER: _ClassVar[int]
     model_version: str
     model: str
@@ -436,8 +501,9 @@ class GetModelInfoResponse(_message.Message):
     relation_labels: _containers.ScalarMap[str, str]
     types: _containers.RepeatedScalarFieldContainer[str]
     type_labels: _containers.ScalarMap[str, str]
+    has_journal: bool
     revision: int
-    def __init__(self, model_version: _Optional[str] = ..., model: _Optional[str] = ..., device: _Optional[str] = ..., entity_count: _Optional[int] = ..., known_fact_count: _Optional[int] = ..., relations: _Optional[_Iterable[str]] = ..., metrics: _Optional[_Mapping[str, float]] = ..., limits: _Optional[_Union[Limits, _Mapping]] = ..., reranks: _Optional[bool] = ..., rule_count: _Optional[int] = ..., relation_labels: _Optional[_Mapping[str, str]] = ..., types: _Optional[_Iterable[str]] = ..., type_labels: _Optional[_Mapping[str, str]] = ..., revision: _Optional[int] = ...) -> None: ...
+    def __init__(self, model_version: _Optional[str] = ..., model: _Optional[str] = ..., device: _Optional[str] = ..., entity_count: _Optional[int] = ..., known_fact_count: _Optional[int] = ..., relations: _Optional[_Iterable[str]] = ..., metrics: _Optional[_Mapping[str, float]] = ..., limits: _Optional[_Union[Limits, _Mapping]] = ..., reranks: _Optional[bool] = ..., rule_count: _Optional[int] = ..., relation_labels: _Optional[_Mapping[str, str]] = ..., types: _Optional[_Iterable[str]] = ..., type_labels: _Optional[_Mapping[str, str]] = ..., has_journal: _Optional[bool] = ..., revision: _Optional[int] = ...) -> None: ...
 
 class AddFactsRequest(_message.Message):
     __slots__ = ("facts",)

@@ -89,6 +89,16 @@ class LinkPredictionServiceStub:
                 request_serializer=linkwell__serving_dot_generated_dot_link__prediction__pb2.GetEntityRequest.SerializeToString,
                 response_deserializer=linkwell__serving_dot_generated_dot_link__prediction__pb2.GetEntityResponse.FromString,
                 _registered_method=True)
+        self.ListSuggestions = channel.unary_unary(
+                '/linkwell.v1.LinkPredictionService/ListSuggestions',
+                request_serializer=linkwell__serving_dot_generated_dot_link__prediction__pb2.ListSuggestionsRequest.SerializeToString,
+                response_deserializer=linkwell__serving_dot_generated_dot_link__prediction__pb2.ListSuggestionsResponse.FromString,
+                _registered_method=True)
+        self.ListSuspects = channel.unary_unary(
+                '/linkwell.v1.LinkPredictionService/ListSuspects',
+                request_serializer=linkwell__serving_dot_generated_dot_link__prediction__pb2.ListSuspectsRequest.SerializeToString,
+                response_deserializer=linkwell__serving_dot_generated_dot_link__prediction__pb2.ListSuspectsResponse.FromString,
+                _registered_method=True)
         self.GetModelInfo = channel.unary_unary(
                 '/linkwell.v1.LinkPredictionService/GetModelInfo',
                 request_serializer=linkwell__serving_dot_generated_dot_link__prediction__pb2.GetModelInfoRequest.SerializeToString,
@@ -184,6 +194,21 @@ class LinkPredictionServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def ListSuggestions(self, request, context):
+        """The likeliest missing facts of the whole graph, to review. Each call searches a little further,
+        so repeat it until all is searched.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListSuspects(self, request, context):
+        """The most suspect known facts, to review, from the audit that the server was given.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
     def GetModelInfo(self, request, context):
         """What is being served, and within which limits.
         """
@@ -254,6 +279,16 @@ def add_LinkPredictionServiceServicer_to_server(servicer, server):
                     servicer.GetEntity,
                     request_deserializer=linkwell__serving_dot_generated_dot_link__prediction__pb2.GetEntityRequest.FromString,
                     response_serializer=linkwell__serving_dot_generated_dot_link__prediction__pb2.GetEntityResponse.SerializeToString,
+            ),
+            'ListSuggestions': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListSuggestions,
+                    request_deserializer=linkwell__serving_dot_generated_dot_link__prediction__pb2.ListSuggestionsRequest.FromString,
+                    response_serializer=linkwell__serving_dot_generated_dot_link__prediction__pb2.ListSuggestionsResponse.SerializeToString,
+            ),
+            'ListSuspects': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListSuspects,
+                    request_deserializer=linkwell__serving_dot_generated_dot_link__prediction__pb2.ListSuspectsRequest.FromString,
+                    response_serializer=linkwell__serving_dot_generated_dot_link__prediction__pb2.ListSuspectsResponse.SerializeToString,
             ),
             'GetModelInfo': grpc.unary_unary_rpc_method_handler(
                     servicer.GetModelInfo,
@@ -524,6 +559,60 @@ class LinkPredictionService:
             '/linkwell.v1.LinkPredictionService/GetEntity',
             linkwell__serving_dot_generated_dot_link__prediction__pb2.GetEntityRequest.SerializeToString,
             linkwell__serving_dot_generated_dot_link__prediction__pb2.GetEntityResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListSuggestions(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/linkwell.v1.LinkPredictionService/ListSuggestions',
+            linkwell__serving_dot_generated_dot_link__prediction__pb2.ListSuggestionsRequest.SerializeToString,
+            linkwell__serving_dot_generated_dot_link__prediction__pb2.ListSuggestionsResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListSuspects(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/linkwell.v1.LinkPredictionService/ListSuspects',
+            linkwell__serving_dot_generated_dot_link__prediction__pb2.ListSuspectsRequest.SerializeToString,
+            linkwell__serving_dot_generated_dot_link__prediction__pb2.ListSuspectsResponse.FromString,
             options,
             channel_credentials,
             insecure,

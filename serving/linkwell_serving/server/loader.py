@@ -19,6 +19,7 @@ from linkwell_core.graph.spelling import compile_spelling
 from linkwell_core.ranking.options import PredictOptions
 from linkwell_core.ranking.ranker import Lookup
 from linkwell_core.system.devices import usable_cores
+from linkwell_core.system.memory import release_free_memory
 from linkwell_serving.backends.runtime import choose_device, spinning_threads
 from linkwell_serving.live.snapshot import Snapshot
 from linkwell_serving.predictor import Predictor
@@ -129,6 +130,7 @@ class Loader:
     def _announce(self, model: Predictor) -> None:
         info = model.model_info()
         self._metrics.set_version(info.model_version)
+        release_free_memory()
         kind = f"{info.model} with re-ranking" if info.reranks else info.model
         log.info("Serving %s: %s, model version %s.", model.bundle.path, kind, info.model_version)
 

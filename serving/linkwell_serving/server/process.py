@@ -7,9 +7,11 @@ import threading
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack, ExitStack
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from linkwell_core.system.interrupts import deferred_interrupts
+from linkwell_serving.review.suspects import Suspect, read_suspects
 from linkwell_serving.server.limits import MAX_OVERLAY_FACTS
 from linkwell_serving.server.loader import LOADING_THREAD, Loader
 from linkwell_serving.server.log import ServerLog
@@ -49,6 +51,7 @@ def run_server(settings: ServerSettings, on_ready: Callable[[str], None]) -> Non
         on_ready(settings.address(settings.port))
 
     Credentials(settings)  # bad ones are refused before any port opens
+    _suspects(settings)
     if not settings.is_loopback and not settings.authenticates:
         log.warning("anyone who can reach %s can read the graph", settings.host)
     elif not settings.is_loopback and settings.tls_cert is None:
@@ -102,7 +105,8 @@ async def answer_calls(
         scheduler = Scheduler(COMPUTE_BATCH_SIZE, settings.max_queue, on_batch, threads_for_batches)
         stack.callback(scheduler.close)
         follower = _follower(loader, stack)
-        faulted, service = threading.Event(), Service(loader.current, follower, scheduler)
+        faulted = threading.Event()
+        service = Service(loader.current, follower, scheduler, _suspects(settings))
         calls = Calls(service, scheduler, credentials, metrics, faulted.set)
         port = GrpcPort(settings, calls, health)
         scheduler.give_way = port.methods.let_catch_up
@@ -126,6 +130,10 @@ async def answer_calls(
                 now = follower.current
                 metrics.set_journal(follower.lag, now.state.revision, now.state.size, now.overlay)
             watchdog.tick()
+
+
+def _suspects(settings: ServerSettings) -> list[Suspect] | None:
+    return None if settings.suspects is None else read_suspects(Path(settings.suspects))
 
 
 def _follower(loader: Loader, stack: AsyncExitStack) -> "Follower | None":

@@ -1,21 +1,25 @@
 """The methods of the contract: from a request message to a response, whatever carries them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
+from itertools import islice
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from google.protobuf.message import DecodeError
 
 from linkwell_core.errors import InputError, OverloadedError, ReadOnlyError, UnknownNameError
 from linkwell_core.graph.vocabulary import MAX_NAME_LENGTH
-from linkwell_core.ranking.options import PredictOptions
+from linkwell_core.ranking.options import DEFAULT_K, PredictOptions
 from linkwell_core.ranking.ranker import Lookup
 from linkwell_serving import wire
 from linkwell_serving.generated import link_prediction_pb2 as pb
 from linkwell_serving.live.snapshot import Snapshot
 from linkwell_serving.predictor import Predictor
+from linkwell_serving.review.rated import MAX_LISTED, RatedFact
+from linkwell_serving.review.suggestions import Search
+from linkwell_serving.review.suspects import Suspect, still_known
 from linkwell_serving.server import limits
 from linkwell_serving.server.limits import check_options, check_size
 from linkwell_serving.server.replies import Replier
@@ -33,6 +37,8 @@ COMPUTE_BATCH_SIZE = 64
 _PREDICTIONS_PER_QUERY, _EXPLAINED_PER_QUERY = 200, 2
 _KNOWN_PER_QUERY = 2000  # or this many known answers to score
 _MAX_WAITING_TO_SUGGEST = 16
+_MAX_OF_EVERY_RELATION = 100  # known answers
+_SEARCH_STEPS = 32  # for one call's suggestions, which is about a second
 _LIMITS = pb.Limits(
     max_batch_size=limits.MAX_BATCH_SIZE,
     max_predictions=limits.MAX_PREDICTIONS,
@@ -50,8 +56,13 @@ class Service:
     """Each call keeps the snapshot that it began with, so no reload or write splits a reply."""
 
     def __init__(
-        self, loaded: Callable[[], Snapshot], follower: "Follower | None", scheduler: Scheduler
+        self,
+        loaded: Callable[[], Snapshot],
+        follower: "Follower | None",
+        scheduler: Scheduler,
+        suspects: list[Suspect] | None = None,
     ) -> None:
+        self._suspects = suspects
         self._loaded, self._follower, self._scheduler = loaded, follower, scheduler
 
     def answer(self, method: str, request: bytes) -> Steps:
@@ -138,12 +149,33 @@ class Service:
         return pb.SimilarEntitiesResponse(entities=wire.encode(found))
 
     def GetEntity(self, request: pb.GetEntityRequest, model: Predictor) -> Steps:
-        facts = yield Part(lambda: model.get_entity(request.entity))
+        check_options(PredictOptions(k=request.k, types=tuple(request.types)))
+        if not request.relation and request.k > _MAX_OF_EVERY_RELATION:
+            raise InputError(f"for a k over {_MAX_OF_EVERY_RELATION}, name one relation")
+        ask = partial(
+            model.get_entity, relation=request.relation or None, types=[*request.types] or None
+        )
+        facts = yield Part(lambda: ask(request.entity, request.k))
         return pb.GetEntityResponse(**wire.encode(facts))
+
+    def ListSuggestions(self, request: pb.ListSuggestionsRequest, model: Predictor) -> Steps:
+        search = yield Part(lambda: Search.of(model), _SEARCH_STEPS)
+        for _ in range(_SEARCH_STEPS):
+            if search.share < 1:
+                yield Part(lambda: search.step(model))
+        searched = search.share  # before the list is read, which is then at least as far
+        facts = yield Part(lambda: _listed(search.best(model), request.k, model))
+        return pb.ListSuggestionsResponse(facts=facts, searched=searched)
+
+    def ListSuspects(self, request: pb.ListSuspectsRequest, model: Predictor) -> Steps:
+        known = still_known(self._suspects or [], model.knowledge)
+        facts = yield Part(lambda: _listed(known, request.k, model))
+        return pb.ListSuspectsResponse(facts=facts, has_audit=self._suspects is not None)
 
     def GetModelInfo(self, request: pb.GetModelInfoRequest, model: Predictor) -> Steps:
         yield from ()
-        return pb.GetModelInfoResponse(**vars(model.model_info()), limits=_LIMITS)
+        info, has_journal = vars(model.model_info()), self._follower is not None
+        return pb.GetModelInfoResponse(**info, limits=_LIMITS, has_journal=has_journal)
 
     def _write(self, method: str, request: pb.AddFactsRequest | pb.RetractFactsRequest) -> Steps:
         if self._follower is None:
@@ -187,6 +219,10 @@ class Service:
             response := wire.RESPONSES[method](), ranking, model.vocabulary.entities
         )
         return response
+
+
+def _listed(facts: Iterable[RatedFact], k: int, model: Predictor) -> list[pb.RatedFact]:
+    return [own.message(model.vocabulary) for own in islice(facts, min(k or DEFAULT_K, MAX_LISTED))]
 
 
 def _in_parts(work: Callable[[Sequence[Item]], None], items: Sequence[Item], size: int) -> Steps:

@@ -1,6 +1,7 @@
 """What an operator can choose about a server, checked on construction."""
 
 import ipaddress
+import re
 import socket
 import sys
 from functools import partial
@@ -16,6 +17,7 @@ from linkwell_core.system.durations import parse_duration
 from linkwell_serving.types import DEFAULT_HOST, DEFAULT_PORT
 
 PORTS = ("port", "http_port", "health_port")
+_ORIGIN = re.compile(r"https?://([a-z0-9_.-]+|\[[0-9a-f:]+\])(:(?!(80|443)$)[0-9]+)?")
 
 Port = Annotated[int, Meta(ge=0, le=2**16 - 1)]
 File = str | None
@@ -35,6 +37,7 @@ class ServerSettings(LoadOptions, frozen=True, kw_only=True):
     journal: Annotated[
         str | None, about("Take writes, and keep them in this SQLite file or at a PostgreSQL URL.")
     ] = None
+    suspects: Annotated[File, about("A file that audit wrote, to review in the explorer.")] = None
     # Kubernetes waits 30 seconds.
     grace: Annotated[str | float, about("How long accepted calls may take after SIGTERM.")] = "25s"
     tls_cert: Annotated[File, _security("A PEM file with a certificate chain.")] = None
@@ -44,6 +47,9 @@ class ServerSettings(LoadOptions, frozen=True, kw_only=True):
     write_token_file: Annotated[File, _security("The same, for tokens that may write too.")] = None
     writers: Annotated[
         Names, _security("A client certificate's name that may write.", flag="--writer")
+    ] = ()
+    allow_origins: Annotated[
+        Names, _security("Let the pages of this origin call over HTTP.", flag="--allow-origin")
     ] = ()
     allow_unauthenticated: Annotated[bool, _security("Answer anyone, beyond loopback too.")] = False
 
@@ -63,6 +69,7 @@ class ServerSettings(LoadOptions, frozen=True, kw_only=True):
             raise InputError("--writer names a client certificate, and so needs --tls-client-ca")
         if (self.writers or self.write_token_file) and self.journal is None:
             raise InputError("without --journal nobody can write; add it, or leave out the writers")
+        self._check_origins()
         # Resolved once, so that the address that is checked is the one that is bound.
         force_setattr(self, "host", _resolved(self.host))
         if not (self.is_loopback or self.authenticates or self.allow_unauthenticated):
@@ -70,6 +77,22 @@ class ServerSettings(LoadOptions, frozen=True, kw_only=True):
                 f"on {self.host}, anyone who can reach the port could read the graph; give "
                 "--token-file or --tls-client-ca, or accept that with --allow-unauthenticated"
             )
+
+    def _check_origins(self) -> None:
+        if self.allow_origins and self.http_port is None:
+            raise InputError("--allow-origin is for calls over HTTP, and so needs --http-port")
+        for origin in self.allow_origins:
+            if origin == "*" and self.token_file is None:
+                raise InputError(
+                    "with --allow-origin '*', any page that a user opens could read the graph; "
+                    "name the origins, or give --token-file"
+                )
+            if origin != "*" and not _ORIGIN.fullmatch(origin):
+                raise InputError(
+                    f"--allow-origin {quoted(origin)} is not an origin as a browser sends it: a "
+                    "scheme and a host in lower case, and any unusual port, as in "
+                    "https://app.example.org or http://localhost:3000"
+                )
 
     @property
     def grace_seconds(self) -> float:

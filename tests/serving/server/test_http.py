@@ -1,33 +1,24 @@
-"""The calls as JSON, and the explorer in a real browser."""
+"""The calls as JSON."""
 
-import json
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import pytest
-from playwright.sync_api import expect
+import schemathesis
+from hypothesis import given, settings
+from schemathesis.specs.openapi.checks import positive_data_acceptance
 
 import linkwell
+from linkwell_serving import wire
 from servers import PATIENCE, eventually, http_post, serving
 
 JSON = {"Content-Type": "application/json"}
-expect.set_options(timeout=1000 * PATIENCE)
 
 
 @pytest.fixture(scope="module")
 def server(labelled):
     with serving(labelled, "--http-port", 0) as server:
         yield server
-
-
-@pytest.fixture
-def page(browser, server):
-    """Any error in the page, or request to another address, fails the test."""
-    page, trouble = browser.new_page(), []
-    page.on("pageerror", lambda error: trouble.append(error))
-    page.on("request", lambda r: r.url.startswith("http://127.0.0.1:") or trouble.append(r.url))
-    yield page
-    page.close()
-    assert not trouble
 
 
 def test_json_gives_what_grpc_gives(server):
@@ -85,53 +76,55 @@ def test_json_calls_share_the_queue_and_are_drained(world):
         assert server.process.wait(PATIENCE) == 0
 
 
-def test_the_explorer_works_by_keyboard_alone_and_names_stay_text(page, server):
-    client = linkwell.connect(server.address)
-    [best] = client.predict_tail("person700", "lives_in", 1, explain=True)
-    firm = best.evidence[0].labelled[0].tail
-    page.goto(server.http)
-    expect(page.get_by_role("combobox", name="Entity")).to_be_focused()
-    page.keyboard.type("person no. 700")
-    expect(page.get_by_role("listbox").get_by_role("option")).to_have_count(1)
-    page.keyboard.press("Enter")
-    expect(page.locator("#title")).to_be_focused()
-    expect(page.locator("#known")).to_have_text(firm)
+def test_the_server_does_what_its_openapi_document_says(labelled, tmp_path):
+    with serving(labelled, "--http-port", 0, "--journal", tmp_path / "j.db") as server:
+        schema = schemathesis.openapi.from_url(f"{server.http}/openapi.json")
+        schema.validate()
+        operations, codes = [own.ok() for own in schema.get_all_operations()], set()
+        assert {own.path for own in operations} == {f"/v1/{name}" for name in wire.REQUESTS}
+        fact = {"head": "person700", "relation": "lives_in", "tail": "city5"}
+        sound = fact | {"entity": "city5", "text": "city", "options": {"explain": True}}
+        sound |= {"queries": [fact, fact | {"tail": ""}], "triples": [fact], "facts": [fact]}
+        for operation in operations:
 
-    page.keyboard.press("Tab")
-    page.keyboard.press("l")
-    expect(page.locator("#predicted a").first).to_have_text(best.label)
-    expect(page.locator(".chance").first).to_have_text(f"{100 * best.probability:.1f}%")
-    for key in ("Tab", "Tab", "Tab", "Enter"):
-        page.keyboard.press(key)
-    nodes = page.locator(".path").first.locator(".node")
-    expect(nodes).to_have_text(["Person no. 700", firm, best.label])
-    for key in ("Tab", "Tab", "Enter"):
-        page.keyboard.press(key)
-    expect(page.locator("#title")).to_have_text(firm)
-    assert firm.startswith("<b>")
-    assert page.locator("b").count() == 0
-    page.go_back()
-    expect(page.locator("#title")).to_have_text("Person no. 700")
+            @settings(max_examples=8)
+            @given(operation.as_strategy())
+            def check(case):
+                case.call_and_validate(excluded_checks=[positive_data_acceptance])
+
+            check()  # most made-up names are unknown, so each also gets real ones
+            fields = wire.REQUESTS[operation.path[4:]].DESCRIPTOR.fields_by_name
+            case = operation.Case(body={name: sound[name] for name in sound if name in fields})
+            codes.add(case.call_and_validate().status_code)
+        assert codes == {200}
 
 
-def test_it_fits_a_narrow_screen_and_limits_answers_to_a_type(page, server):
-    page.set_viewport_size({"width": 340, "height": 700})
-    page.goto(f"{server.http}/#entity=person700&relation=lives_in")
-    page.get_by_role("button", name="Why").first.click()
-    expect(page.locator(".path").first).to_be_visible()
-    assert page.evaluate("document.documentElement.scrollWidth") <= 340
-    page.get_by_label("Answers of type").select_option("firm")
-    expect(page.locator("#predicted .answer a")).to_contain_text(10 * ["<b>Firm"])
-    page.goto(f"{server.http}/#entity=<i>nobody</i>")
-    expect(page.get_by_role("status")).to_contain_text("unknown entity '<i>nobody</i>'")
+def test_another_origin_may_call_only_if_it_is_allowed(browser, labelled, server):
+    ask = """(address) => fetch(`${address}/v1/PredictTail`, {
+        method: "POST", headers: { "Content-Type": "application/json" },
+        body: '{"head": "x", "relation": "r"}',
+    }).then((reply) => reply.status, () => "blocked")"""
+    options = "--http-port", 0, "--allow-origin", server.http
+    with (
+        serving(labelled, *options) as other,
+        closing(browser.new_context(bypass_csp=True)) as context,
+    ):
+        page, outcomes = context.new_page(), []
+        stranger = server.http.replace("127.0.0.1", "localhost")
+        for origin, address in (
+            (server.http, other.http),
+            (stranger, other.http),
+            (other.http, server.http),
+        ):
+            page.goto(f"{origin}/health")
+            outcomes.append(page.evaluate(ask, address))
+    assert outcomes == [404, "blocked", "blocked"]
 
 
-def test_it_asks_for_a_token_when_the_server_does(page, world, tmp_path):
-    (tmp_path / "tokens").write_text(token := "0123456789abcdef")
-    with serving(world.path, "--http-port", 0, "--token-file", tmp_path / "tokens") as server:
-        page.goto(f"{server.http}/#entity=e1")
-        for attempt, outcome in ((token[::-1], "does not know"), (token, "Predicted")):
-            page.get_by_label("needs a token").fill(attempt)
-            page.keyboard.press("Enter")
-            expect(page.get_by_text(outcome)).to_be_visible()
-        assert token not in page.url + json.dumps(page.context.storage_state())
+@pytest.mark.parametrize(
+    ("origin", "cause"),
+    [("*", "any page"), ("https://a.org/", "not an origin"), ("a.org", "not an origin")],
+)
+def test_an_origin_that_is_unsafe_or_would_never_match_is_refused(origin, cause):
+    with pytest.raises(linkwell.InputError, match=cause):
+        linkwell.serve("bundle", http_port=0, allow_origins=origin)

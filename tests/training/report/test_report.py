@@ -1,6 +1,6 @@
 """The report's figures against plain counting, its warnings, and the page in a real browser."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 
 import numpy as np
 import pytest
@@ -52,6 +52,50 @@ def test_the_baseline_ranks_by_how_often_each_entity_answers(doubtful):
     assert sum(row.served.queries for row in details.by_degree.values()) == 110
 
 
+def test_the_other_baseline_ranks_usual_answers_by_their_shared_neighbours(doubtful):
+    folder, result = doubtful
+    splits = {s: set(read_facts(folder / f"data/{s}.tsv")) for s in ("train", "valid", "test")}
+    true, near, reciprocal_ranks = set.union(*splits.values()), defaultdict(set), []
+    for head, _, tail in splits["train"]:
+        near[head].add(tail)
+        near[tail].add(head)
+    for side, given in (("tail", "head"), ("head", "tail")):
+        for fact in splits["test"]:
+            counts = Counter(getattr(f, side) for f in splits["train"] if f[1] == fact[1])
+            entity, around = getattr(fact, given), near.get(getattr(fact, given), set())
+            keys = {
+                e: (
+                    round(sum(1 / np.log1p(len(near[n])) for n in own & around), 5) * (e in counts),
+                    counts[e],
+                )
+                for e, own in near.items()
+            }
+            rivals = [
+                keys[e] for e in keys if e != entity and fact._replace(**{side: e}) not in true
+            ]
+            own = keys.get(getattr(fact, side)) if entity in near else None
+            reciprocal_ranks.append(
+                1 / (1 + sum(r > own for r in rivals) + rivals.count(own) / 2) if own else 0
+            )
+    assert result.evaluations["test"].details.neighbours.mrr == pytest.approx(
+        np.mean(reciprocal_ranks), abs=1e-3
+    )
+
+
+def test_the_page_says_what_the_terminal_says_when_time_is_short(browser, cities, tmp_path, caplog):
+    result = linkwell.train(cities, tmp_path, config=WEAK_MODEL, time_limit=0.001)
+    page = browser.new_page()
+    page.goto((tmp_path / "report.html").as_uri())
+    text, test = page.inner_text("body").lower(), result.evaluations["test"]
+    warnings = [own.getMessage() for own in caplog.records if own.name.endswith("shortfalls")]
+    sentences = [line for line in result.lines() if line.endswith(".") and "Warning" not in line]
+    assert len(warnings) > 1 and len(sentences) > 4
+    assert [own for own in warnings + sentences if own.lower() not in text] == []
+    assert (
+        "until time ran out" in text and f"a random {test.facts} of the {test.sampled_from}" in text
+    )
+
+
 def test_it_warns_of_a_useless_model_of_mirrors_and_of_case(doubtful, reranked):
     useless, mirrors, case = doubtful[1].warnings
     assert "no better than" in useless
@@ -79,7 +123,8 @@ def test_the_page_stands_alone_and_names_stay_text(browser, doubtful):
         "<i>r</i>",
         "(<b>",
         "dropped 1 duplicate fact",
-        "no better than",
+        "Do not rely on this model",
+        "Where is it weakest?",
         "Sample answers",
     ):
         assert part in text

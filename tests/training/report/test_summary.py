@@ -6,7 +6,6 @@ from dataclasses import replace
 import pytest
 
 import linkwell
-from linkwell.cli import reports
 from linkwell_training.report.summary import summary
 from linkwell_training.runs.results import Validation
 from linkwell_training.runs.storage import Run
@@ -34,13 +33,13 @@ def test_progress_the_terminal_and_the_report_give_one_figure_for_each_split(
         details.extend(re.findall(r"validation MRR (\S+)", progress.detail))
 
     result = linkwell.train(cities, tmp_path, config=WEAK_MODEL, on_progress=on_progress)
-    reports.print_training(result)
+    print(result)
     printed, page = capsys.readouterr().out, (tmp_path / "report.html").read_text()
     kept = f"{result.valid_mrr:.3f}"
     assert details[-1] == kept
     for text in (printed, page):
         assert re.findall(r"validation MRR of (0\.\d+)", text) == [kept]
     test = result.evaluations["test"]
-    rows = [test.as_served, test.without_reranking, test.details.baseline]
+    rows = [test.as_served, test.without_reranking, test.details.neighbours, test.details.baseline]
     assert re.findall(r"^ (\d\.\d+) ", printed, re.M) == [f"{row.mrr:.3f}" for row in rows]
     assert f"<td>linkwell&#39;s answers</td><td>{test.as_served.mrr:.3f}" in page

@@ -16,7 +16,6 @@ import pytest
 from msgspec import structs
 
 import linkwell
-from linkwell.cli import reports
 from linkwell.demo.geography import geography
 from linkwell_training.models.families import FAMILIES
 from linkwell_training.models.joined import members_of
@@ -144,7 +143,7 @@ def test_it_leaves_a_leaderboard_and_a_plot(searched, capsys):
     assert int(rows[0]["trial"]) == Record.open(out).best_trial.number
     assert all("; v = " in row["settings"] for row in rows if row["model"] == "interstellar")
     assert result.plot.read_bytes().startswith(b"\x89PNG")
-    reports.print_search(result)
+    print(result)
     printed = capsys.readouterr().out
     assert all(family.name in printed for family in FAMILIES)
 

@@ -2,6 +2,7 @@
 
 import json
 import logging
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Literal
@@ -12,13 +13,16 @@ import torch
 
 from linkwell_core.arrays import Ids
 from linkwell_core.errors import InputError
-from linkwell_core.evaluation.metrics import Metrics
+from linkwell_core.evaluation.metrics import Metrics, metric_lines
+from linkwell_core.evaluation.results import MEASURES
 from linkwell_core.graph.facts import counted
 from linkwell_core.graph.vocabulary import fully_known
 from linkwell_core.io.opening.inputs import Input
 from linkwell_core.io.output.writing import escape_tsv_breaks, table_writer
 from linkwell_core.io.pairs import read_pairs
+from linkwell_core.system.durations import format_duration
 from linkwell_core.system.files import FolderKind, check_not_input, new_folder
+from linkwell_core.system.printing import Printable
 from linkwell_training.alignment.aligner import Aligned, Aligner
 from linkwell_training.alignment.graphs import MIN_SEEDS_TO_HIDE, Seeds, Side, Sides, unpaired
 from linkwell_training.alignment.joint_cell import alignment_settings
@@ -34,12 +38,18 @@ LIKELY = 0.5
 _SUMMARY = "alignment.json"
 _FILES = ("matches.tsv", "matches.csv", _SUMMARY, SETTINGS_FILE)
 _ALIGNMENT = FolderKind("alignment", _FILES, [_SUMMARY], b'"cell_trials"')
+_IN_WORDS = {
+    "propagation": "propagation (matching neighbours)",
+    "cell": "the cell (learnt vectors)",
+    "both": "propagation with the cell",
+}
+_CELLS_SHOWN = 5
 
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
-class AlignmentResult:
+@dataclass(frozen=True, repr=False)
+class AlignmentResult(Printable):
     matches: Path
     method: str  # propagation, cell or both
     count: int
@@ -49,6 +59,33 @@ class AlignmentResult:
     cell_trials: list[tuple[str, float]]  # each searched cell with its Hits@1, best first
     reference: Metrics | None
     reference_before_balancing: Metrics | None
+
+    def lines(self) -> Iterator[str]:
+        if self.cell_trials:
+            yield (
+                f"Tried {counted(len(self.cell_trials), 'cell')} briefly, on held-out seed pairs."
+            )
+            yield ""
+            yield ("Hits@1  cell")
+            for cell, hits_at_1 in self.cell_trials[:_CELLS_SHOWN]:
+                yield (f"{hits_at_1:6.3f}  {cell}")
+            yield ""
+        yield (f"Aligned by {_IN_WORDS[self.method]} in {format_duration(self.seconds)}.")
+        if self.checks:
+            yield (MEASURES)
+            checks = {_IN_WORDS[method]: metrics for method, metrics in self.checks.items()}
+            yield from metric_lines(checks, "each method, on held-out seed pairs")
+        if self.reference and self.reference_before_balancing:
+            rows = {
+                "the matches written": self.reference,
+                "before entities compete for partners": self.reference_before_balancing,
+            }
+            yield from metric_lines(rows, "on the reference pairs")
+        yield ""
+        yield (
+            f"Wrote a match for {self.count:,} left entities to {self.matches}; "
+            f"{self.likely:,} score 0.5 or more, and so are likely right."
+        )
 
 
 def align(

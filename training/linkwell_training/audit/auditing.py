@@ -15,8 +15,8 @@ from linkwell_core.errors import InputError
 from linkwell_core.graph.facts import Fact, counted
 from linkwell_core.graph.sorting import distinct_rows
 from linkwell_core.graph.vocabulary import UNKNOWN
+from linkwell_core.io.output.destination import Destination
 from linkwell_core.io.output.fact_files import FactFormat
-from linkwell_core.io.output.writing import choose_format
 from linkwell_core.ranking.compiled_code import compile_all
 from linkwell_core.ranking.network import LEAST_PROBABILITY, MOST_PROBABILITY
 from linkwell_core.rules.counting import Counter
@@ -27,7 +27,7 @@ from linkwell_core.rules.paths import PathFinder
 from linkwell_core.rules.rules import Rules
 from linkwell_core.system.clock import Clock
 from linkwell_core.system.durations import parse_duration
-from linkwell_core.system.files import check_new_file
+from linkwell_core.system.printing import Printable
 from linkwell_core.system.progress import OnProgress, Progress
 from linkwell_training.audit.findings import REASONS, Findings, made_up_mistakes
 from linkwell_training.audit.folds import FOLDS, blind_rankers, deal_folds
@@ -50,13 +50,27 @@ _LEVELS = (0.1, 0.5, 0.9)
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
-class AuditResult:
+@dataclass(frozen=True, repr=False)
+class AuditResult(Printable):
     facts: int
     judged: int  # fewer only if time ran out
     written: int
     levels: dict[float, int]  # how many facts are less likely than each of some probabilities
     seconds: float
+    out: Path | None
+
+    def lines(self) -> Iterator[str]:
+        yield ("probability  facts")
+        for level, count in self.levels.items():
+            yield (f"  under {level:.1f}  {count:>5,}")
+        yield ""
+        yield ("That is the chance of being true, if about 1 in 100 of the graph's facts is wrong.")
+        yield (f"Wrote {counted(self.written, 'fact')} to {self.out}, the most suspect first.")
+        if self.judged < self.facts:
+            yield (
+                f"Warning: time ran out after {self.judged:,} of {self.facts:,} facts. The others "
+                "come last, with no probability; a longer --time-limit would judge them."
+            )
 
 
 class _Verdicts(NamedTuple):
@@ -73,11 +87,10 @@ class _Verdicts(NamedTuple):
 
 
 def audit(
-    path: Path, out: Path, options: AuditOptions, clock: Clock, on_progress: OnProgress
+    path: Path, out: Destination, options: AuditOptions, clock: Clock, on_progress: OnProgress
 ) -> AuditResult:
     limit = parse_duration(options.time_limit or _DEFAULT_TIME_LIMIT)
-    check_new_file(out, options.force)
-    suffix, device, run = choose_format(out, ()), choose_device(options.device), Run.open(path)
+    suffix, device, run = out.suffix, choose_device(options.device), Run.open(path)
     facts = distinct_rows(run.dataset.joined(*run.dataset.known_splits))
     if len(facts) < MIN_FACTS:
         raise InputError(f"{path} has {counted(len(facts), 'fact')}; an audit needs {MIN_FACTS}")
@@ -91,7 +104,7 @@ def audit(
 
     schema = _table(layout, _Verdicts(nothing, np.empty(0, np.float32), *nothing.T), []).schema
     with (
-        layout.writer(out, options.force, schema) as write,
+        layout.writer(out, schema) as write,
         torch.random.fork_rng([]),
         sharing_cores(on_progress) as on_progress,
     ):
@@ -105,7 +118,7 @@ def audit(
             write(_table(layout, verdicts.select(part), evidence[part]))
     judged = int(np.isfinite(verdicts.probabilities).sum())
     levels = {level: int((verdicts.probabilities < level).sum()) for level in _LEVELS}
-    return AuditResult(len(facts), judged, count, levels, clock.used)
+    return AuditResult(len(facts), judged, count, levels, clock.used, out.path)
 
 
 def _rules(run: Run, whole: Dataset, clock: Clock) -> Rules:

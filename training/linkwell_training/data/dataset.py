@@ -172,7 +172,14 @@ def load_dataset(
             notes += _describe_shortfall(sum(map(len, held)), wanted)
     parts = splits["train"], splits["valid"], splits.get("test", _NO_FACTS)
     dataset = Dataset(
-        vocabulary, *parts, auto_held_out, target, tuple(notes), (), attributes, (*summary.lines(),)
+        vocabulary,
+        *parts,
+        auto_held_out,
+        target,
+        tuple(notes),
+        (),
+        attributes,
+        (*summary.main_lines(),),
     )
     if target_relation is not None and not len(dataset.measured("valid")):
         raise InputError(

@@ -257,6 +257,7 @@ def _descriptions(
     described = old.descriptions()
     described.labels.update(new.labels)
     described.short_names.update(new.short_names)
+    described.id_spaces.update(new.id_spaces)
     for name, types in new.types.items():
         kept = described.types.get(name, []) if RDF_TYPE in old.relations.ids else []
         described.types[name] = list(dict.fromkeys([*kept, *types]))

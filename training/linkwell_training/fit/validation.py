@@ -1,6 +1,7 @@
 """Measures a run's model on its held-out facts."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -93,10 +94,11 @@ def measure_held_out(
         on_scored((len(evaluations) + fraction) / len(splits))
 
     for split in splits:
-        facts = dataset.measured(split)
-        facts = sample_of(facts, max(1, round(share * len(facts))))
+        count = len(dataset.measured(split))
+        facts = sample_of(dataset.measured(split), max(1, round(share * count)))
         evaluator = evaluator_for(scorer, reranking, dataset, split)
-        evaluations[split] = evaluator.evaluate(split, facts, report)
+        found = evaluator.evaluate(split, facts, report)
+        evaluations[split] = replace(found, sampled_from=count) if len(facts) < count else found
     return evaluations
 
 

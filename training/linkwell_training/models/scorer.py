@@ -25,7 +25,7 @@ class TorchScorer(TableScorer):
 
     def set_rows(self, entities: Ids, rows: Floats) -> None:
         """In place, and so perhaps in the model too, since a large table cannot be copied."""
-        self._table[entities] = rows
+        self._table.values[entities] = rows
         self._on_device[self._moved(entities)] = self._moved(rows)
         self._norms[entities] = row_norms(rows[:, : self._embedding_width])
 

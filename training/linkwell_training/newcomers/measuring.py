@@ -36,5 +36,4 @@ def measure_newcomers(
             ranks.append(evaluator.ranks_by(world.ranker, links, knowledge.base.graph, on_progress))
         own = degree_bands(knowledge.links.degrees(links[:, 0]))
         bands.append(own if kind == Kind.NEWCOMER else np.full_like(own, len(DEGREES)))
-    served, baseline = np.hstack(ranks)[2:]
-    return compared(served, baseline, np.concatenate(bands), [*DEGREES, OWN_GRAPH])
+    return compared(np.hstack(ranks)[2:], np.concatenate(bands), [*DEGREES, OWN_GRAPH])

@@ -1,10 +1,10 @@
 """Trains on from the validated weights, with the automatically held-out facts given back."""
 
-import logging
 import math
 
 import numpy as np
 
+from linkwell_core.system.shortfalls import fell_short
 from linkwell_training.data.batches import Examples
 from linkwell_training.fit.loop import Position
 from linkwell_training.models.building import build_examples
@@ -15,8 +15,6 @@ from linkwell_training.runs.checkpoint import Phase
 from linkwell_training.runs.storage import FINAL
 
 _FINAL_RATE = 0.3
-
-log = logging.getLogger(__name__)
 
 
 def train_on_all_facts(tracker: Tracker) -> None:
@@ -39,10 +37,9 @@ def train_on_all_facts(tracker: Tracker) -> None:
         state.final |= member.copy_weights()
         taught = min(taught, loop.epochs)
     if taught < 1:
-        log.warning(
-            "time ran out when the final weights had learnt from %.0f%% of the held-out facts; "
-            "a longer --time-limit would teach them all",
-            100 * taught,
+        fell_short(
+            f"time ran out when the final weights had learnt from {taught:.0%} of the held-out "
+            "facts; a longer --time-limit would teach them all"
         )
     tracker.run.save_tensors(FINAL, state.final)
     tracker.note(finished_on_facts=len(dataset.train) + len(unseen))

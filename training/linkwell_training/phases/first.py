@@ -1,10 +1,10 @@
 """Trains a run's first model, and keeps the weights that validate best."""
 
-import logging
 import math
 from dataclasses import replace
 
 from linkwell_core.errors import ModelError
+from linkwell_core.system.shortfalls import fell_short
 from linkwell_training.data.batches import Examples
 from linkwell_training.fit.validation import Validator
 from linkwell_training.phases.tracking import Tracker
@@ -14,8 +14,6 @@ from linkwell_training.runs.results import Validation
 _VALIDATION_SHARE = 0.05
 _COST_OF_TRAINING_OVER_SCORING = 3
 _COOL_DOWN_SHARE = 0.3  # of the epochs that the best weights took
-
-log = logging.getLogger(__name__)
 
 
 class FirstTraining:
@@ -33,7 +31,7 @@ class FirstTraining:
         except ModelError:
             if not tracker.best_trial:
                 raise
-            log.warning("the longer training diverged, so the best weights before that are kept")
+            fell_short("the longer training diverged, so the best weights before that are kept")
             tracker.note(status="unfinished", epochs=loop.epochs)
         except KeyboardInterrupt:
             # The latest weights may be the best. The checkpoint does not learn of this
@@ -58,9 +56,12 @@ class FirstTraining:
             self._validate()
             tracker.show(loop)
         is_early = loop.position.schedule.has_wound_down(loop.position.steps)
-        tracker.note(epochs=loop.epochs, stopped_early=is_early)
+        is_cut = not is_early and loop.position.steps < (
+            loop.position.schedule.max_steps or math.inf
+        )
+        tracker.note(epochs=loop.epochs, stopped_early=is_early, ran_out_of_time=is_cut)
         if loop.epochs < 1 and not tracker.run.lineage:  # an update needs no whole epoch
-            log.warning(
+            fell_short(
                 "the time limit ended training in its first epoch; allow more for a good model"
             )
 

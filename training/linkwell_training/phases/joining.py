@@ -1,6 +1,5 @@
 """Trains a further model, and decides whether it earns its cost in serving."""
 
-import logging
 import math
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -11,6 +10,7 @@ from torch.utils.flop_counter import FlopCounterMode
 
 from linkwell_core.errors import ModelError, SetupError
 from linkwell_core.evaluation.metrics import shows_gain
+from linkwell_core.system.shortfalls import fell_short
 from linkwell_training.fit.hardware import check_memory, outline
 from linkwell_training.fit.loop import Position, TrainingLoop
 from linkwell_training.fit.schedule import Schedule
@@ -23,8 +23,6 @@ _SHARES = (0.0, 0.15, 0.3, 0.5, 0.7, 0.9)  # of the joined score, that the new m
 _GAIN_PER_DOUBLING = 0.008  # in validation MRR, that makes up for twice the work
 _OTHER_WORK = 20e6  # of a query beside the model, in multiplications that would take as long
 _LEAST_TIME = 0.25  # of the first model's, that a further one needs to learn anything
-
-log = logging.getLogger(__name__)
 
 
 class Verdict(NamedTuple):
@@ -50,7 +48,7 @@ def try_member(tracker: Tracker, validator: Validator, waiting: int) -> None:
         else:
             verdict = judge(members_of(tracker.validated()), member, validator)
     except (ModelError, SetupError) as error:  # the models so far are still good
-        log.warning("%s is left out: %s", name, error)
+        fell_short(f"{name} is left out: {error}")
         return
     if verdict.say:
         state.best |= member._replace(say=verdict.say).copy_weights()

@@ -56,6 +56,7 @@ class Tracker:
     state: Checkpoint
     first: Model
     start: WarmStart | None
+    shortfalls: list[str]  # which grows as they happen
     best_trial: BestTrial | None = None
     has_stopped: bool = (
         False  # between two steps, and saved; a second Ctrl-C does not wait for that
@@ -140,7 +141,8 @@ class Tracker:
             raise KeyboardInterrupt
 
     def note(self, **changes: Any) -> None:
-        self.state.result = replace(self.state.result, **changes)
+        shortfalls = [*dict.fromkeys([*self.state.result.shortfalls, *self.shortfalls])]
+        self.state.result = replace(self.state.result, shortfalls=shortfalls, **changes)
 
     def save(self, loop: TrainingLoop | None = None) -> None:
         self.note(seconds=self.clock.used)

@@ -6,6 +6,7 @@ from functools import cached_property
 
 from linkwell_core.system.clock import Clock
 from linkwell_core.system.progress import reporter
+from linkwell_core.system.shortfalls import collected
 from linkwell_training.fit.hardware import check_memory, outline, training_on
 from linkwell_training.fit.loop import Position
 from linkwell_training.fit.schedule import Schedule
@@ -27,6 +28,7 @@ from linkwell_training.phases.first import FirstTraining
 from linkwell_training.phases.joining import try_member
 from linkwell_training.phases.tracking import BestTrial, Tracker, starting_model
 from linkwell_training.report.doubts import doubts
+from linkwell_training.report.leaks import leaks
 from linkwell_training.report.page import write_report
 from linkwell_training.report.samples import sample_answers
 from linkwell_training.reranking.building import Plan, build_reranking
@@ -49,13 +51,23 @@ def train_run(
         log.info("%s is complete already.", job.out)
         return result
     check_memory(run.settings, outline(run.settings, run.dataset.vocabulary), job.device)
-    with job.stoppable(), job.sharing_cores(), training_on(job.device, run.settings):
-        return Trainer(job, run, best_trial, start).complete()
+    with (
+        job.stoppable(),
+        job.sharing_cores(),
+        training_on(job.device, run.settings),
+        collected() as shortfalls,
+    ):
+        return Trainer(job, run, best_trial, start, shortfalls).complete()
 
 
 class Trainer:
     def __init__(
-        self, job: Job, run: Run, best_trial: BestTrial | None, start: WarmStart | None
+        self,
+        job: Job,
+        run: Run,
+        best_trial: BestTrial | None,
+        start: WarmStart | None,
+        shortfalls: list[str],
     ) -> None:
         self._run, self._start, self._dataset = run, start, run.dataset
         self._description = Description(run.dataset)
@@ -68,7 +80,7 @@ class Trainer:
         if best_trial and self._state.phase is Phase.TRAINING:
             rival = model_from(best_trial.weights, run.settings, run.dataset.vocabulary)
             best_trial = best_trial._replace(mrr=self._validator.metrics(rival.to(job.device)).mrr)
-        self._tracker = Tracker(job, run, clock, self._state, model, start, best_trial)
+        self._tracker = Tracker(job, run, clock, self._state, model, start, shortfalls, best_trial)
 
     def complete(self) -> TrainingResult:
         tracker, state = self._tracker, self._state
@@ -150,4 +162,4 @@ class Trainer:
             )
             tracker.note(newcomers=found)
         restated = restatements(dataset, self._description) if reranking.side else []
-        tracker.note(warnings=[*doubts(dataset, main), *restated])
+        tracker.note(warnings=[*doubts(dataset, main), *leaks(dataset, main), *restated])

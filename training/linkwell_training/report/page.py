@@ -6,14 +6,16 @@ from dataclasses import dataclass
 from typing import Self
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
 
 from linkwell_core.ranking.rankings import in_digits
 from linkwell_core.system.files import write_bytes
-from linkwell_training.report.summary import summary
+from linkwell_training.report.summary import afterwards, summary
+from linkwell_training.report.verdict import questions, verdict, weakest
 from linkwell_training.runs.results import TrainingResult
 from linkwell_training.runs.storage import REPORT, Run
 
-_MAX_RELATIONS = 300
+_MAX_QUESTIONS = 600
 _WIDTH, _HEIGHT = 260, 160  # of a chart's plotting area
 
 
@@ -46,6 +48,11 @@ def _round_above(value: float) -> float:
     return float(next(step * unit for step in (1, 2, 3, 4, 6, 8, 10) if step * unit >= value))
 
 
+def _breakable(name: str) -> Markup:
+    """A long path goes on to the next line at a slash, not within a word."""
+    return Markup("<wbr>/").join(name.split("/"))
+
+
 def write_report(run: Run, result: TrainingResult) -> None:
     dataset, evaluation, charts = run.dataset, result.main_evaluation, {}
     if history := result.history:
@@ -55,15 +62,18 @@ def write_report(run: Run, result: TrainingResult) -> None:
     details = evaluation.details if evaluation else None
     if details and (bins := details.calibration):
         charts["calibration"] = Chart.of([b.predicted for b in bins], [b.right for b in bins], 1)
-    relations, ranked = dataset.vocabulary.relations, details.by_relation if details else {}
-    by_relation = [
-        (relations.shown(relations.ids[name]) if name in relations.ids else name, row)
-        for name, row in sorted(ranked.items(), key=lambda item: -item[1].served.queries)
-    ]
+    relations = dataset.vocabulary.relations
+    asked = questions(evaluation, relations) if evaluation else []
     pages = Environment(
         loader=PackageLoader(__package__, ""), autoescape=True, undefined=StrictUndefined
     )
-    pages.filters |= {"count": "{:,}".format, "share": "{:.3f}".format, "chance": in_digits}
+    pages.filters |= {
+        "count": "{:,}".format,
+        "share": "{:.3f}".format,
+        "chance": in_digits,
+        "breakable": _breakable,
+        "percent": "{:.0%}".format,
+    }
     template = pages.get_template("report.html")
     text = template.render(
         name=run.name,
@@ -75,8 +85,11 @@ def write_report(run: Run, result: TrainingResult) -> None:
         summary=summary(result),
         evaluation=evaluation,
         details=details,
-        by_relation=by_relation[:_MAX_RELATIONS],
-        more_relations=len(by_relation[_MAX_RELATIONS:]),
+        verdict=[*verdict(result)],
+        afterwards=[*afterwards(result)],
+        weakest=weakest(asked, evaluation) if evaluation else [],
+        questions=asked[:_MAX_QUESTIONS],
+        more_questions=len(asked[_MAX_QUESTIONS:]),
         charts=charts,
     )
     write_bytes(run.path / REPORT, text.encode(errors="backslashreplace"))

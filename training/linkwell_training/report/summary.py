@@ -7,8 +7,29 @@ from linkwell_core.system.durations import format_duration
 from linkwell_training.runs.results import JoiningResult, RerankingResult, TrainingResult
 
 
+def in_full(result: TrainingResult) -> Iterator[str]:
+    yield from summary(result)
+    if evaluation := result.main_evaluation:
+        yield from ("", *evaluation.answer_lines(), "")
+    yield from afterwards(result)
+    yield from (f"Warning: {warning}" for warning in result.warnings)
+
+
+def afterwards(result: TrainingResult) -> Iterator[str]:
+    if result.finished_on_facts:
+        yield (
+            "After measuring, the model also learnt the facts that linkwell had held out: "
+            f"{result.finished_on_facts:,} in all."
+        )
+
+
 def summary(result: TrainingResult) -> list[str]:
     ending = ", until validation stopped improving" if result.stopped_early else ""
+    ending = (
+        ", until time ran out; a longer --time-limit may give a better model"
+        * result.ran_out_of_time
+        or ending
+    )
     lines = [f"Trained for {_epochs(result.epochs)} in {format_duration(result.seconds)}{ending}."]
     if not result.evaluations:
         return [*lines, "No facts could be held out, so nothing was measured."]

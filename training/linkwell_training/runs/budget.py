@@ -1,6 +1,5 @@
 """Divides a time limit among training, re-ranking, measuring and training on all facts."""
 
-import logging
 import math
 from typing import Self
 
@@ -8,6 +7,7 @@ import msgspec
 
 from linkwell_core.system.clock import Clock
 from linkwell_core.system.durations import format_duration
+from linkwell_core.system.shortfalls import fell_short
 from linkwell_training.data.dataset import MAX_VALIDATION_FACTS, Dataset
 from linkwell_training.data.shape import Shape
 from linkwell_training.fit.schedule import Schedule
@@ -33,8 +33,6 @@ _PACE_MARGIN = 0.9
 _SAFETY = 1.3
 _SAVED_PARAMETERS_PER_SECOND = 5e6
 _EXIT_SECONDS = 1.5
-
-log = logging.getLogger(__name__)
 
 
 class Budget(msgspec.Struct, frozen=True):
@@ -76,9 +74,9 @@ class Budget(msgspec.Struct, frozen=True):
         given = min(reranking / 2, max(0.0, _MIN_TRAINING_SHARE * limit - training))
         reranking, training = reranking - given, training + given
         if (shortfall := _MIN_TRAINING_SHARE * limit - training) > 1e-6:
-            log.warning(
-                "loading left little of the time limit; this run will take about %s",
-                format_duration(limit + shortfall),
+            fell_short(
+                "loading left little of the time limit, so this run takes about "
+                + format_duration(limit + shortfall)
             )
             training, end = training + shortfall, end + shortfall
         if dataset.has_final_training:

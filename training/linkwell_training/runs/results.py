@@ -1,10 +1,12 @@
 """What a training found. Python callers get these, and a run stores them."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Literal
 
 from linkwell_core.evaluation.metrics import Metrics
 from linkwell_core.evaluation.results import Comparison, Evaluation
+from linkwell_core.system.printing import Printable
 
 
 @dataclass(frozen=True)
@@ -74,8 +76,8 @@ class Sample:
     answers: list[SampleAnswer]
 
 
-@dataclass(frozen=True)
-class TrainingResult:
+@dataclass(frozen=True, repr=False)
+class TrainingResult(Printable):
     """Where a run stands. Every metric is of the validated weights."""
 
     status: Literal["unfinished", "diverged", "complete"] = "unfinished"
@@ -84,6 +86,7 @@ class TrainingResult:
     best_epoch: float | None = None
     valid_mrr: float | None = None
     stopped_early: bool = False
+    ran_out_of_time: bool = False  # before the first model's last epoch
     finished_on_facts: int | None = None  # how many the final weights learnt from
     history: list[Validation] = field(default_factory=list)
     # By their place in the `join` setting, from 1. The fields above are of the first model alone.
@@ -93,8 +96,14 @@ class TrainingResult:
     # On test facts, for entities that are asked about as if they were new, by their facts.
     newcomers: dict[str, Comparison] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
+    shortfalls: list[str] = field(default_factory=list)  # what it had to leave out
     samples: list[Sample] = field(default_factory=list)
 
     @property
     def main_evaluation(self) -> Evaluation | None:
         return self.evaluations.get("test") or self.evaluations.get("valid")
+
+    def lines(self) -> Iterator[str]:
+        from linkwell_training.report.summary import in_full  # which reads these records
+
+        return in_full(self)

@@ -1,6 +1,7 @@
 """Starts or resumes a search: runs its trials, then trains the winner as an ordinary run."""
 
 import logging
+from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -12,6 +13,7 @@ from linkwell_core.io.options import DataOptions
 from linkwell_core.system.clock import Clock
 from linkwell_core.system.durations import format_duration
 from linkwell_core.system.files import FolderKind
+from linkwell_core.system.printing import Printable
 from linkwell_core.system.progress import Progress
 from linkwell_training.data.dataset import Dataset, announce_data, load_dataset
 from linkwell_training.fit.hardware import check_memory, free_memory, memory_needed, outline
@@ -25,6 +27,7 @@ from linkwell_training.runs.storage import FILES, MANIFEST, SEARCH, Run
 from linkwell_training.search import leaderboard
 from linkwell_training.search.planner import Planner
 from linkwell_training.search.record import BEST_WEIGHTS, Record, digest_of, plan_for
+from linkwell_training.search.summary import trial_lines
 from linkwell_training.search.timetable import Timetable
 from linkwell_training.search.trial import Trial, TrialData
 from linkwell_training.search.workers import ClusterWorkers, LocalWorkers, Workers
@@ -39,8 +42,8 @@ _SEARCH = FolderKind("search", _FILES, [SEARCH, MANIFEST])
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
-class SearchResult:
+@dataclass(frozen=True, repr=False)
+class SearchResult(Printable):
     trials: list[Trial]  # best first, then those that failed
     descriptions: dict[int, str]  # of each trial's settings, by its number
     winner: Settings
@@ -48,6 +51,11 @@ class SearchResult:
     seconds: float
     leaderboard: Path
     plot: Path
+
+    def lines(self) -> Iterator[str]:
+        if any(trial.status == "complete" for trial in self.trials):
+            yield from trial_lines(self)
+        yield from self.training.lines()
 
 
 def search(job: Job, data: Input, asked: SearchOptions) -> SearchResult:

@@ -1,6 +1,5 @@
 """Turns the entities' text into a `Text` for the re-ranker, if there is any worth its time."""
 
-import logging
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Self
@@ -15,6 +14,7 @@ from linkwell_core.side.text import Text, table_rows
 from linkwell_core.side.words import BUCKETS, WORDS, Passage
 from linkwell_core.system.clock import Clock
 from linkwell_core.system.durations import format_duration
+from linkwell_core.system.shortfalls import fell_short
 from linkwell_training.data.dataset import Dataset
 from linkwell_training.runs.settings import Settings
 from linkwell_training.side.describing import Description, has_words
@@ -26,8 +26,6 @@ _MAX_SHARE = 0.25  # of a time limit, for the sentence encoder
 # Names alone gain little, and fewer validation facts could not show it.
 _FACTS_FOR_NAMES, _FACTS_FOR_PASSAGES = 200, 20
 _AT_ONCE = 4096
-
-log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -51,14 +49,14 @@ class Reader:
         try:
             encoder = fetch_encoder(settings.text_model)
         except InputError as error:
-            log.warning("training without text: %s", error)
+            fell_short(f"training without text: {error}")
             return None
         clock, timed = Clock(), [*map(str, sample[:_TIMED])]
         encoder(timed)
         seconds = clock.used * count / len(timed)
         if settings.time_limit and seconds > _MAX_SHARE * settings.time_limit:
             needed_limit = format_duration(seconds / _MAX_SHARE)
-            log.warning("training without text, which needs a --time-limit of %s", needed_limit)
+            fell_short(f"training without text, which needs a --time-limit of {needed_limit}")
             return None
         return cls(encoder, seconds)
 

@@ -1,9 +1,8 @@
 """Writes whole facts with what was found of each, in rows that can be read as facts again."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
 from itertools import chain
-from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
@@ -12,8 +11,8 @@ from linkwell_core.arrays import Ids
 from linkwell_core.graph.facts import Fact, Facts
 from linkwell_core.graph.vocabulary import Vocabulary
 from linkwell_core.io.output.cells import Cells
-from linkwell_core.io.output.writing import WriteTable, choose_format, table_writer
-from linkwell_core.system.files import new_file
+from linkwell_core.io.output.destination import Destination
+from linkwell_core.io.output.writing import WriteTable
 
 _ROWS_AT_ONCE = 2**16
 
@@ -26,15 +25,9 @@ class FactFormat(Cells):
         self.entities = vocabulary.entities
         self._kinds = vocabulary.entities, vocabulary.relations, vocabulary.entities
 
-    @contextmanager
-    def writer(self, out: Path, force: bool, schema: pa.Schema) -> Iterator[WriteTable]:
-        choose_format(out, chain(*(kind.names for kind in self._kinds[:2])))
-        with (
-            new_file(out, force) as scratch,
-            scratch.open("wb") as file,
-            table_writer(file, self.suffix, schema) as write,
-        ):
-            yield write
+    def writer(self, out: Destination, schema: pa.Schema) -> AbstractContextManager[WriteTable]:
+        out.check_fit(chain(*(kind.names for kind in self._kinds[:2])))
+        return out.writer(schema)
 
     def table(self, facts: Ids, figures: Mapping[str, Any], rest: Mapping[str, Any]) -> pa.Table:
         """Of `facts` [N, 3], in which UNKNOWN stays empty. So does NaN among the `figures`."""
@@ -47,17 +40,13 @@ class FactFormat(Cells):
         return pa.table(columns | dict(rest))
 
 
-def write_facts(splits: Mapping[str, Sequence[Fact]], out: Path, force: bool) -> None:
+def write_facts(splits: Mapping[str, Sequence[Fact]], out: Destination) -> None:
     """By name. If there are several splits, a column says which each is in."""
     every = {split: Facts.of(facts) for split, facts in splits.items()}
-    suffix = choose_format(out, chain.from_iterable(facts.names for facts in every.values()))
+    out.check_fit(chain.from_iterable(facts.names for facts in every.values()))
     titles = [*Fact._fields, *["split"] * (len(splits) > 1)]
     schema = pa.schema(dict.fromkeys(titles, pa.string()))
-    with (
-        new_file(out, force) as scratch,
-        scratch.open("wb") as file,
-        table_writer(file, suffix, schema) as write,
-    ):
+    with out.writer(schema) as write:
         for split, facts in every.items():
             names = pa.array(facts.names, pa.large_string())
             for start in range(0, len(facts), _ROWS_AT_ONCE):

@@ -6,7 +6,8 @@ from linkwell_core.arrays import Floats, Ids, SmallIds
 from linkwell_core.graph.links import Links, answers_of, reciprocal_of
 from linkwell_core.ranking.candidates import Candidates
 from linkwell_core.ranking.features.block import COUNT, FeatureBlock, put
-from linkwell_core.side.rows import Rows, dot, row_at
+from linkwell_core.ranking.table import dot
+from linkwell_core.side.rows import Rows, row_at
 from linkwell_core.side.sentences import CODES_PER_UNIT
 from linkwell_core.system.compiling import compiled, inlined
 

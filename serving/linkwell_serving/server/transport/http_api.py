@@ -23,7 +23,7 @@ from linkwell_serving.server.transport.http_connections import Connections
 from linkwell_serving.server.transport.json_mapping import json_of, request_from
 from linkwell_serving.wire import REQUESTS
 
-_CODES = {
+ERROR_CODES = {
     "INVALID_ARGUMENT": 400,
     "FAILED_PRECONDITION": 400,
     "UNAUTHENTICATED": 401,
@@ -116,7 +116,7 @@ class JsonApi:
 
 
 def error_response(failure: Failure, code: int | None = None) -> web.Response:
-    code = code or _CODES.get(failure.status, 500)
+    code = code or ERROR_CODES.get(failure.status, 500)
     headers = {"WWW-Authenticate": "Bearer"} if code == 401 else None
     return web.json_response(failure._asdict(), status=code, headers=headers)
 

@@ -21,16 +21,15 @@ from linkwell_serving.server.transport.credentials import NEEDS_TOKEN
 from linkwell_serving.server.transport.health import Health
 from linkwell_serving.server.transport.http_api import JsonApi, error_response
 from linkwell_serving.server.transport.http_connections import Connections
+from linkwell_serving.server.transport.openapi import document
+from linkwell_serving.server.transport.origins import cross_origin_headers, preflight
 from linkwell_serving.server.transport.ports import cannot_listen, family_of
 
 _BACKLOG = 1024
 _METRICS_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 # They hold nothing of the graph, so they need no token; the page asks for one.
-_EXPLORER = {
-    "/": ("index.html", "text/html"),
-    "/explorer.js": ("explorer.js", "text/javascript"),
-    "/explorer.css": ("explorer.css", "text/css"),
-}
+_EXPLORER = files("linkwell_serving.server") / "explorer"
+_TYPES = {"html": "text/html", "js": "text/javascript", "css": "text/css"}
 _HEADERS = {
     "Content-Security-Policy": "default-src 'self'; img-src data:; frame-ancestors 'none'",
     "X-Content-Type-Options": "nosniff",
@@ -57,6 +56,9 @@ async def http_port(
         page = await asyncio.to_thread(calls.metrics.page)
         return web.Response(body=page, headers={"Content-Type": _METRICS_TYPE})
 
+    async def get_openapi(request: web.Request) -> web.Response:
+        return web.json_response(document(needs_token=settings.token_file is not None))
+
     @web.middleware
     async def around(request: web.Request, handler: Handler) -> web.StreamResponse:
         connections.expect_next(request, 0)
@@ -68,6 +70,8 @@ async def http_port(
             log.exception("an HTTP request failed")
             response = error_response(INTERNAL_FAILURE)
         response.headers.update(_HEADERS)
+        if settings.allow_origins:
+            response.headers.update(cross_origin_headers(request, settings.allow_origins))
         connections.expect_next(request, response.content_length or 0)
         return response
 
@@ -76,7 +80,12 @@ async def http_port(
     app = web.Application(middlewares=[around], client_max_size=MAX_REQUEST_BYTES)
     app.add_routes([web.get("/health", get_health), web.get("/metrics", get_metrics)])
     app.add_routes([web.post("/v1/{method}", api.handle)])
-    app.add_routes(web.get(path, partial(_file, *about)) for path, about in _EXPLORER.items())
+    app.add_routes(
+        [web.get("/openapi.json", get_openapi), web.get("/", partial(_file, "index.html"))]
+    )
+    app.add_routes(web.get(f"/{own.name}", partial(_file, own.name)) for own in _EXPLORER.iterdir())
+    if settings.allow_origins:
+        app.add_routes([web.options("/v1/{method}", preflight)])
     runner = web.AppRunner(
         app, access_log=None, logger=_unheard, shutdown_timeout=1, handler_cancellation=True
     )
@@ -108,6 +117,6 @@ def _listener(settings: ServerSettings, port: int) -> socket.socket:
     return listener
 
 
-async def _file(name: str, kind: str, request: web.Request) -> web.Response:
-    content = files("linkwell_serving.server").joinpath("explorer", name).read_bytes()
+async def _file(name: str, request: web.Request) -> web.Response:
+    content, kind = (_EXPLORER / name).read_bytes(), _TYPES[name.rpartition(".")[2]]
     return web.Response(body=content, content_type=kind, charset="utf-8")
