@@ -17,7 +17,7 @@ def grade(wanted, text):
     if starts:
         return 2 if any(text[at - 1] == " " for at in starts) else 3
     if words[1:] and all(any(own.startswith(word) for own in text.split()) for word in words):
-        return 4 if len("".join(words)) == len(text.replace(" ", "")) else 5
+        return 4 if len("".join(words).encode()) == len(text.replace(" ", "").encode()) else 5
     return None
 
 

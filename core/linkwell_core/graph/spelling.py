@@ -180,6 +180,7 @@ def _grade(text: Bytes, wanted: Bytes, worst: int) -> int:
 
 @inlined
 def _grade_words(text: Bytes, letters: Bytes, words: Ids) -> int:
+    """Where each word begins one of the text's, and no letter is left over, they are the same."""
     unmatched = 0
     for word in range(len(words)):
         if _grade(text, letters[words[word, 0] : words[word, 1]], _PART) > _WORD_START:

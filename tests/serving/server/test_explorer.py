@@ -190,7 +190,8 @@ def test_a_fault_shows_its_cause_in_view_and_never_another_questions_answers(pag
     expect(page.get_by_role("alert")).to_be_in_viewport()
 
     page.route("**/PredictTail", lambda route: None)  # which hangs
-    page.goto(f"{server.http}/#entity=person700&relation=works_at")
+    with page.expect_request("**/PredictTail"):
+        page.goto(f"{server.http}/#entity=person700&relation=works_at")
     expect(page.get_by_role("status")).to_have_text("Loading…")
     expect(answers(page)).to_have_count(0)
     page.clock.fast_forward(16_000)
@@ -267,8 +268,8 @@ def test_verdicts_are_written_and_download_as_checked_facts(page, labelled, rera
 
         page.get_by_role("link", name="Suspect facts").click()
         expect(listed).to_have_text([re.compile(r"2\.0%.*Odd\.Expected:.*Städtchen 7")])
-        button(page, "False").click()
-        expect(button(page, "False")).to_have_attribute("aria-pressed", "true")
+        listed.get_by_role("button", name="False").click()
+        expect(listed.get_by_role("button", pressed=True)).to_have_text("False")
         assert not client.score_triples([suspect])[0].known
     vocabulary = linkwell.load(labelled).vocabulary
     facts, are_true = read_checked(tmp_path / "checked.jsonl", None, vocabulary)

@@ -14,7 +14,7 @@ async function find(text, signal) {
   for (const twins of [...alike.values()].filter((own) => own.length > 1)) {
     const known = await Promise.all(twins.map((own) => factsOf(own.name, signal)));
     const isOwn = (fact) => known.filter((others) => others.includes(fact)).length === 1;
-    twins.forEach((own, at) => facts.set(own, known[at].find(isOwn)));
+    twins.forEach((own, at) => facts.set(own, known[at].find(isOwn) ?? known[at][0]));
   }
   clearTrouble();
   return entities.map((entity) => ({
