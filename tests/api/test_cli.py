@@ -126,7 +126,7 @@ def test_bad_rows_are_counted_and_the_rest_answered_even_from_a_pipe(world, tmp_
         ("predict BUNDLE --head e1 --relation r -k 1 -k2", "-k is given 2 times"),
         ("predict BUNDLE taken.tsv --out ./taken.tsv --force", "would replace the input"),
         ("predict BUNDLE --head e1", "need --relation"),
-        ("predict BUNDLE --head e1 --relation r --all", "take no file of queries, --all"),
+        ("predict BUNDLE --head e1 --relation r --all", "take no file of queries, and no --all"),
         ("predict BUNDLE --head e1 --tail e2 --seen", "takes only -k, --include-known and"),
         ("predict BUNDLE --all --candidates names.txt --out names.txt --force", "would replace"),
         ("predict BUNDLE --out a.tsv", "a file of queries or --all"),

@@ -76,7 +76,7 @@ def test_stored_labels_types_and_retractions_hold(stored):
 def test_stored_approximations_are_used_and_stay_close(stored):
     expected = json.loads((stored / "answers.json").read_bytes())
     model = linkwell.load(stored / "bundle")
-    assert (model.scorer.approximation.int8_encoder, model.scorer.inverted.probes) == (True, 6)
+    assert (model.scorer.approximation.int8_encoder, model.scorer.shortlist.probes) == (True, 6)
     found = dict(scored(model.predict_tail("Łódź", "next", 20)))
     assert {name: found[name] for name in expected} == pytest.approx(expected, abs=0.05)
 

@@ -111,7 +111,7 @@ def test_triple_scores_agree_with_a_prediction_that_includes_known_facts(predict
     assert scores == [(p.score, None, rank, p.known) for rank, p in enumerate(predictions, 1)]
 
 
-@pytest.mark.parametrize("name", bundle.FILES[:-4])
+@pytest.mark.parametrize("name", bundle.FILES[: bundle.FILES.index("side.safetensors")])
 @pytest.mark.parametrize("damage", ["missing", "flipped", "truncated"])
 def test_a_damaged_bundle_is_refused_naming_the_file(reranked, tmp_path, name, damage):
     file = shutil.copytree(reranked / "bundle", tmp_path / "b") / name

@@ -13,6 +13,7 @@ from linkwell_core.ranking.network import RERANKER, Inputs, Layout, Network
 from linkwell_core.ranking.ranker import Ranker
 from linkwell_core.ranking.scorer import TableScorer
 from linkwell_core.ranking.top_k import is_excluded
+from linkwell_core.rules.choosing import Trial
 from linkwell_core.rules.mining import mine_rules
 from linkwell_core.side.attributes import Attributes
 from linkwell_core.side.columns import PLACE, Column
@@ -21,6 +22,7 @@ from linkwell_core.side.rows import Rows
 from linkwell_core.side.sentences import SentenceEncoder
 from linkwell_core.side.text import Text
 from linkwell_core.side.words import BUCKETS, WORDS
+from linkwell_core.system.clock import Clock
 
 
 class _OwnRow(TableScorer):
@@ -40,6 +42,8 @@ def compile_all() -> None:
     facts = np.array([(0, 0, 1), (0, 0, 3), (0, 1, 1), (2, 0, 1), (2, 0, 3), (2, 1, 3)])
     knowledge = Knowledge.of(Vocabulary(Names("entity", "abcd"), Names("relation", "rs")), facts)
     rules = mine_rules(knowledge.base.links, facts)
+    trial = Trial.of(knowledge.base.links, 0, rules.bodies, facts[:, [0, 2]], Clock())
+    trial.worth_walking(trial.useful())  # which mining does only on a dense graph
     scorer = _OwnRow(np.eye(4, dtype=np.float32), 4)
     side = _some_side_information()
     ranker = Ranker(scorer, knowledge, rules, side=side)

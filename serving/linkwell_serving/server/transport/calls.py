@@ -5,7 +5,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from linkwell_core.errors import AuthenticationError, LinkwellError, OverloadedError, ReadOnlyError
+from linkwell_core.errors import (
+    AuthenticationError,
+    LinkwellError,
+    OverloadedError,
+    ReadOnlyError,
+    UnavailableError,
+)
 from linkwell_serving.server.log import ServerLog
 from linkwell_serving.server.metrics import Metrics
 from linkwell_serving.server.scheduler import CancelledError, ExpiredError, Scheduler, Task
@@ -37,6 +43,8 @@ class Calls:
         self, method: str, authorization: str | None, certified_names: Callable[[], list[str]]
     ) -> Failure | None:
         """Ask before reading the request, so that a refused call costs little."""
+        if self.credentials.are_revoked:  # the fault is ours, and another server may answer
+            return self.failure(method, UnavailableError.status, "the server is stopping")
         if not self.credentials.admits(authorization):
             return self.failure(method, AuthenticationError.status, NEEDS_TOKEN)
         if method in WRITING_METHODS:

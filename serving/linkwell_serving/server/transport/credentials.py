@@ -36,6 +36,7 @@ class Credentials:
         self._settings = settings
         self._tokens, self._write_tokens = _read_tokens(settings), _read_write_tokens(settings)
         self._tls = _read_tls(settings)
+        self.are_revoked = False
         self._complaints: dict[str, str] = {}
         self.refreshed, self._stop = threading.Event(), threading.Event()
         # Not the loader's, or a revoked token would work for as long as a bundle takes to load.
@@ -50,6 +51,7 @@ class Credentials:
             self._stop.set()
 
     def revoke_tokens(self) -> None:
+        self.are_revoked = True
         if self._tokens is not None:
             self._tokens = []
         self._write_tokens = []
