@@ -1,4 +1,4 @@
-"""Offers a server half its capacity, then five times it, then half again."""
+"""Offers a server half its capacity, then several times it, then half again."""
 
 import asyncio
 import time
@@ -14,7 +14,7 @@ from benchmarks.serving.served import parser, server
 from linkwell_serving.bench.load import Outcome
 from linkwell_serving.bench.sizing import tail_requests
 
-CALM_SECONDS, RECOVERY_SECONDS, STEP_SECONDS, FACTOR = 10, 2, 4, 5
+CALM_SECONDS, RECOVERY_SECONDS, STEP_SECONDS = 10, 2, 4
 
 
 def answered_rate(outcomes: list[Outcome], start: float, end: float) -> float:
@@ -47,12 +47,12 @@ async def probe(address: str, seconds: list[float]) -> None:
             await asyncio.sleep(0.1)
 
 
-async def trial(address: str, requests: list[bytes], seconds: float) -> None:
+async def trial(address: str, requests: list[bytes], factor: float, seconds: float) -> None:
     port, checks = int(address.split(":")[1]), []
     peak = await capacity(port, requests)
     calm = peak / 2, CALM_SECONDS
     prober = asyncio.create_task(probe(address, checks))
-    phases = [calm, (FACTOR * peak, seconds), calm]
+    phases = [calm, (factor * peak, seconds), calm]
     start, outcomes = await offer(port, requests, phases)
     health = repr(prober.exception()) if prober.done() else "none failed"
     prober.cancel()
@@ -60,7 +60,7 @@ async def trial(address: str, requests: list[bytes], seconds: float) -> None:
     began, ended = start + CALM_SECONDS, start + CALM_SECONDS + seconds
     kept = answered_rate(outcomes, began, ended)
     print(f"Answers a second at the peak: {peak:,.0f}")
-    print(f"When offered {FACTOR} times that: {kept:,.0f}, or {kept / peak:.0%}")
+    print(f"When offered {factor:g} times that: {kept:,.0f}, or {kept / peak:.0%}")
     windows = {
         "before": (start, began - 0.1),
         "during": (began, ended),
@@ -80,10 +80,11 @@ async def trial(address: str, requests: list[bytes], seconds: float) -> None:
 def main() -> None:
     options = parser(__doc__)
     options.add_argument("--seconds", type=float, default=60)
+    options.add_argument("--factor", type=float, default=5)
     arguments, passed_on = options.parse_known_args()
     requests = tail_requests(arguments.bundle, 20_000)
     with server(arguments.bundle, passed_on) as (_, address):
-        uvloop.run(trial(address, requests, arguments.seconds))
+        uvloop.run(trial(address, requests, arguments.factor, arguments.seconds))
 
 
 if __name__ == "__main__":

@@ -16,7 +16,7 @@ COMPUTE_THREAD = "linkwell-predict"
 # A call has one part running at a time, so whatever that costs, a thread is left for the others.
 PART_THREADS = 2
 _LEAST_FOR_ANOTHER_THREAD = 8  # waiting queries; fewer are better left to grow into a batch
-_MOST_GIVEN_WAY = 0.4  # of the time spent computing
+_MOST_GIVEN_WAY = 1.0  # of the time spent computing
 # A larger call takes a place for each part, or for each this many bytes of its request.
 _BYTES_PER_PLACE = 2**16
 _LARGEST_SHARE = 1 / 16  # of the room, for one call
