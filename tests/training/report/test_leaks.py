@@ -25,3 +25,12 @@ def test_a_table_that_was_computed_from_a_relation_gives_it_away(tmp_path, table
     names, held = dataset.vocabulary.relations.names, dataset.joined("valid", "test")
     found = _Tracer(dataset.knowledge.links).sources(held[held[:, 1] == names.index("gene")])
     assert {names[relation] for relation, _ in found} == ({"other"} if is_leak else set())
+
+
+def test_a_fact_that_joins_an_entity_to_itself_is_given_away_by_nothing(tmp_path):
+    facts = [(f"p{n}", "same", f"p{n}") for n in range(800)]
+    facts += [(f"p{n}", "in", f"{kind}{n % 40}") for n in range(800) for kind in "abc"]
+    dataset = load_dataset(write_facts(tmp_path / "f.tsv", facts), 0)
+    same, held = dataset.vocabulary.relations.ids["same"], dataset.joined("valid", "test")
+    assert len(loops := held[held[:, 1] == same]) >= 20
+    assert [*_Tracer(dataset.knowledge.links).sources(loops)] == []

@@ -56,6 +56,7 @@ class _Tracer:
 
     def sources(self, facts: Ids) -> Iterator[tuple[int, float]]:
         """Other relations, with the share of one relation's `facts` that each gives away."""
+        facts = facts[facts[:, 0] != facts[:, 2]]  # an entity shares everything with itself
         facts = facts[self._links.degrees(facts[:, ::2]).max(axis=1) <= _MAX_LINKS]
         if len(facts) < _MIN_FACTS:
             return
