@@ -60,7 +60,7 @@ def plot(figures: dict, path: Path) -> None:
         point, is_ours = (figures["bulk"][name], mrr), name.startswith("linkwell")
         rates.semilogx(*point, "o", color="C0" if is_ours else "C7", markersize=8)
         rates.annotate(name, point, (0, 8), textcoords="offset points", ha="center")
-    rates.set(title="Bulk", xlabel="queries a second", ylabel="test MRR", xmargin=0.2, ymargin=0.15)
+    rates.set(title="Bulk", xlabel="queries a second", ylabel="test MRR", xmargin=0.3, ymargin=0.15)
     for at, (name, points) in enumerate(figures.get("rates", {}).items()):
         for key, style, label in (("median_ms", "o-", name), ("p99_ms", ":", None)):
             xs, ys = ([point[k] for point in points] for k in ("answers_per_second", key))
