@@ -101,7 +101,8 @@ def resolved(
     names = [*keys]
     for at, (kind, name, label) in parts.items():
         names[at] = typed_name(kind, name) if is_apart else name
-        descriptions.id_spaces.update([kind] * (names[at] != name))
+        if names[at] != name:
+            descriptions.id_spaces.add(kind)
         if describes[at]:
             descriptions.add(names[at], [label], types_in(kind))
     codes = (coder := Coder()).encode(names)

@@ -289,7 +289,8 @@ class Ranker:
         ks = [lookup.options.k for lookup in lookups]
         most, is_filtered = max(ks), any(lookup.is_filtered for lookup in lookups)
         ordering = self.ask(entities, relations, most)
-        ids, scores = self.best(ordering, most, [*map(self._allowed, lookups * is_filtered)])
+        allowed = [*map(self._allowed, lookups)] if is_filtered else []
+        ids, scores = self.best(ordering, most, allowed)
         rankings = Rankings.of_new(ks, ids, scores, ordering.probabilities(scores))
         if not any(lookup.options.include_known or lookup.options.explain for lookup in lookups):
             return rankings

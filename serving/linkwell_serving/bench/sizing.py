@@ -47,7 +47,7 @@ class Sizing(Printable):
     def lines(self) -> Iterator[str]:
         rows = {counted(count, "caller"): figures for count, figures in self.by_callers.items()}
         rows |= {f"{rate:,} calls a second": figures for rate, figures in self.by_rate.items()}
-        yield ("answers/s    p50 ms    p99 ms   failed  under")
+        yield "answers/s    p50 ms    p99 ms   failed  under"
         for load, figures in rows.items():
             waits = (
                 f"{ms:>10,.2f}" if ms else " " * 10 for ms in (figures.median_ms, figures.p99_ms)

@@ -50,13 +50,13 @@ class SuggestResult(Printable):
     out: Path | None
 
     def lines(self) -> Iterator[str]:
-        yield ("probability  suggestions")
+        yield "probability  suggestions"
         for level, count in self.levels.items():
-            yield (f"{level:.1f} or more  {count:>11,}")
+            yield f"{level:.1f} or more  {count:>11,}"
         yield ""
-        yield (f"Wrote {counted(self.written, 'suggestion')} to {self.out}, best first.")
+        yield f"Wrote {counted(self.written, 'suggestion')} to {self.out}, best first."
         if not self.written:
-            yield ("No missing fact looks that likely. --top N lists the best that there are.")
+            yield "No missing fact looks that likely. --top N lists the best that there are."
 
 
 def suggestions_into(

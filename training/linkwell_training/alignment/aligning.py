@@ -66,13 +66,13 @@ class AlignmentResult(Printable):
                 f"Tried {counted(len(self.cell_trials), 'cell')} briefly, on held-out seed pairs."
             )
             yield ""
-            yield ("Hits@1  cell")
+            yield "Hits@1  cell"
             for cell, hits_at_1 in self.cell_trials[:_CELLS_SHOWN]:
-                yield (f"{hits_at_1:6.3f}  {cell}")
+                yield f"{hits_at_1:6.3f}  {cell}"
             yield ""
-        yield (f"Aligned by {_IN_WORDS[self.method]} in {format_duration(self.seconds)}.")
+        yield f"Aligned by {_IN_WORDS[self.method]} in {format_duration(self.seconds)}."
         if self.checks:
-            yield (MEASURES)
+            yield MEASURES
             checks = {_IN_WORDS[method]: metrics for method, metrics in self.checks.items()}
             yield from metric_lines(checks, "each method, on held-out seed pairs")
         if self.reference and self.reference_before_balancing:

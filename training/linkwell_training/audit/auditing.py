@@ -60,12 +60,12 @@ class AuditResult(Printable):
     out: Path | None
 
     def lines(self) -> Iterator[str]:
-        yield ("probability  facts")
+        yield "probability  facts"
         for level, count in self.levels.items():
-            yield (f"  under {level:.1f}  {count:>5,}")
+            yield f"  under {level:.1f}  {count:>5,}"
         yield ""
-        yield ("That is the chance of being true, if about 1 in 100 of the graph's facts is wrong.")
-        yield (f"Wrote {counted(self.written, 'fact')} to {self.out}, the most suspect first.")
+        yield "That is the chance of being true, if about 1 in 100 of the graph's facts is wrong."
+        yield f"Wrote {counted(self.written, 'fact')} to {self.out}, the most suspect first."
         if self.judged < self.facts:
             yield (
                 f"Warning: time ran out after {self.judged:,} of {self.facts:,} facts. The others "

@@ -94,8 +94,8 @@ def measure_held_out(
         on_scored((len(evaluations) + fraction) / len(splits))
 
     for split in splits:
-        count = len(dataset.measured(split))
-        facts = sample_of(dataset.measured(split), max(1, round(share * count)))
+        count = len(whole := dataset.measured(split))
+        facts = sample_of(whole, max(1, round(share * count)))
         evaluator = evaluator_for(scorer, reranking, dataset, split)
         found = evaluator.evaluate(split, facts, report)
         evaluations[split] = replace(found, sampled_from=count) if len(facts) < count else found

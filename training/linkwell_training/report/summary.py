@@ -25,11 +25,8 @@ def afterwards(result: TrainingResult) -> Iterator[str]:
 
 def summary(result: TrainingResult) -> list[str]:
     ending = ", until validation stopped improving" if result.stopped_early else ""
-    ending = (
-        ", until time ran out; a longer --time-limit may give a better model"
-        * result.ran_out_of_time
-        or ending
-    )
+    if result.ran_out_of_time:
+        ending = ", until time ran out; a longer --time-limit may give a better model"
     lines = [f"Trained for {_epochs(result.epochs)} in {format_duration(result.seconds)}{ending}."]
     if not result.evaluations:
         return [*lines, "No facts could be held out, so nothing was measured."]

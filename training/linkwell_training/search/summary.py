@@ -27,17 +27,17 @@ def trial_lines(result: "SearchResult") -> Iterator[str]:
     # The best few, and then the best of each family that is not among them.
     seen = set()
     yield ""
-    yield ("rank  validation MRR  trained  model and changes to its defaults")
+    yield "rank  validation MRR  trained  model and changes to its defaults"
     for rank, trial in enumerate(best_of_each.values(), 1):
         if rank <= _BEST_SHOWN or trial.settings.family not in seen:
             about = f"{trial.settings.model}: {result.descriptions[trial.number]}"
             trained = format_duration(trial.training_seconds)
-            yield (f"{rank:>4}  {trial.mrr:14.3f}  {trained:>7}  {about}")
+            yield f"{rank:>4}  {trial.mrr:14.3f}  {trained:>7}  {about}"
         seen.add(trial.settings.family)
     yield ""
     scores = [trial.mrr for trial in best_of_each.values()]
     if scores != sorted(scores, reverse=True):
-        yield ("Some trials score well by luck, so a longer trial or a default wins a near tie.")
-    yield (f"Every trial is in {result.leaderboard}, and plotted in {result.plot}.")
+        yield "Some trials score well by luck, so a longer trial or a default wins a near tie."
+    yield f"Every trial is in {result.leaderboard}, and plotted in {result.plot}."
     yield ""
-    yield (f"The winner, {result.winner.model}, was then trained in full.")
+    yield f"The winner, {result.winner.model}, was then trained in full."

@@ -17,11 +17,8 @@ class Destination:
         self, out: str | PathLike[str] | None, force: bool, suffix: str | None = None
     ) -> None:
         """Refuses a file that it could not write. A `suffix` names a format that is no table."""
-        self.path, self._force, self._tables = (
-            None if out is None else Path(out),
-            force,
-            [pa.table({})],
-        )
+        self.path = None if out is None else Path(out)
+        self._force, self._tables = force, [pa.table({})]
         if self.path:
             check_new_file(self.path, force)
         self.suffix = suffix or (choose_format(self.path, ()) if self.path else ".parquet")

@@ -1,5 +1,6 @@
 """Describes the HTTP calls in OpenAPI, from the proto file."""
 
+from functools import cache
 from importlib.metadata import version
 from typing import Any
 
@@ -26,6 +27,7 @@ _FAILURE = {
 }
 
 
+@cache
 def document(needs_token: bool) -> Schema:
     contract, schemas = Contract(), {"Failure": _FAILURE}
     for message, comment, fields in contract.messages():
