@@ -1,15 +1,9 @@
-import gc
+import json
 import os
 import subprocess
 import sys
 
 import pytest
-from numba.core.dispatcher import Dispatcher
-
-import linkwell
-from linkwell_core.bundle import storage
-from linkwell_core.ranking.compiled_code import compile_all
-from linkwell_serving.backends.scan import compile_scan
 
 CALLED = """
 from linkwell_core.system.compiling import inlined
@@ -29,6 +23,34 @@ def twice(value):
 
 logging.basicConfig(level=logging.INFO)
 print(twice(0))
+"""
+COUNTS_VERSIONS = """
+import gc, json, sys
+from numba.core.dispatcher import Dispatcher
+import linkwell
+from linkwell_core.bundle import storage
+from linkwell_core.ranking.compiled_code import compile_all
+from linkwell_serving.backends.scan import compile_scan
+
+def print_versions():
+    loops = [
+        found
+        for found in gc.get_objects()
+        if issubclass(type(found), Dispatcher) and found.targetoptions.get("nogil")
+    ]
+    print(json.dumps({f"{o.__module__}.{o.__name__}": len(o.signatures) for o in loops}))
+
+compile_all()
+compile_scan()
+print_versions()
+storage.MAPPED_FROM_BYTES = 0
+for exact in (False, True):
+    model = linkwell.load(sys.argv[1], exact=exact)
+    model.predict_head("city3", "lives_in", 200, explain=True, include_known=True, seen=True)
+    model.explain("person1", "lives_in", "city3")
+    model.similar_entities("city3", types="city")
+linkwell.evaluate(sys.argv[2])
+print_versions()
 """
 
 
@@ -67,23 +89,10 @@ def test_a_read_only_install_keeps_its_code_in_the_users_cache_or_does_without(s
     ]
 
 
-def test_compiling_in_advance_leaves_nothing_to_compile_later(labelled, reranked, monkeypatch):
-    compile_all()
-    compile_scan()
-    loops = [
-        found
-        for found in gc.get_objects()
-        if issubclass(type(found), Dispatcher)
-        and found.targetoptions.get("nogil")
-        and found.py_func.__module__.startswith("linkwell")
-    ]
-    compiled = [len(loop.signatures) for loop in loops]
-    assert min(compiled) == 1 and sum(compiled) == len(loops) + 1  # one takes rows of two types
-    monkeypatch.setattr(storage, "MAPPED_FROM_BYTES", 0)
-    for exact in (False, True):
-        model = linkwell.load(labelled, exact=exact)
-        model.predict_head("city3", "lives_in", 200, explain=True, include_known=True, seen=True)
-        model.explain("person1", "lives_in", "city3")
-        model.similar_entities("city3", types="city")
-    linkwell.evaluate(reranked / "run")
-    assert [len(loop.signatures) for loop in loops] == compiled
+def test_compiling_in_advance_leaves_nothing_to_compile_later(labelled, reranked):
+    """In a process of its own, since other tests call the loops with arrays of their own types."""
+    command = [sys.executable, "-c", COUNTS_VERSIONS, labelled, reranked / "run"]
+    done = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True)
+    before, after = map(json.loads, done.stdout.splitlines())
+    assert after == before
+    assert sorted(before.values()) == [1] * (len(before) - 1) + [2]  # one takes rows of two types
