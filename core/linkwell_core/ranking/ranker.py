@@ -12,7 +12,7 @@ import numpy as np
 
 from linkwell_core.arrays import Floats, Ids, Mask, Pairs
 from linkwell_core.errors import InputError
-from linkwell_core.graph.knowledge import Kind, Knowledge
+from linkwell_core.graph.knowledge import MAX_BATCH_SIZE, Kind, Knowledge
 from linkwell_core.newcomers.frequency import FrequencyScorer
 from linkwell_core.ranking.candidates import Candidates
 from linkwell_core.ranking.features.reader import Reader
@@ -169,15 +169,14 @@ class Ranker:
                 groups[ranker, (depth - 1).bit_length()].append(at)
         parts: list[tuple[list[int], Rankings]] = []
         for (ranker, bits), places in groups.items():
+            if len(places) > MAX_BATCH_SIZE:  # a relation's rules and answers then stay in cache
+                places.sort(key=lambda at: (lookups[at].relation, lookups[at].entity))
             own = [lookups[at] for at in places]
             entities, relations = np.array([*zip(*(one[:2] for one in own), strict=True)], np.int64)
             for batch in self.knowledge.batches(entities, relations, 2**bits):
                 rankings = ranker._rank(own[batch], entities[batch], relations[batch])
                 parts.append((places[batch], rankings))
-        if len(parts) == 1:
-            return parts[0][1]
-        found = {at: one for places, part in parts for at, one in zip(places, part, strict=True)}
-        return Rankings.of([found[at] for at in range(len(lookups))])
+        return parts[0][1] if len(parts) == 1 else Rankings.gathered(parts)
 
     def top_k(self, entities: Ids, relations: Ids, excluded: Pairs, k: int = 1) -> TopK:
         """The model's best: `k`, or as many more as `order` needs."""

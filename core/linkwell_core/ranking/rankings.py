@@ -75,6 +75,23 @@ class Rankings:
         firsts = [0, *accumulate(ks)]
         return cls(firsts, *columns, np.zeros(firsts[-1], np.bool_), [None] * firsts[-1])
 
+    @classmethod
+    def gathered(cls, parts: Sequence[tuple[list[int], Self]]) -> Self:
+        """From parts of a batch, each with the places that its queries have there."""
+        if not parts:
+            return cls.of([])
+        places, batches = zip(*parts, strict=True)
+        sizes = np.concatenate([np.diff(own.firsts) for own in batches])
+        owners = np.concatenate(places).repeat(sizes)
+        order, counts = owners.argsort(kind="stable"), np.bincount(owners, minlength=len(sizes))
+        columns = ((own.ids, own.scores, own.probabilities, own.known) for own in batches)
+        ids, scores, chances, known = (
+            np.concatenate(column)[order] for column in zip(*columns, strict=True)
+        )
+        evidence = [*chain.from_iterable(own.evidence for own in batches)]
+        evidence = [*map(evidence.__getitem__, order.tolist())]
+        return cls([0, *counts.cumsum().tolist()], ids, scores, chances, known, evidence)
+
     def __len__(self) -> int:
         return len(self.firsts) - 1
 

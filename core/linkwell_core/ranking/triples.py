@@ -72,9 +72,9 @@ def in_batches(ranker: Ranker, links: Ids, depth: int = 0) -> Iterator[tuple[Ran
 
 
 def _distinct(knowledge: Knowledge, links: Ids, depth: int) -> Iterator[Batch]:
-    size = 2 * knowledge.relation_count
-    keys, owners = np.unique_inverse(links[:, 0] * size + links[:, 1])
-    (entities, relations), order = np.divmod(keys, size), owners.argsort(kind="stable")
+    size = knowledge.entity_count
+    keys, owners = np.unique_inverse(links[:, 1] * size + links[:, 0])
+    (relations, entities), order = np.divmod(keys, size), owners.argsort(kind="stable")
     owners = owners[order]
     for batch in knowledge.batches(entities, relations, depth):
         start, end, _ = batch.indices(len(keys))

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, takewhile
 from typing import Any, NamedTuple, TypeVar
 
 from linkwell_core.system.clock import Clock
@@ -40,8 +40,8 @@ class Tally:
         return self._on_progress(Progress(self._task, done / total, left, detail))
 
 
-def in_chunks(rows: Iterator[Item], size: int) -> Iterator[list[Item]]:
-    return iter(lambda: list(islice(rows, size)), [])
+def in_chunks(rows: Iterator[Item], sizes: Iterable[int]) -> Iterator[list[Item]]:
+    return takewhile(bool, (list(islice(rows, size)) for size in sizes))
 
 
 def write_all(

@@ -14,6 +14,7 @@ from linkwell_serving.bulk.spreading import Workers
 from linkwell_serving.predictor import Checked, Predictor
 
 _MAX_CHUNK_PREDICTIONS = 100_000
+_MAX_CHUNK_QUERIES = 8192  # the more there are, the more of them share a relation
 
 
 def write_predictions(
@@ -27,10 +28,12 @@ def write_predictions(
     vocabulary, checked = workers.predictor.vocabulary, workers.predictor.checked(options)
     out.check_fit(chain(vocabulary.entities.names, vocabulary.relations.names))
     layout = AnswerFormat(out.suffix, bool(vocabulary.entities.labels), options)
-    size = min(workers.chunk_size, max(1, _MAX_CHUNK_PREDICTIONS // checked.options.k))
+    most = _MAX_CHUNK_PREDICTIONS // checked.options.k
+    most = max(1, min(most, workers.chunk_size if options.explain else _MAX_CHUNK_QUERIES))
+    sizes = workers.chunk_sizes(queries.estimated_count, most)
     tally = Tally(on_progress, "predicting", "queries", queries.estimated_count)
     with layout.writer(out) as write:
-        chunks = workers.map(partial(_answer, checked, layout), in_chunks(queries.rows, size))
+        chunks = workers.map(partial(_answer, checked, layout), in_chunks(queries.rows, sizes))
         return write_all(chunks, write, tally)
 
 

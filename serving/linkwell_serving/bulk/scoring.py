@@ -38,7 +38,7 @@ def write_scores(
     work, layout = partial(_score, suffix, explain), FactFormat(predictor.vocabulary, suffix)
     tally = Tally(on_progress, "scoring", "facts", count)
     with layout.writer(out, work(predictor, []).rendered.schema) as write:
-        chunks = in_chunks(rows, _CHUNK_ROWS)
+        chunks = in_chunks(rows, workers.chunk_sizes(count, _CHUNK_ROWS))
         return write_all(workers.map(work, chunks), write, tally)
 
 

@@ -51,6 +51,16 @@ class Workers:
         self.predictor = self.predictor.given(facts).tidied()
         self._model = self._model._replace(given=msgspec.msgpack.encode(facts))
 
+    def chunk_sizes(self, count: int | None, most: int) -> Iterator[int]:
+        """Without end. They shrink toward the last of about `count` rows, so that all the threads
+        finish together.
+        """
+        left, shares = count or 0, 2 * _thread_count()
+        while True:
+            size = self.chunk_size if self._cluster else max(self.chunk_size, left // shares)
+            yield (size := min(most, size))
+            left -= size
+
     def map(
         self, work: Callable[[Predictor, Chunk], Result], chunks: Iterable[Chunk]
     ) -> Iterator[Result]:
@@ -67,14 +77,21 @@ class _Model(NamedTuple):
     given: bytes = msgspec.msgpack.encode([])  # which is quick to pickle, and to hash
 
 
+def _thread_count() -> int:
+    return min(usable_cores(), _MAX_THREADS)
+
+
 def _over_cores(work: Callable[[Chunk], Result], chunks: Iterable[Chunk]) -> Iterator[Result]:
-    threads, running = min(usable_cores(), _MAX_THREADS), deque[Future[Result]]()
+    threads, running = _thread_count(), deque[Future[Result]]()
     with threadpool_limits(1, "blas"), ThreadPoolExecutor(threads, "linkwell-bulk") as executor:
-        for chunk in chunks:
-            running.append(executor.submit(work, chunk))
-            if len(running) > 2 * threads:
-                yield running.popleft().result()
-        yield from (future.result() for future in running)
+        try:
+            for chunk in chunks:
+                running.append(executor.submit(work, chunk))
+                if len(running) > 2 * threads:
+                    yield running.popleft().result()
+            yield from (future.result() for future in running)
+        finally:
+            executor.shutdown(cancel_futures=True)
 
 
 def _over_cluster(

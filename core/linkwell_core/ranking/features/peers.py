@@ -16,6 +16,7 @@ from linkwell_core.system.compiling import compiled, inlined
 from linkwell_core.system.scratch import zeroed
 
 _LINKS = 32  # of the query's entity: one for each bit of a mark
+_BITS = (1 << np.arange(_LINKS)).astype(np.int32)
 _MAX_SHARERS = 512  # a link that more entities share says little, and is passed over
 _MAX_HOLDERS = 256  # of an answer, that are looked at
 _DOUBT = np.float32(4)  # imagined peers that lack the answer
@@ -28,6 +29,7 @@ class _Scratch(NamedTuple):
     sharers: Floats  # [_LINKS]
     hits: Floats  # [P, _LINKS]: the sharers that have each candidate
     totals: Floats  # [_LINKS]: over the candidates
+    peers: SmallIds  # [_MAX_HOLDERS]: among one candidate's holders
 
 
 class Peers(FeatureBlock):
@@ -52,6 +54,7 @@ class Peers(FeatureBlock):
             np.empty(_LINKS, np.float32),
             np.empty((ids.shape[1], _LINKS), np.float32),
             np.empty(_LINKS, np.float32),
+            np.empty(_MAX_HOLDERS, np.int32),
         )
         _ask_peers(self.links, scratch, candidates.entities, candidates.relations, ids, found)
 
@@ -86,7 +89,7 @@ def _mark_peers(links: Links, scratch: _Scratch, entity: int) -> int:
                 reciprocal = reciprocal_of(links, layer.group_relations[group])
                 peers = answers_of(links, other, reciprocal)
                 if 1 < len(peers) <= _MAX_SHARERS:
-                    bit, rarity = np.int32(1 << count), np.float32(len(peers)) ** np.float32(-0.5)
+                    bit, rarity = _BITS[count], np.float32(len(peers)) ** np.float32(-0.5)
                     for peer in peers:
                         scratch.marks[np.uint32(peer)] |= bit
                         scratch.likeness[np.uint32(peer)] += rarity
@@ -108,15 +111,16 @@ def _count_hits(links: Links, scratch: _Scratch, reciprocal: int, ids: Ids, foun
         holders = answers_of(links, ids[place], reciprocal)
         hits, stride = scratch.hits[place], 1 + len(holders) // _MAX_HOLDERS
         weight, nearest, total = np.float32(stride), np.float32(0), np.float32(0)
-        for one in range(0, len(holders), stride):
-            holder = np.uint32(at(holders, one))
-            mark = at(scratch.marks, holder)
-            if mark:
-                likeness = at(scratch.likeness, holder)
-                nearest = max(nearest, likeness)
-                total += weight * likeness
-                for link in range(_LINKS):
-                    hits[link] += weight * np.float32(mark >> link & 1)
+        count = 0
+        for one in range(0, len(holders), stride):  # a branch here would often be mispredicted
+            scratch.peers[np.uint64(count)] = holder = at(holders, one)
+            count += at(scratch.marks, np.uint32(holder)) != 0
+        for one in range(count):
+            peer = np.uint32(at(scratch.peers, one))
+            mark, likeness = at(scratch.marks, peer), at(scratch.likeness, peer)
+            nearest, total = max(nearest, likeness), total + weight * likeness
+            for link in range(_LINKS):
+                hits[link] += weight if mark & _BITS[link] else np.float32(0)
         size = np.float32(len(holders)) + _DOUBT
         found[4, place] = size  # until `_rate_links` has used it
         found[5, place], found[6, place], found[7, place] = nearest, total, total / size
