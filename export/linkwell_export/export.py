@@ -216,5 +216,5 @@ def _reranking(
         # Evidence quotes the counts, so they must be those of the graph that the bundle walks.
         reranking = replace(reranking, rules=Counter(knowledge.base.links).counted(reranking.rules))
     if dataset.auto_held_out:
-        carry_over(reranking, dataset.given_back(), before, reranking.ranker(final, knowledge))
+        carry_over(reranking, dataset, before, reranking.ranker(final, knowledge))
     return reranking

@@ -11,6 +11,8 @@ import pytest
 
 import linkwell
 from linkwell_serving.bulk import suggesting
+from linkwell_training.data.dataset import Dataset
+from linkwell_training.runs.storage import Run
 from support import WEAK_MODEL, read_facts, run_cli, write_facts
 
 
@@ -156,3 +158,22 @@ def test_the_cli_prints_how_many_pass_each_level(reranked, tmp_path):
     assert int(printed.splitlines()[5].removeprefix("0.1 or more")) > 200
     ended = run_cli("suggest", reranked / "bundle", "--top", 0, "--out", tmp_path / "p.csv")
     assert (ended.returncode, "top cannot be 0" in ended.stderr) == (2, True)
+
+
+def test_a_targets_extra_held_out_facts_make_no_fact_likelier(flights, tmp_path, monkeypatch):
+    """Twice as many of its facts are held out, but the graph lacks no more for that."""
+    linkwell.train(flights / "f.tsv", tmp_path / "run", config=WEAK_MODEL, target_relation="route")
+    plain, targeted = (Run.open(own / "run").dataset for own in (flights, tmp_path))
+    assert plain.surplus() == [1]
+    assert targeted.surplus() == pytest.approx([len(targeted.test) / len(plain.test)], rel=0.02)
+
+    def chances(bundle):
+        linkwell.export(tmp_path / "run", bundle)
+        answers = linkwell.load(bundle).predict_batch([(f"a{a}", "route") for a in range(300)], 5)
+        return np.array([p.probability for answer in answers for p in answer.predictions])
+
+    served = chances(tmp_path / "served")
+    monkeypatch.setattr(Dataset, "surplus", lambda _: 1)
+    as_fitted = chances(tmp_path / "as-fitted")
+    is_low = (as_fitted > 1e-6) & (as_fitted < 0.2)  # where a chance is close to its odds
+    assert np.median(served[is_low] / as_fitted[is_low]) == pytest.approx(0.5, rel=0.05)

@@ -21,7 +21,7 @@ from linkwell_core.graph.vocabulary import Vocabulary, fully_known
 from linkwell_core.io.opening.inputs import Input
 from linkwell_core.io.options import DataOptions
 from linkwell_core.io.summary import read_graph
-from linkwell_training.data.splitting import hold_out, wanted_size
+from linkwell_training.data.splitting import hold_out, target_surplus, wanted_size
 
 SPLITS = ("train", "valid", "test")
 MAX_VALIDATION_FACTS = 3000  # that are scored after an epoch
@@ -106,6 +106,16 @@ class Dataset:
         shares = np.zeros(len(self.vocabulary.relations), np.float32)
         shares[slice(None) if self.target is None else self.target] = "test" in self.auto_held_out
         return shares
+
+    def surplus(self) -> Floats:
+        """For each relation [R]: the facts that were held out, for each that the graph is taken to
+        lack. A target has more held out so as to be measured well, which makes no fact likelier.
+        """
+        ratios = np.ones(len(self.vocabulary.relations), np.float32)
+        if self.target is not None and "valid" in self.auto_held_out:
+            count = sum(len(self.measured(split)) for split in self.final_splits)
+            ratios[self.target] = target_surplus(count)
+        return ratios
 
     @property
     def final_splits(self) -> tuple[str, ...]:

@@ -20,6 +20,11 @@ def wanted_size(fact_count: int, share: float = _HELD_OUT_SHARE) -> int:
     return min(_MAX_HELD_OUT, max(1, round(fact_count * share)))
 
 
+def target_surplus(fact_count: int) -> float:
+    """How many times more of a target relation's facts are held out than would be of another."""
+    return wanted_size(fact_count, _TARGET_SHARE) / wanted_size(fact_count)
+
+
 def hold_out(
     facts: Ids, seed: int, parts: int, target: int | None = None, lone: bool = True
 ) -> list[Ids]:

@@ -9,7 +9,6 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from linkwell_core.arrays import Floats
 from linkwell_core.ranking.network import CALIBRATOR, RERANKED_CALIBRATOR, RERANKER, Layout
 from linkwell_core.ranking.ranker import Ranker
 from linkwell_core.system.clock import Clock
@@ -45,21 +44,21 @@ def fit_calibrators(
     calibrators: dict[str, Calibrator] = {}
     for (name, (_, layout)), examples in zip(rankers.items(), gathered, strict=True):
         step = clock.share(1 / (len(rankers) - len(calibrators)))
-        calibrators[name] = _fit_calibrator(examples, layout, dataset.given_back(), step)
+        calibrators[name] = _fit_calibrator(examples, layout, dataset, step)
     return calibrators
 
 
 def _fit_calibrator(
-    examples: CalibrationExamples, layout: Layout, given_back: Floats, clock: Clock
+    examples: CalibrationExamples, layout: Layout, dataset: Dataset, clock: Clock
 ) -> Calibrator:
     torch.manual_seed(0)
-    network = Calibrator(layout, len(given_back))
+    network = Calibrator(layout, len(dataset.vocabulary.relations))
     tensors = CalibrationExamples(*map(torch.from_numpy, examples))
     offsets = torch.zeros(examples.gaps.shape)
     if not (examples.has_mirror & examples.is_hidden).any():
         return _fit(network, tensors, offsets, clock)
     first = _fit(copy.deepcopy(network), tensors, offsets, clock.share(1 / 2))
-    offsets = _mirror_offsets(first, tensors, given_back)
+    offsets = _mirror_offsets(first, tensors, dataset)
     return _fit(network, tensors, offsets, clock)
 
 
@@ -70,9 +69,7 @@ def fit_plainly(network: Calibrator, examples: CalibrationExamples, clock: Clock
 
 
 @torch.no_grad()
-def _mirror_offsets(
-    network: Calibrator, examples: CalibrationExamples, given_back: Floats
-) -> Tensor:
+def _mirror_offsets(network: Calibrator, examples: CalibrationExamples, dataset: Dataset) -> Tensor:
     """How far [N, K] the split has inflated the log odds of the answers with a known mirror.
 
     It hides many of those, so that there are enough to learn from, and their number says nothing.
@@ -81,13 +78,14 @@ def _mirror_offsets(
     """
     relations, features, gaps, _, is_hidden, has_mirror, weights = examples
     logits = network.hidden_logits(relations, features, gaps)
+    given_back, surplus = dataset.given_back(), dataset.surplus()
     kinds, weights = (relations % len(given_back))[:, None].expand_as(gaps), weights[:, None]
     excess = torch.zeros(len(given_back))
     for kind in kinds[is_hidden & has_mirror].unique():
         is_own = has_mirror & (kinds == kind)
         usual, one_way = logits[is_own & is_hidden].median(), weights * (is_own & ~is_hidden)
         odds = (2 * one_way[logits > usual].sum() + 1) / (one_way.sum() + 1) / _USUAL_BY_CHANCE
-        others = float(given_back[kind])
+        odds, others = odds * float(surplus[kind]), float(given_back[kind])
         excess[kind] = logits[is_own & is_hidden].quantile(_MOST_USUAL) - torch.log(
             odds / (1 + others + others * odds)
         )

@@ -7,6 +7,7 @@ from linkwell_core.arrays import Floats, Ids
 from linkwell_core.ranking.network import CALIBRATOR, RERANKER
 from linkwell_core.ranking.ranker import Ranker
 from linkwell_core.ranking.suggestions import Proposals, open_queries, propose
+from linkwell_training.data.dataset import Dataset
 from linkwell_training.reranking.stored import Reranking
 
 _SAMPLED_WORK = 2 * 10**8  # queries times entities
@@ -16,7 +17,7 @@ _LOWEST, _HIGHEST = 0.07, 0.6
 _DOUBT = 20  # imagined answers of each relation whose probability stayed as it was
 
 
-def carry_over(reranking: Reranking, given_back: Floats, before: Ranker, after: Ranker) -> None:
+def carry_over(reranking: Reranking, dataset: Dataset, before: Ranker, after: Ranker) -> None:
     """Change the calibrators, which both rankers use, from the graph `before` to that `after`.
 
     With the held-out facts back, every path is better supported and every rival gone, so all
@@ -26,12 +27,12 @@ def carry_over(reranking: Reranking, given_back: Floats, before: Ranker, after: 
     queries = open_queries(before.knowledge)
     queries = queries[np.sort(np.random.default_rng(0).permutation(len(queries))[:count])]
     for name, calibrator in reranking.calibrators.items():
-        calibrator.given_back[:, 0] = torch.from_numpy(np.tile(given_back, 2))
+        calibrator.given_back[:, 0] = torch.from_numpy(np.tile(dataset.given_back(), 2))
         rankers = (own.without(RERANKER) if name == CALIBRATOR else own for own in (before, after))
         old, new = (propose(ranker, queries, _LOWEST) for ranker in rankers)
         old = old.select(~after.knowledge.contains(old.links))
-        inflation = _inflation(old.best_first(), new.best_first(), len(given_back))
-        calibrator.inflation[:, 0] = torch.from_numpy(np.tile(inflation, 2))
+        inflation = _inflation(old.best_first(), new.best_first(), after.knowledge.relation_count)
+        calibrator.inflation[:, 0] = torch.from_numpy(np.tile(inflation * dataset.surplus(), 2))
 
 
 def _inflation(old: Proposals, new: Proposals, relation_count: int) -> Floats:

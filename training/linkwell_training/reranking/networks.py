@@ -124,7 +124,7 @@ class Calibrator(SmallNetwork):
         self.output, self.linear, self.bias = _zeros(width, 2), _zeros(features, 2), _zeros(2)
         # For each validation fact of a relation, the others that were hidden and are now known.
         self.given_back = nn.Buffer(torch.zeros(2 * relation_count, 1))
-        # How much surer it seems once those are known, though the graph lacks no more than it did.
+        # How much surer it seems than it should: once those are known, or if more were hidden.
         self.inflation = nn.Buffer(torch.ones(2 * relation_count, 1))
         # Whether its examples lacked facts just as its queries will, so that hidden means true.
         self.is_direct = nn.Buffer(torch.zeros(1))
