@@ -32,12 +32,13 @@ PLAIN, UNKNOWN = "PredictTail", "PredictTail, an unknown name"
 Call = tuple[str, dict, Callable[[Predictor], object]]
 
 
-def calls_about(fact: Fact, others: list[Fact]) -> dict[str, Call]:
+def calls_about(model: Predictor, fact: Fact, others: list[Fact]) -> dict[str, Call]:
     head, relation, tail = fact
     typo, query = f"{head[:-1]}~{head[-1]}", {"head": head, "relation": relation, "k": K}
     queries = [Query(own.head, own.relation) for own in others]
     batch = {"queries": [{"head": own.head, "relation": own.relation} for own in others], "k": K}
     guess = fact._replace(tail=others[0].tail)
+    likely = fact._replace(tail=model.predict_tail(head, relation, K)[-1].entity)
 
     def tails(k: int = K, **options: bool) -> Call:
         fields = query | {"k": k, "options": options}
@@ -49,6 +50,13 @@ def calls_about(fact: Fact, others: list[Fact]) -> dict[str, Call]:
     def many(**options: bool) -> Call:
         fields = batch | {"options": options}
         return "PredictBatch", fields, lambda m: m.predict_batch(queries, K, **options)
+
+    def about(own: Fact, kind: str) -> dict[str, Call]:
+        triples = {"triples": [own._asdict()]}
+        return {
+            f"ScoreTriples, {kind}": ("ScoreTriples", triples, lambda m: m.score_triples([own])),
+            f"Explain, {kind}": ("Explain", own._asdict(), lambda m: m.explain(*own)),
+        }
 
     return {
         PLAIN: tails(),
@@ -75,12 +83,8 @@ def calls_about(fact: Fact, others: list[Fact]) -> dict[str, Call]:
             lambda m: m.predict_relation(head, tail, K),
         ),
         "GetEntity": ("GetEntity", {"entity": head}, lambda m: m.get_entity(head)),
-        "ScoreTriples, one": (
-            "ScoreTriples",
-            {"triples": [guess._asdict()]},
-            lambda m: m.score_triples([guess]),
-        ),
-        "Explain": ("Explain", guess._asdict(), lambda m: m.explain(*guess)),
+        **about(likely, "a predicted tail"),
+        **about(guess, "a random tail"),
         f"PredictTail, k = {DEEP_K:,}": tails(DEEP_K),
         f"PredictBatch of {BATCH_SIZE}": many(),
         f"PredictBatch of {BATCH_SIZE}, seen": many(seen=True),
@@ -146,7 +150,7 @@ def measure(bundle: Path, count: int) -> None:
     model, rng = linkwell.load(bundle), np.random.default_rng(0)
     drawn = rng.choice(model.knowledge.links.facts(), (WARM_UP + count, 1 + BATCH_SIZE))
     facts = [model.vocabulary.decode(own) for own in drawn]
-    rounds = [calls_about(own[0], own[1:]) for own in facts]
+    rounds = [calls_about(model, own[0], own[1:]) for own in facts]
     print(f"\n{bundle}: {model.knowledge.entity_count:,} entities; {machine()}")
     columns = {"Python": median_ms(rounds, in_python, model)}
     del model

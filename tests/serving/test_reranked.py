@@ -10,6 +10,7 @@ import pytest
 
 import linkwell
 from linkwell import Query
+from linkwell_core.ranking.scorer import TableScorer
 from linkwell_core.rules.evidence import NO_EVIDENCE
 from linkwell_serving.generated import link_prediction_pb2 as pb
 from linkwell_serving.generated import link_prediction_pb2_grpc as pb_grpc
@@ -120,6 +121,18 @@ def test_known_facts_are_marked_and_change_nothing_else(model, splits):
     assert [p for p in both if not p.known] == model.predict_head(city, "lives_in", EVERYTHING)
     if model.model_info().reranks:
         assert set(names(both[: len(known)])) == known
+
+
+def test_a_triple_among_its_querys_best_is_scored_without_a_scan(model, splits, monkeypatch):
+    city = splits["valid"][0].tail
+    person = model.predict_head(city, "lives_in", 1, include_known=True)[0].entity
+    predictions = model.predict_tail(person, "lives_in", 8, include_known=True)
+    monkeypatch.delattr(TableScorer, "score_table")
+    triples = model.score_triples((person, "lives_in", p.entity) for p in predictions)
+    assert any(p.known for p in predictions)
+    assert [(t.rank, t.score, t.known) for t in triples] == [
+        (rank, p.score, p.known) for rank, p in enumerate(predictions, 1)
+    ]
 
 
 def test_triple_scores_agree_with_a_prediction_that_includes_known_facts(model, splits):

@@ -1,6 +1,7 @@
 """Rates whole facts. A fact answers two queries, and its one probability comes from both."""
 
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -123,26 +124,9 @@ def score_facts(ranker: Ranker, facts: Ids) -> list[TripleScore]:
     knowledge, of_tails = ranker.knowledge, Opinions.empty(len(facts))
     values, ranks = np.empty(len(facts), np.float32), np.empty(len(facts), np.int64)
     for own_ranker, batch in in_batches(ranker, facts, knowledge.entity_count):
-        queries = batch.entities, batch.relations
-        top, plain = own_ranker.scan(*queries, knowledge.excluded(*queries))
-        ordering = own_ranker.order(top)
-        served = ordering.all_scores(plain)
-        of_tails.fill(knowledge, ordering, batch, served[batch.rows, batch.answers][:, None])
-        firsts = batch.rows.searchsorted(np.arange(len(served) + 1))
-        for row, scores in enumerate(served):
-            own, query = (
-                slice(*firsts[row : row + 2]),
-                (top.entities[row, None], top.relations[row, None]),
-            )
-            known, places, tails = (
-                knowledge.answers(*query)[1],
-                batch.places[own],
-                batch.answers[own],
-            )
-            scores[known] = ordering.known_scores(plain[row, known])
-            values[places] = scores[tails]
-            scores[knowledge.barred(*query)[1]] = -np.inf
-            ranks[places] = _places(scores, tails) + 1
+        ordering = own_ranker.ask(batch.entities, batch.relations)
+        values[batch.places], ranks[batch.places] = _standings(own_ranker, ordering, batch)
+        of_tails.fill(knowledge, ordering, batch, values[batch.places, None])
     columns = values, fact_probabilities(ranker, facts, of_tails), ranks
     marks = knowledge.bars(facts), knowledge.contains(facts)
     return [
@@ -151,6 +135,37 @@ def score_facts(ranker: Ranker, facts: Ids) -> list[TripleScore]:
             *(column.tolist() for column in (*columns, *marks)), strict=True
         )
     ]
+
+
+def _standings(ranker: Ranker, ordering: Ordering, batch: Batch) -> tuple[Floats, Ids]:
+    """The scores and ranks of the batch's answers. Every entity is scored only if one of them is
+    neither known nor among its query's best.
+    """
+    knowledge, top, count = ranker.knowledge, ordering.top, len(batch.answers)
+    values, ranks = np.empty(count, np.float32), np.empty(count, np.int64)
+    firsts, everyones = batch.rows.searchsorted(np.arange(len(top.ids) + 1)), None
+    for row, (start, end) in enumerate(pairwise(firsts)):
+        query, tails = (top.entities[row, None], top.relations[row, None]), batch.answers[start:end]
+        known, (best, scores) = knowledge.answers(*query)[1], ordering.settled(row)
+        of_known = ordering.known_scores(
+            ranker.scorer.score(top.vectors[row, None], known[None])[0]
+        )
+        floor = scores.min(initial=np.inf)
+        ids, scores = np.append(known, best), np.append(of_known, scores)
+        if np.isin(tails, ids[scores > floor]).all():
+            order = ids.argsort()
+            scores, tails = scores[order], ids[order].searchsorted(tails)
+            values[start:end] = scores[tails]
+        else:
+            if everyones is None:
+                plain = ranker.scorer.scan(top.vectors, ranker.depth, top.excluded)[2]
+                everyones = ordering.all_scores(plain)
+            scores = everyones[row]
+            scores[known] = of_known
+            values[start:end] = scores[tails]
+            scores[knowledge.barred(*query)[1]] = -np.inf
+        ranks[start:end] = _places(scores, tails) + 1
+    return values, ranks
 
 
 def _places(scores: Floats, ids: Ids) -> Ids:
