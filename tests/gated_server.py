@@ -49,6 +49,7 @@ def main(folder, arguments, environment, is_gated):
 
 
 def add_gates(folder):
+    loader._MAX_BATCH_THREADS = 1  # so that one held batch holds up the queue, on any machine
     load, search, encode = Predictor.__init__, Predictor.search, OnnxScorer.encode
 
     def wait_while(gate):

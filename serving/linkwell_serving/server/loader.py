@@ -26,7 +26,7 @@ from linkwell_serving.predictor import Predictor
 from linkwell_serving.server.heavy_work import heavy_work
 from linkwell_serving.server.log import ServerLog
 from linkwell_serving.server.metrics import Metrics
-from linkwell_serving.server.service import COMPUTE_BATCH_SIZE
+from linkwell_serving.server.service import PART_SIZE
 from linkwell_serving.server.settings import ServerSettings
 
 if TYPE_CHECKING:
@@ -66,8 +66,9 @@ class Loader:
 
     @property
     def batch_threads(self) -> int:
-        """One core is left to the calls. On a GPU, walks overlap the next batch's products."""
-        return min(_MAX_BATCH_THREADS, self._threads - (self._settings.device != "cuda")) or 1
+        """Without walks or a GPU, calls cost about as much as their answers, and get a core."""
+        has_long_batches = self._settings.rerank or self._settings.device == "cuda"
+        return min(_MAX_BATCH_THREADS, self._threads - (not has_long_batches)) or 1
 
     def close(self) -> None:
         self._stop.set()
@@ -106,11 +107,11 @@ class Loader:
 
     @heavy_work()
     def _warmed(self, path: Path) -> Snapshot:
-        model = Predictor(path, self._settings, self._threads)
+        model = Predictor(path, self._settings, self._threads // self.batch_threads)
         probes = model.bundle.contents.probes
         queries = zip(probes.entities.tolist(), probes.relations.tolist(), strict=True)
         lookups = [Lookup(*query, PredictOptions()) for query in queries]
-        model.search((lookups * COMPUTE_BATCH_SIZE)[:COMPUTE_BATCH_SIZE])
+        model.search((lookups * PART_SIZE)[:PART_SIZE])
         _ = model.vocabulary.entities.by_label  # or the first call by label would hold up the rest
         compile_spelling()  # the same at a first start, for a search and for a new entity
         if model.bundle.contents.placer:

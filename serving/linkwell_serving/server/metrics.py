@@ -10,7 +10,7 @@ from prometheus_client.multiprocess import MultiProcessCollector
 SHARED_FOLDER_VARIABLE = "PROMETHEUS_MULTIPROC_DIR"
 
 _SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 60)
-_SIZES = (1, 2, 4, 8, 16, 32, 64)
+_SIZES = (1, 2, 4, 8, 16, 32, 64, 128, 256)
 _JOURNAL = {
     "lag_seconds": "Since the slowest worker last had all of the journal.",
     "revision": "Of the last write.",

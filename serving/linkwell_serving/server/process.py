@@ -10,6 +10,7 @@ from contextlib import AsyncExitStack, ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from linkwell_core.graph.knowledge import MAX_BATCH_SIZE
 from linkwell_core.system.interrupts import deferred_interrupts
 from linkwell_serving.review.suspects import Suspect, read_suspects
 from linkwell_serving.server.limits import MAX_OVERLAY_FACTS
@@ -17,13 +18,14 @@ from linkwell_serving.server.loader import LOADING_THREAD, Loader
 from linkwell_serving.server.log import ServerLog
 from linkwell_serving.server.metrics import Metrics
 from linkwell_serving.server.scheduler import COMPUTE_THREAD, Scheduler
-from linkwell_serving.server.service import COMPUTE_BATCH_SIZE, Service
+from linkwell_serving.server.service import Service
 from linkwell_serving.server.settings import ServerSettings
 from linkwell_serving.server.transport.calls import Calls
 from linkwell_serving.server.transport.credentials import Credentials
 from linkwell_serving.server.transport.grpc_port import GrpcPort
 from linkwell_serving.server.transport.health import Health, health_port
 from linkwell_serving.server.transport.ports import claim_ports
+from linkwell_serving.server.transport.unary import CALLS_THREAD
 from linkwell_serving.server.watchdog import TICK_SECONDS, Watchdog
 from linkwell_serving.server.workers.supervisor import supervise
 
@@ -76,7 +78,8 @@ def run_until_signal(serve: Callable[[asyncio.Event], Awaitable[None]]) -> None:
 
 def left_work_running() -> bool:
     """Whether a server stopped during a load or a batch, which cannot be interrupted."""
-    return any(thread.name in (LOADING_THREAD, COMPUTE_THREAD) for thread in threading.enumerate())
+    names = LOADING_THREAD, COMPUTE_THREAD, CALLS_THREAD
+    return any(thread.name in names for thread in threading.enumerate())
 
 
 async def answer_calls(
@@ -102,7 +105,7 @@ async def answer_calls(
         loaded.result()
 
         on_batch, threads_for_batches = metrics.batch_size.observe, loader.batch_threads
-        scheduler = Scheduler(COMPUTE_BATCH_SIZE, settings.max_queue, on_batch, threads_for_batches)
+        scheduler = Scheduler(MAX_BATCH_SIZE, settings.max_queue, on_batch, threads_for_batches)
         stack.callback(scheduler.close)
         follower = _follower(loader, stack)
         faulted = threading.Event()

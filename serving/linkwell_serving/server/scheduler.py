@@ -16,7 +16,8 @@ COMPUTE_THREAD = "linkwell-predict"
 # A call has one part running at a time, so whatever that costs, a thread is left for the others.
 PART_THREADS = 2
 _LEAST_FOR_ANOTHER_THREAD = 8  # waiting queries; fewer are better left to grow into a batch
-_MOST_GIVEN_WAY = 1.0  # of the time spent computing
+# In times a batch's own: for the one thread that computes, and for any more.
+_MOST_GIVEN_WAY, _MOST_GIVEN_WAY_BESIDE_OTHERS = 1, 20
 # A larger call takes a place for each part, or for each this many bytes of its request.
 _BYTES_PER_PLACE = 2**16
 _LARGEST_SHARE = 1 / 16  # of the room, for one call
@@ -75,7 +76,7 @@ class Scheduler:
         self._max_batch, self._room, self._on_batch = max_batch, room, on_batch
         self._singles: OrderedDict[Task, Single] = OrderedDict()
         self._parts: OrderedDict[Task, Part] = OrderedDict()
-        self._reserved = 0
+        self._reserved, self._batch_threads = 0, batch_threads
         self._batch_seconds = 0.0
         # Under overload, computing holds back the thread that refuses calls. This may pause for it.
         self.give_way: Callable[[float], None] = lambda seconds: None
@@ -111,9 +112,21 @@ class Scheduler:
             return "the queue of larger calls is full; try again shortly"
         return None
 
-    def begin(self, task: Task) -> None:
-        """The steps before the first work run on the caller's thread, so they must be quick."""
+    def begin(self, task: Task, *, is_alone: bool = False) -> None:
+        """The steps before the first work run on the caller's thread, so they must be quick.
+
+        So does a single query that `is_alone`, which would otherwise wait for a thread to wake.
+        """
+        with self._lock:
+            if is_mine := is_alone and not (self._singles or self._computing_batches):
+                self._computing_batches += 1
         self._advance(task, None)
+        if is_mine:
+            self._watched(self._run_singles)
+            with self._lock:
+                self._computing_batches -= 1
+                if self._needs_thread():
+                    self._has_singles.notify()
 
     def cancel(self, task: Task) -> None:
         """Work that has begun is finished, but no more is done."""
@@ -185,7 +198,8 @@ class Scheduler:
         return None
 
     def _needs_thread(self) -> bool:
-        return len(self._singles) >= (_LEAST_FOR_ANOTHER_THREAD if self._computing_batches else 1)
+        least = _LEAST_FOR_ANOTHER_THREAD if self._computing_batches else 1
+        return len(self._singles) >= least and self._computing_batches < self._batch_threads
 
     def _run_batches(self) -> None:
         while True:
@@ -197,7 +211,8 @@ class Scheduler:
             started = time.monotonic()
             self._watched(self._run_singles)
             if len(self._singles) > self._max_batch:
-                self.give_way(_MOST_GIVEN_WAY * (time.monotonic() - started))
+                most = _MOST_GIVEN_WAY_BESIDE_OTHERS if self._running else _MOST_GIVEN_WAY
+                self.give_way(most * (time.monotonic() - started))
             with self._lock:
                 self._computing_batches -= 1
 

@@ -31,8 +31,8 @@ if TYPE_CHECKING:
 
 SINGLE_METHODS = ("PredictTail", "PredictHead")
 WRITING_METHODS = ("AddFacts", "RetractFacts")
-# Queries that are computed together. Larger batches are hardly faster, and delay everyone else.
-COMPUTE_BATCH_SIZE = 64
+# The queries in one part of a larger call. More are hardly faster, and delay the other calls.
+PART_SIZE = 64
 # About as costly as a plain query: this many more predictions, or this many with evidence.
 _PREDICTIONS_PER_QUERY, _EXPLAINED_PER_QUERY = 200, 2
 _KNOWN_PER_QUERY = 2000  # or this many known answers to score
@@ -116,7 +116,7 @@ class Service:
                 else:
                     wire.add_predictions(response.results.add(), outcome, model.vocabulary.entities)
 
-        size = max(1, COMPUTE_BATCH_SIZE // _cost(options.k, options.explain))
+        size = max(1, PART_SIZE // _cost(options.k, options.explain))
         yield from _in_parts(answer, request.queries, size)
         return response
 
@@ -128,7 +128,7 @@ class Service:
             for score in model.score_triples((t.head, t.relation, t.tail) for t in part):
                 response.scores.add(**score._asdict())
 
-        yield from _in_parts(answer, request.triples, COMPUTE_BATCH_SIZE)
+        yield from _in_parts(answer, request.triples, PART_SIZE)
         return response
 
     def Explain(self, request: pb.ExplainRequest, model: Predictor) -> Steps:

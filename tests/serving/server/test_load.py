@@ -44,7 +44,7 @@ def test_excess_calls_are_refused_and_counted_while_health_answers(server):
         assert http_get(f"{server.http}/health") == (200, '{"status": "SERVING"}')
         server.await_depth("single", ROOM)
     assert sum(call.code().name == "OK" for call in calls) == ROOM
-    assert [len(batch) for batch in server.batches] == [1, 64, ROOM - 64]
+    assert [len(batch) for batch in server.batches] == [1, ROOM]
     assert counted(server, "RESOURCE_EXHAUSTED") == before + 3000
     assert server.ask("e1").code().name == "OK"
 

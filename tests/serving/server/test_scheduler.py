@@ -69,6 +69,24 @@ def test_another_thread_takes_a_full_batch_while_the_first_is_busy_but_never_a_f
     scheduler.close()
 
 
+def test_a_query_that_is_alone_runs_on_its_callers_thread_unless_a_batch_is_running(bench):
+    def begin(compute, is_alone):
+        task = Task(bench.steps(compute, "query"), math.inf, bench.ended.put)
+        bench.scheduler.begin(task, is_alone=is_alone)
+
+    def own_thread(_):
+        return [threading.current_thread()]
+
+    begin(own_thread, is_alone=True)
+    assert bench.ended.get_nowait() is threading.current_thread()
+    begin(bench.compute, is_alone=False)
+    bench.entered.wait(60)
+    begin(own_thread, is_alone=True)
+    bench.gate.set()
+    assert bench.ended.get(timeout=60) == "query"
+    assert bench.ended.get(timeout=60) in bench.scheduler.threads
+
+
 def test_in_a_long_queue_a_query_that_would_end_late_gives_way(bench):
     deadlines = {"late": 1.5, "a": 9, "b": 9}
     outcomes = bench.run([(bench.compute, *pair) for pair in deadlines.items()])

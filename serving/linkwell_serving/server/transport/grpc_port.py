@@ -55,7 +55,7 @@ class GrpcPort:
         self.server.start()
         self.methods.start()
         theirs = [t for t in set(threading.enumerate()) - before if t.name.endswith("(_serve)")]
-        return [*theirs, self.methods.thread]
+        return [*theirs, *self.methods.threads]
 
     def _admit(self, method: str, call: UnaryCall) -> None:
         if refusal := self._calls.refusal(
@@ -72,7 +72,7 @@ class GrpcPort:
             return
         task = calls.task(method, request, call.arrived, call.deadline, partial(_end, call))
         call.watch(partial(calls.scheduler.cancel, task))
-        calls.scheduler.begin(task)
+        calls.scheduler.begin(task, is_alone=self.methods.open_calls == 1)
 
 
 def _end(call: UnaryCall, outcome: bytes | Failure) -> None:

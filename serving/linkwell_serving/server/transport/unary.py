@@ -1,4 +1,4 @@
-"""Takes unary calls straight from gRPC's core, on one thread.
+"""Takes unary calls straight from gRPC's core, on one thread at a time.
 
 grpcio's own servers spend four times as long on a call, or on refusing one. Under overload they
 fall behind, and the core then ends calls as CANCELLED, uncounted. This is the only file that
@@ -18,8 +18,9 @@ from grpc._cython import cygrpc  # type: ignore[attr-defined]
 
 from linkwell_serving.server.log import ServerLog
 
+CALLS_THREAD = "linkwell-calls"
 _REQUESTS_AHEAD = 64  # of each method: the calls that the core may hand over unasked
-_POLL_SECONDS = 0.1
+_POLL_SECONDS, _RELIEF_SECONDS = 0.1, 0.01
 _LARGE_REPLY_BYTES, _SOCKET_BYTES = 2**14, 2**22
 _LEAST_HOLD_SECONDS, _SLOW_BYTES_PER_SECOND = 0.25, 2**20
 _QUIET_SECONDS, _MAX_HOLD_SECONDS = 0.1, 0.5
@@ -114,16 +115,22 @@ class UnaryMethods:
         self._held: list[tuple[UnaryCall, bytes]] | None = None
         self._accepted = 0
         self.open_calls = 0  # from when the request is read until all of the reply is sent
-        self.thread = threading.Thread(target=self._poll, name="linkwell-calls", daemon=True)
+        self._handled: object = None  # the event that the first thread is busy with
+        self.threads = [
+            threading.Thread(target=run, name=CALLS_THREAD, daemon=True)
+            for run in (self._poll, self._relieve)
+        ]
 
     def start(self) -> None:
         for method in [*self._handlers] * _REQUESTS_AHEAD:
             self._request(method)
-        self.thread.start()
+        for thread in self.threads:
+            thread.start()
 
     def close(self) -> None:
         self._is_closed = True
-        self.thread.join()
+        for thread in self.threads:
+            thread.join(10 * _POLL_SECONDS)  # a query that one computes may be stuck
 
     @asynccontextmanager
     async def quiet(self) -> AsyncIterator[None]:
@@ -173,11 +180,24 @@ class UnaryMethods:
     def _poll(self) -> None:
         while True:
             if not self._caught_up.is_set():
-                while self._handle(self._queue.poll(0)):
+                while self._take(0):
                     pass
                 self._caught_up.set()
-            if not self._handle(self._queue.poll(time.time() + _POLL_SECONDS)) and self._is_closed:
+            if not self._take(time.time() + _POLL_SECONDS) and self._is_closed:
                 return
+
+    def _take(self, deadline: float) -> bool:
+        self._handled = self._queue.poll(deadline)
+        has_come, self._handled = self._handle(self._handled), None
+        return has_come
+
+    def _relieve(self) -> None:
+        """Takes the calls for as long as a slow query holds up the first thread."""
+        while not self._is_closed:
+            before = self._handled
+            time.sleep(_RELIEF_SECONDS)
+            while before is not None and self._handled is before and not self._is_closed:
+                self._handle(self._queue.poll(time.time() + _RELIEF_SECONDS))
 
     def _handle(self, event: Any) -> bool:
         if event.completion_type != cygrpc.CompletionType.operation_complete:
