@@ -227,6 +227,9 @@ def _defaults(shape: Shape, chosen: Any) -> Changes:
             "weight_decay": 1.0,
             "acre": {"input_dropout": 0.3, "channel_dropout": 0.3, "hidden_dropout": 0.4},
         }
+    elif shape.is_large and not shape.is_huge:  # with less holding back, later epochs add nothing
+        defaults |= {"batch_size": 512, "weight_decay": 0.2, "label_smoothing": 0.3}
+        defaults |= {"answer_weighting": 1.0, "acre": {"input_dropout": 0.3, "hidden_dropout": 0.4}}
     if shape.is_huge:
         defaults |= {"negatives": 1024, "embedding_rate": 15.0}
     elif shape.entities >= 20_000:  # scoring them all would be most of a step's work
