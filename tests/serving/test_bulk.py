@@ -179,6 +179,7 @@ def test_results_stream_with_progress_and_memory_does_not_grow_with_the_rows(
     tmp_path, monkeypatch, suffix
 ):
     monkeypatch.setattr("linkwell_core.io.opening.files._BLOCK_SIZE", 4000)
+    monkeypatch.setattr("linkwell_serving.bulk.predicting._MAX_CHUNK_QUERIES", 256)
     bundle = fixed_bundle(tmp_path / "b", {"a": 1, "b": 2, "c": 3}, "a r b")
 
     def peak(rows):

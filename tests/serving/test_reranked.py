@@ -123,6 +123,16 @@ def test_known_facts_are_marked_and_change_nothing_else(model, splits):
         assert set(names(both[: len(known)])) == known
 
 
+def test_a_large_batch_is_answered_in_its_own_order(model, splits):
+    facts = splits["train"][:: len(splits["train"]) // 300]
+    queries = [query for h, r, t in facts for query in (Query(None, r, t), Query(h, r))]
+    answers = model.predict_batch(queries, 3, include_known=True)
+    assert len(answers) == len(queries) > 512
+    for query, answer in [*zip(queries, answers, strict=True)][::7]:
+        [alone] = model.predict_batch([query], 3, include_known=True)
+        assert names(answer.predictions) == names(alone.predictions)
+
+
 def test_a_triple_among_its_querys_best_is_scored_without_a_scan(model, splits, monkeypatch):
     city = splits["valid"][0].tail
     person = model.predict_head(city, "lives_in", 1, include_known=True)[0].entity

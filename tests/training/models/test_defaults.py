@@ -27,7 +27,7 @@ def test_defaults_follow_the_graphs_shape(tmp_path):
 def test_only_a_large_graph_with_few_facts_an_entity_decays_fast():
     shapes = [Shape(e, f, queries=f, validation_facts=500) for e, f in THIN_FULL_AND_SMALL]
     chosen = (settings_for(shape, ACRE) for shape in shapes)
-    assert [settings.weight_decay for settings in chosen] == [0.5, 0.1, 0.1]
+    assert [settings.weight_decay for settings in chosen] == [0.5, 0.2, 0.1]
 
 
 def test_a_small_validation_set_cannot_pick_an_early_epoch_by_luck():
