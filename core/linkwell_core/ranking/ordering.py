@@ -60,11 +60,6 @@ class Ordering:
             return scores > -np.inf
         return scores >= self.scores[:, min(_UNRIVALLED, self.ids.shape[1]) - 1, None]
 
-    def settled(self, row: int) -> tuple[Ids, Floats]:
-        """The ids and scores of a query's candidates that no other entity can go before."""
-        is_kept = self.is_settled(self.scores)[row] & (self.ids[row] != NO_ENTITY)
-        return self.ids[row, is_kept], self.scores[row, is_kept]
-
     def scores_of(self, rows: Ids, ids: Ids, scores: Floats) -> Floats:
         """Of `ids` [N, K] as answers to the queries in `rows` [N], from the model's `scores`."""
         if not self.is_reranked:

@@ -12,6 +12,7 @@ from linkwell_core.ranking.network import LEAST_PROBABILITY
 from linkwell_core.ranking.ordering import Ordering
 from linkwell_core.ranking.ranker import Ranker
 from linkwell_core.ranking.rankings import TripleScore
+from linkwell_core.ranking.top_k import NO_ENTITY
 
 _MAX_COUNTED = 100  # past this many ranks in one query, sorting is faster
 # The re-ranker has not looked at an answer that was no candidate, so that query has less say.
@@ -144,9 +145,11 @@ def _standings(ranker: Ranker, ordering: Ordering, batch: Batch) -> tuple[Floats
     knowledge, top, count = ranker.knowledge, ordering.top, len(batch.answers)
     values, ranks = np.empty(count, np.float32), np.empty(count, np.int64)
     firsts, everyones = batch.rows.searchsorted(np.arange(len(top.ids) + 1)), None
+    is_settled = ordering.is_settled(ordering.scores) & (ordering.ids != NO_ENTITY)
     for row, (start, end) in enumerate(pairwise(firsts)):
         query, tails = (top.entities[row, None], top.relations[row, None]), batch.answers[start:end]
-        known, (best, scores) = knowledge.answers(*query)[1], ordering.settled(row)
+        known, is_best = knowledge.answers(*query)[1], is_settled[row]
+        best, scores = ordering.ids[row, is_best], ordering.scores[row, is_best]
         of_known = ordering.known_scores(
             ranker.scorer.score(top.vectors[row, None], known[None])[0]
         )

@@ -117,9 +117,7 @@ class Scheduler:
 
         So does a single query that `is_alone`, which would otherwise wait for a thread to wake.
         """
-        with self._lock:
-            if is_mine := is_alone and not (self._singles or self._computing_batches):
-                self._computing_batches += 1
+        is_mine = is_alone and self._claim_if_idle()
         self._advance(task, None)
         if is_mine:
             self._watched(self._run_singles)
@@ -196,6 +194,13 @@ class Scheduler:
                 if self._needs_thread():
                     self._has_singles.notify()
         return None
+
+    def _claim_if_idle(self) -> bool:
+        """The next batch, for the calling thread."""
+        with self._lock:
+            is_idle = not (self._singles or self._computing_batches)
+            self._computing_batches += is_idle
+        return is_idle
 
     def _needs_thread(self) -> bool:
         least = _LEAST_FOR_ANOTHER_THREAD if self._computing_batches else 1
